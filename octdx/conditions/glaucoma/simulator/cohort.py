@@ -1,0 +1,71 @@
+"""Puts people, anatomy, disease and the scanner together."""
+
+import numpy as np
+import pyarrow as pa
+
+from octdx.conditions.glaucoma.simulator.anatomy import grow_anatomy
+from octdx.conditions.glaucoma.simulator.disease import draw_glaucoma, surviving_axons_um
+from octdx.conditions.glaucoma.simulator.people import draw_eyes, for_both_eyes
+from octdx.conditions.glaucoma.simulator.population import Population
+from octdx.conditions.glaucoma.simulator.scanner import PROFILE_POINTS, draw_quality_db, scan
+
+SITES = ("Eastfield", "Northgate", "Southbank", "Westbrook")
+FIRST_EXAM_DATE = np.datetime64("2025-01-01")
+STUDY_DAYS = 730
+BLOCK_PEOPLE = 256  # small enough for a block's profiles to stay in the cache
+
+
+def simulate_eyes(
+    people: int,
+    seed: int,
+    *,
+    first_person: int = 0,
+    population: Population = Population(),  # noqa: B008 (frozen)
+) -> tuple[pa.Table, np.ndarray]:
+    """Simulates one visit of each person: a row for the right eye, then one for the left.
+
+    Returns the rows and their RNFL profiles: (2 × people, 768) float32 µm, in TSNIT order in both eyes.
+    People are numbered from `first_person + 1`. Each `first_person` has its own random stream, so a large
+    cohort can be made in independent chunks.
+    """
+    if people < 1:
+        raise ValueError(f"people must be at least 1, not {people}")
+    if seed < 0 or first_person < 0:
+        raise ValueError("seed and first_person must be at least 0")
+    rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(first_person,)))
+    person_ids = [f"S{seed}-{first_person + number:07d}" for number in range(1, people + 1)]
+
+    tables = []
+    profiles = np.empty((2 * people, PROFILE_POINTS), np.float32)
+    for start in range(0, people, BLOCK_PEOPLE):
+        stop = start + BLOCK_PEOPLE
+        table, profiles[2 * start : 2 * stop] = examine(rng, person_ids[start:stop], population)
+        tables.append(table)
+    return pa.concat_tables(tables).combine_chunks(), profiles
+
+
+def examine(
+    rng: np.random.Generator, person_ids: list[str], population: Population
+) -> tuple[pa.Table, np.ndarray]:
+    people = len(person_ids)
+    eyes = draw_eyes(rng, people)
+    anatomy = grow_anatomy(rng, eyes, population.bundle_width_scale)
+    has_glaucoma = draw_glaucoma(rng, eyes, population.prevalence_scale)
+    true_um = anatomy.floor_um + surviving_axons_um(rng, anatomy, has_glaucoma, population)
+    quality_db = draw_quality_db(rng, eyes)
+    table = pa.table(
+        {
+            "person_id": for_both_eyes(np.array(person_ids)),
+            "eye": np.tile(["OD", "OS"], people),
+            "exam_date": for_both_eyes(FIRST_EXAM_DATE + rng.integers(STUDY_DAYS, size=people)),
+            "age": eyes.age,
+            "sex": np.where(eyes.is_female, "F", "M"),
+            "site": for_both_eyes(rng.choice(SITES, people)),
+            "quality": quality_db,
+            "label": has_glaucoma.astype(np.int32),
+            "axial_length_mm": eyes.axial_length_mm,
+            "disc_fovea_distance_mm": eyes.disc_fovea_distance_mm,
+            "disc_fovea_angle_deg": eyes.disc_fovea_angle_deg,
+        }
+    )
+    return table, scan(rng, true_um, quality_db, population.noise_um)
