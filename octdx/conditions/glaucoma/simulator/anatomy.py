@@ -18,21 +18,22 @@ from octdx.conditions.glaucoma.simulator.people import (
 # The average eye. A bundle's area is the cross-section of its axons, in mm². Its pull is how far it moves,
 # in degrees round the circle, when each temporal arcade swings one degree away from the fovea.
 BUNDLES = {
-    # name: (centre_deg, sd_deg, area_mm2, yearly_loss, pull)
-    "papillomacular": (355, 20, 0.022, 0.0008, 0.0),
-    "superior macular": (34, 15, 0.046, 0.0010, 0.7),
-    "superior arcuate": (70, 15, 0.104, 0.0012, 1.0),
-    "superior radial": (108, 16, 0.058, 0.0045, 0.8),
-    "upper nasal": (146, 19, 0.048, 0.0045, 0.4),
-    "nasal": (182, 20, 0.016, 0.0040, 0.0),
-    "lower nasal": (219, 17, 0.044, 0.0055, -0.4),
-    "inferior radial": (254, 15, 0.068, 0.0055, -0.8),
-    "inferior arcuate": (289, 14, 0.120, 0.0028, -1.0),
-    "inferior macular": (320, 14, 0.040, 0.0012, -0.7),
+    # name: (centre_deg, sd_deg, area_mm2, area_log_sd, yearly_loss, pull)
+    "papillomacular": (355, 20, 0.029, 0.25, 0.0013, 0.0),
+    "superior macular": (34, 15, 0.049, 0.15, 0.0012, 0.7),
+    "superior arcuate": (71, 15, 0.128, 0.15, 0.0014, 1.0),
+    "superior radial": (108, 16, 0.061, 0.27, 0.0054, 0.8),
+    "upper nasal": (146, 19, 0.048, 0.30, 0.0040, 0.4),
+    "nasal": (182, 20, 0.020, 0.45, 0.0034, 0.0),
+    "lower nasal": (219, 17, 0.044, 0.30, 0.0050, -0.4),
+    "inferior radial": (254, 15, 0.078, 0.23, 0.0057, -0.8),
+    "inferior arcuate": (289, 14, 0.139, 0.09, 0.0032, -1.0),
+    "inferior macular": (320, 14, 0.043, 0.15, 0.0015, -0.7),
 }
-CENTRE_DEG, SD_DEG, AREA_MM2, YEARLY_LOSS, PULL = np.array(list(BUNDLES.values())).T
+CENTRE_DEG, SD_DEG, AREA_MM2, AREA_LOG_SD, YEARLY_LOSS, PULL = np.array(list(BUNDLES.values())).T
 BUNDLE_INDEX = {name: index for index, name in enumerate(BUNDLES)}
 IS_SUPERIOR = CENTRE_DEG < 180
+IS_NASAL = abs(CENTRE_DEG - 180) < 45
 
 VESSELS = [
     # (the bundle that it runs in, the thickness that it adds in µm)
@@ -51,7 +52,7 @@ VESSEL_BUNDLE = [BUNDLE_INDEX[bundle] for bundle, _ in VESSELS]
 VESSEL_HEIGHT_UM = np.array([height_um for _, height_um in VESSELS])
 
 SCAN_RADIUS_MM = 1.7  # in an eye of average length
-GLIA_UM = 37.0
+GLIA_UM = 33.0
 FELLOW_EYE_CORRELATION = 0.7
 
 
@@ -67,7 +68,7 @@ def grow_anatomy(rng: np.random.Generator, eyes: Eyes, bundle_width_scale: float
     # Fascicles make the surface of the bundles uneven.
     texture = np.exp(0.07 * smooth_noise(personal(rng, eyes, GRID_POINTS), sd_deg=4))
     axons_um = fill_bundles(rng, eyes, centre_deg, bundle_width_scale).profile() * texture
-    glia_um = GLIA_UM * np.exp(0.10 * personal(rng, eyes, 1))
+    glia_um = GLIA_UM * np.exp(0.07 * personal(rng, eyes, 1))
     return Anatomy(centre_deg, axons_um, glia_um + lay_vessels(rng, eyes, centre_deg).profile())
 
 
@@ -88,13 +89,12 @@ def place_bundles(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
     """The angle at which each bundle crosses the circle, (eyes, bundles)."""
     # As an eye grows and its fovea moves away from the disc, the arcades close like a stretched bow.
     opening_deg = (
-        -2.2 * (eyes.axial_length_mm - MEAN_AXIAL_LENGTH_MM)
+        -1.9 * (eyes.axial_length_mm - MEAN_AXIAL_LENGTH_MM)
         - 4.0 * (eyes.disc_fovea_distance_mm - MEAN_FOVEA_DISTANCE_MM)
-        - 3.8 * (eyes.is_female - FEMALE_SHARE)
+        - 3.5 * (eyes.is_female - FEMALE_SHARE)
     )[:, None]
-    own_opening_deg = 5.0 * personal(rng, eyes, 1) + 4.5 * np.where(
-        IS_SUPERIOR, personal(rng, eyes, 1), personal(rng, eyes, 1)
-    )
+    both_arcades, superior, inferior = np.hsplit(personal(rng, eyes, 3), 3)
+    own_opening_deg = 7.5 * both_arcades + 3.5 * np.where(IS_SUPERIOR, superior, inferior)
     # Temporal bundles aim at the fovea and turn with it; nasal ones do not.
     fovea_drop_deg = (eyes.disc_fovea_angle_deg - MEAN_FOVEA_ANGLE_DEG)[:, None]
     turn_deg = -fovea_drop_deg * np.cos(np.radians(CENTRE_DEG) / 2) ** 2
@@ -104,7 +104,11 @@ def place_bundles(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
 
 def fill_bundles(rng: np.random.Generator, eyes: Eyes, centre_deg: np.ndarray, width_scale: float) -> Ridges:
     """Gives each bundle its axons. On a larger circle the same axons spread out into a thinner layer."""
-    endowment = np.exp(0.13 * personal(rng, eyes, 1) + 0.17 * personal(rng, eyes, len(BUNDLES)))
+    endowment = np.exp(
+        0.11 * personal(rng, eyes, 1)  # the whole nerve
+        + 0.30 * personal(rng, eyes, 1) * IS_NASAL  # the nasal retina
+        + AREA_LOG_SD * personal(rng, eyes, len(BUNDLES))
+    )
     area_mm2 = AREA_MM2 * endowment * np.exp(-YEARLY_LOSS * (eyes.age[:, None] - MEAN_AGE))
     sd_deg = width_scale * SD_DEG * np.exp(0.10 * personal(rng, eyes, len(BUNDLES)))
     sd_mm = np.radians(sd_deg) * SCAN_RADIUS_MM * magnification(eyes)

@@ -23,7 +23,7 @@ HALF_DEPTH_WIDTH_IN_SDS = 2.355
 
 def draw_glaucoma(rng: np.random.Generator, eyes: Eyes, prevalence_scale: float) -> np.ndarray:
     """Whether each eye has glaucoma."""
-    risk = expit(-3.36 + 0.06 * (eyes.age - MEAN_AGE) + 0.33 * (eyes.axial_length_mm - MEAN_AXIAL_LENGTH_MM))
+    risk = expit(-3.3 + 0.06 * (eyes.age - MEAN_AGE) + 0.37 * (eyes.axial_length_mm - MEAN_AXIAL_LENGTH_MM))
     resistance = ndtr(paired_normal(rng, len(eyes), correlation=0.85))
     return resistance < prevalence_scale * risk
 
@@ -44,7 +44,7 @@ def surviving_axons_um(
     centre_deg = np.take_along_axis(anatomy.bundle_centre_deg, bundle, axis=1) + rng.normal(0, 8, shape)
     width_deg = population.wedge_width_deg * (0.6 + 0.8 * severity) * rng.lognormal(0, 0.25, shape)
     is_present = is_focal & ((np.arange(MAX_WEDGES) == 0) | (rng.random(shape) < severity))
-    depth = is_present * (0.3 + 1.7 * severity) * rng.lognormal(0, 0.25, shape)
+    depth = is_present * (0.5 + 1.7 * severity) * rng.lognormal(0, 0.25, shape)
     wedges = Ridges(
         centre_deg[has_glaucoma], width_deg[has_glaucoma] / HALF_DEPTH_WIDTH_IN_SDS, depth[has_glaucoma]
     )
