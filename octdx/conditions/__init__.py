@@ -1,0 +1,20 @@
+"""The conditions that octdx scores. Each has a folder here, and one line in the registry."""
+
+from pkgutil import resolve_name
+
+from octdx.conditions.contract import Condition, Decision, Scorer
+from octdx.errors import ConfigurationError, suggest
+
+__all__ = ["REGISTRY", "Condition", "Decision", "Scorer", "find_condition"]
+
+# By name, so that a condition's libraries load only when it is used.
+REGISTRY = {
+    "glaucoma": "octdx.conditions.glaucoma.condition:Glaucoma",
+}
+
+
+def find_condition(name: str) -> Condition:
+    if name not in REGISTRY:
+        raise ConfigurationError(f"There is no condition {name!r}. {suggest(name, REGISTRY)}")
+    condition: Condition = resolve_name(REGISTRY[name])()
+    return condition

@@ -1,0 +1,1 @@
+"""One reader for fitting and scoring: decode -> match the header -> type -> validate."""

@@ -1,0 +1,1 @@
+"""What conditions share when they fit: person-wise validation and thresholds."""

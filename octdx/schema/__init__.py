@@ -1,0 +1,1 @@
+"""Columns, stratifiers and tables, each declared once."""

@@ -1,0 +1,1 @@
+"""Strata, ROC and intervals. Pure functions of arrays."""

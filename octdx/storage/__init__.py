@@ -1,0 +1,14 @@
+"""Paths, bytes and atomic writes, on a local disk or an object store. Knows nothing about eyes."""
+
+from octdx.storage.failures import STORE_ERRORS, describe_store_error, explaining_store_errors
+from octdx.storage.listing import StoredFile, list_files
+from octdx.storage.location import Location
+
+__all__ = [
+    "STORE_ERRORS",
+    "Location",
+    "StoredFile",
+    "describe_store_error",
+    "explaining_store_errors",
+    "list_files",
+]

@@ -21,9 +21,7 @@ class Ridges:
     def profile(self) -> np.ndarray:
         """The sum of each eye's ridges, (eyes, GRID_POINTS)."""
         total = np.zeros((len(self.height), GRID_POINTS), np.float32)
-        parameters = np.array(
-            [self.centre_deg / 360, -0.5 * (360 / self.sd_deg) ** 2, self.height], np.float32
-        )
+        parameters = np.array([self.centre_deg / 360, -0.5 * (360 / self.sd_deg) ** 2, self.height], np.float32)
         # One ridge at a time, in place, so that the work stays in the cache.
         for centre_turns, steepness, height in parameters.transpose(2, 0, 1)[..., None]:
             ridge = GRID_TURNS - centre_turns

@@ -44,9 +44,7 @@ def simulate_eyes(
     return pa.concat_tables(tables).combine_chunks(), profiles
 
 
-def examine(
-    rng: np.random.Generator, person_ids: list[str], population: Population
-) -> tuple[pa.Table, np.ndarray]:
+def examine(rng: np.random.Generator, person_ids: list[str], population: Population) -> tuple[pa.Table, np.ndarray]:
     people = len(person_ids)
     eyes = draw_eyes(rng, people)
     anatomy = grow_anatomy(rng, eyes, population.bundle_width_scale)

@@ -45,9 +45,7 @@ def surviving_axons_um(
     width_deg = population.wedge_width_deg * (0.6 + 0.8 * severity) * rng.lognormal(0, 0.25, shape)
     is_present = is_focal & ((np.arange(MAX_WEDGES) == 0) | (rng.random(shape) < severity))
     depth = is_present * (0.5 + 1.7 * severity) * rng.lognormal(0, 0.25, shape)
-    wedges = Ridges(
-        centre_deg[has_glaucoma], width_deg[has_glaucoma] / HALF_DEPTH_WIDTH_IN_SDS, depth[has_glaucoma]
-    )
+    wedges = Ridges(centre_deg[has_glaucoma], width_deg[has_glaucoma] / HALF_DEPTH_WIDTH_IN_SDS, depth[has_glaucoma])
 
     axons_um = anatomy.axons_um.copy()
     # An axon dies only once, so deep or overlapping wedges level out at the floor.

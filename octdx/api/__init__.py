@@ -1,0 +1,7 @@
+"""The Python interface: pandas frames in and out, with the same numbers as the commands."""
+
+from octdx.api.model import Model, Scored, fit, load_model
+from octdx.api.transformer import RNFLCompensator
+from octdx.errors import ConfigurationError, OctdxError
+
+__all__ = ["ConfigurationError", "Model", "OctdxError", "RNFLCompensator", "Scored", "fit", "load_model"]

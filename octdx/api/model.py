@@ -1,0 +1,101 @@
+"""Fitting, loading and scoring in this process."""
+
+import os
+import warnings
+from dataclasses import dataclass, field
+
+import pandas as pd
+import pyarrow as pa
+
+from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.layout import Layout, LayoutLike
+from octdx.models import Bundle, load_bundle
+from octdx.pipeline.checks import check_files, tally
+from octdx.pipeline.fit import Trainer
+from octdx.pipeline.job import choose_stratifiers
+from octdx.pipeline.rows import decide_people, measure_scans, reader_for
+from octdx.pipeline.summarise import summarise
+from octdx.pipeline.summary import count_rejects
+from octdx.schema.tables import PERFORMANCE, REJECTS, STRATA, Table
+from octdx.storage import Location
+
+_NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """The published tables as frames. `results` and `rejects` have the input's order and index labels."""
+
+    results: pd.DataFrame
+    rejects: pd.DataFrame
+    strata: pd.DataFrame = field(repr=False)
+    performance: pd.DataFrame = field(repr=False)
+
+
+class Model:
+    """Made by `fit` or `load_model`. After `fit`, `training_rejects` holds the rows that it could not use."""
+
+    def __init__(self, bundle: Bundle, training_rejects: pd.DataFrame | None = None) -> None:
+        self.bundle, self.training_rejects = bundle, training_rejects
+
+    def __repr__(self) -> str:
+        return f"<octdx.Model {self.model_id}: {self.bundle.condition.name}, method {self.bundle.method}>"
+
+    @property
+    def model_id(self) -> str:
+        return self.bundle.model_id
+
+    def describe(self) -> dict[str, str]:
+        return self.bundle.scorer.describe()
+
+    def save(self, url: str | os.PathLike[str]) -> None:
+        self.bundle.save(Location.of(url))
+
+    def score(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> Scored:
+        bundle, condition = self.bundle, self.bundle.condition
+        batches = reader_for(bundle, Layout.of(layout)).read(FrameSource(frame), None)
+        measured = [measure_scans(bundle, scans) for scans in batches]
+        check_files((each for rows in measured for each in tally(rows)), condition)
+        results, rejects, _ = decide_people(bundle, pa.concat_tables(measured))
+        statistics = summarise(results.column, condition, choose_stratifiers(condition))
+        results = statistics.add_deciles(results)
+        return Scored(
+            _in_input_order(_to_frame(condition.results_table(), results, model_id=self.model_id), frame),
+            _report(rejects, frame, "the result's `rejects`"),
+            _to_frame(STRATA, STRATA.from_records(statistics.strata)),
+            _to_frame(PERFORMANCE, PERFORMANCE.from_records(statistics.performance)),
+        )
+
+
+def fit(
+    condition: str,
+    frame: pd.DataFrame,
+    *,
+    method: str | None = None,
+    specificity: float = 0.95,
+    layout: LayoutLike = None,
+) -> Model:
+    """`layout` is a layout file's path, or a dict of its keys."""
+    trainer = Trainer(condition, method, specificity, Layout.of(layout))
+    fitted = trainer.fit(list(trainer.reader.read(FrameSource(frame), None)))
+    return Model(fitted.bundle, _report(fitted.rejects, frame, "the model's `training_rejects`"))
+
+
+def load_model(url: str | os.PathLike[str]) -> Model:
+    return Model(load_bundle(Location.of(url)))
+
+
+def _report(rejects: pa.Table, frame: pd.DataFrame, where: str) -> pd.DataFrame:
+    if rejects.num_rows:
+        reasons = ", ".join(f"{each.rows:,} {each.reason}" for each in count_rejects([rejects]))
+        warnings.warn(f"Some rows were not used ({reasons}). They are in {where}.", stacklevel=3)
+    return _in_input_order(_to_frame(REJECTS, rejects), frame)
+
+
+def _to_frame(table: Table, rows: pa.Table, **constants: str) -> pd.DataFrame:
+    return table.without_run().conform(rows, **constants).to_pandas(types_mapper=_NULLABLE.get)
+
+
+def _in_input_order(rows: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.sort_values("source_row")
+    return rows.set_axis(frame.index[rows["source_row"].to_numpy(int) - 1])

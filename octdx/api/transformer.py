@@ -1,0 +1,82 @@
+"""The RNFL compensation as a scikit-learn transformer."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from octdx.api.model import fit
+from octdx.conditions.glaucoma.columns import COLUMNS
+from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE, PROFILE_COLUMNS
+from octdx.conditions.glaucoma.scorer import GlaucomaScorer
+from octdx.errors import ConfigurationError
+from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.header import Header
+from octdx.inputs.layout import Layout, LayoutLike
+from octdx.pipeline.rows import reader_for
+from octdx.schema.columns import EYE
+
+
+class RNFLCompensator(TransformerMixin, BaseEstimator):
+    """Takes age and biometry out of RNFL thickness.
+
+    `X` is a frame with glaucoma's input columns; `person_id` is not needed, and `eye` only for clock hours.
+    `fit` learns from the rows where `y` is 0, else from those whose `label` is, else from all. `transform`
+    gives µm: (rows, 768) for profiles, or a column for each sector, with clock hours numbered as in a right
+    eye. A scan that fails quality control is a row of NaN.
+    """
+
+    def __init__(self, layout: LayoutLike = None) -> None:
+        self.layout = layout
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        frame, layout = self._complete(X, y)
+        self.model_ = fit("glaucoma", frame, method="paper", layout=layout.model_dump())
+        return self
+
+    def transform(self, X: pd.DataFrame) -> np.ndarray:
+        scorer = self._scorer()
+        frame, layout = self._complete(X, None)
+        compensated = np.empty((len(frame), len(self.get_feature_names_out())))
+        for scans in reader_for(self.model_.bundle, layout).read(FrameSource(frame), None):
+            compensated[scans.table["source_row"].to_numpy() - 1] = scorer.compensate(scans)
+        if rejected := np.isnan(compensated[:, 0]).sum():
+            warnings.warn(
+                f"{rejected:,} rows failed quality control, and are NaN. `model_.score` says why.",
+                stacklevel=3,
+            )
+        return compensated
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        form = self._scorer().protocol.form
+        return np.array(PROFILE_COLUMNS if form == PROFILE else form.columns, object)
+
+    def _scorer(self) -> GlaucomaScorer:
+        check_is_fitted(self)
+        assert isinstance(self.model_.bundle.scorer, GlaucomaScorer)
+        return self.model_.bundle.scorer
+
+    def _complete(self, X: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, Layout]:
+        """Add what the reader asks of a cohort and a transformer does not: each row is a person of its own."""
+        if not isinstance(X, pd.DataFrame):
+            raise ConfigurationError("RNFLCompensator finds its columns by name, so X must be a pandas frame.")
+        layout = Layout.of(self.layout)
+        header = Header(list(map(str, X.columns)), layout)
+        added: dict[str, Any] = {"person_id": np.arange(len(X))}
+        if y is not None:
+            added["label"] = np.asarray(y)
+        elif header.find("label") is None and "label" not in layout.constants:
+            added["label"] = 0
+        hours = (column for column in COLUMNS if column.name in CLOCK_HOURS.columns)
+        if not any(header.find(column.name, column.aliases) is not None for column in hours):
+            added[EYE.name] = "OD"
+        own = pd.DataFrame({f"octdx {name}": values for name, values in added.items()})
+        changes = {
+            "columns": layout.columns | {name: f"octdx {name}" for name in added},
+            "constants": {name: value for name, value in layout.constants.items() if name not in added},
+            "codes": {name: codes for name, codes in layout.codes.items() if name not in added},
+        }
+        return pd.concat([X.reset_index(drop=True), own], axis=1), layout.model_copy(update=changes)

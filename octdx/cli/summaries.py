@@ -1,0 +1,107 @@
+"""The short summary at the end of a command."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.table import Table
+
+from octdx.cli.terminal import show
+
+if TYPE_CHECKING:
+    from octdx.pipeline.fit import Fitted
+    from octdx.pipeline.summary import RejectCount, RunSummary
+
+SIMULATED = "The data is simulated: these figures say nothing about real people."
+
+
+def show_fit(fitted: "Fitted", url: str) -> None:
+    from octdx.pipeline.summary import count_rejects
+
+    bundle = fitted.bundle
+    show(f"Fitted {bundle.condition.name} model {bundle.model_id} with method {bundle.method}", "bold")
+    _show_facts(
+        [
+            ("scans", f"{fitted.rows_read:,} read, {fitted.rejects.num_rows:,} rejected"),
+            *_rejects(count_rejects([fitted.rejects])),
+            *bundle.scorer.describe().items(),
+            ("saved in", url),
+        ]
+    )
+    only_simulated = ["The data is simulated, so this model refuses real data."] if bundle.simulated else []
+    _show_warnings([*fitted.warnings, *only_simulated])
+
+
+def show_run(summary: "RunSummary") -> None:
+    facts, everyone = summary.facts, summary.strata[0]
+    show(f"Scored cohort {summary.cohort} in run {summary.run_id}", "bold")
+    flagged = (
+        f", {everyone['n_flagged']:,} flagged ({everyone['flagged_rate']:.1%})" if "flagged_rate" in everyone else ""
+    )
+    _show_facts(
+        [
+            (
+                "scans",
+                f"{facts['rows_read']:,} read, {facts['rows_used']:,} used, {facts['rows_rejected']:,} rejected",
+            ),
+            *_rejects(summary.rejects),
+            ("results", f"{everyone['n']:,} for {everyone['n_people']:,} people{flagged}"),
+            *(
+                ("notes" if not place else "", f"{rows:,} {code}")
+                for place, (code, rows) in enumerate(summary.notes.most_common())
+            ),
+            ("pieces", f"{facts['pieces_scored']:,} scored, {facts['pieces_reused']:,} reused"),
+            ("tables in", summary.tables.url),
+        ]
+    )
+    _show_performance(summary.performance, summary.headlines)
+    overtaken = [] if summary.is_current else ["A run that started later finished first. Its tables stay current."]
+    _show_warnings([*summary.warnings, *overtaken, *([SIMULATED] if facts["simulated"] else [])])
+
+
+def _rejects(counts: Iterable["RejectCount"]) -> list[tuple[str, str]]:
+    return [("", f"{count.rows:,} {count.reason}: {count.detail}") for count in counts]
+
+
+def _show_facts(facts: Sequence[tuple[str, str]]) -> None:
+    width = max(len(name) for name, _ in facts)
+    for name, value in facts:
+        show(f"  {name:<{width}}  {value}")
+
+
+def _show_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        show(warning, "yellow")
+
+
+def _show_performance(rows: Sequence[Mapping[str, Any]], headlines: Mapping[tuple[str, str], str]) -> None:
+    table = Table(
+        "",
+        "variant",
+        "cases",
+        "AUROC (95% interval)",
+        "sensitivity",
+        "specificity",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for stratum, title in headlines.items():
+        variants = [row for row in rows if (row["stratifier"], row["stratum"]) == stratum and "auroc" in row]
+        for place, row in enumerate(reversed(variants)):
+            auroc, low, high, sensitivity, specificity = (
+                "-" if math.isnan(value := row.get(name, math.nan)) else f"{value:.3f}"
+                for name in ("auroc", "auroc_low", "auroc_high", "sensitivity", "specificity")
+            )
+            cases = f"{row['n_cases']:,}"
+            table.add_row(
+                "" if place else title,
+                row["variant"],
+                cases,
+                f"{auroc} ({low} to {high})",
+                sensitivity,
+                specificity,
+            )
+    if table.row_count:
+        show(table)

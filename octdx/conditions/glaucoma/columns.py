@@ -1,0 +1,52 @@
+"""What glaucoma reads, and what it adds to the results."""
+
+from octdx.conditions.glaucoma.geometry import CLOCK_ARCS, column_of
+from octdx.schema.columns import Category, Column, Number, Series
+from octdx.schema.stratifiers import Deciles, TopDeciles
+from octdx.schema.tables import BOOL, FLOAT, INT32, TEXT, Field
+
+THICKEST_UM = 600  # a swollen disc's sector can pass 400
+MEANS = ("g", "t", "ts", "ns", "n", "ni", "ti", "s", "i")
+
+PROFILE_SERIES = Series("rnfl_um", "rnfl", (128, 256, 360, 512, 720, 768, 1024, 1536))
+
+
+def _thickness(arc: str, *aliases: str) -> Number:
+    return Number(column_of(arc), 0, THICKEST_UM, aliases=(f"rnfl_{arc}", *aliases))
+
+
+def _clock_hour(arc: str) -> Number:
+    hour = int(arc.removeprefix("clock_"))
+    return _thickness(arc, f"rnfl_clock_{hour:02d}_um", f"clock_hour_{hour}", f"clock_hour_{hour:02d}")
+
+
+COLUMNS: tuple[Column, ...] = (
+    Number("axial_length_mm", 14, 40, aliases=("axial_length", "al", "al_mm")),
+    Number("disc_fovea_distance_mm", 2, 10, aliases=("disc_fovea_distance",)),
+    Number("disc_fovea_angle_deg", -45, 45, aliases=("disc_fovea_angle",)),
+    Number("disc_area_mm2", 0.3, 20, aliases=("disc_area",)),
+    Number("scan_diameter_mm", 1, 10, aliases=("scan_diameter", "diameter_mm")),
+    Category("sector_convention", {45: ("45",), 40: ("40",)}),
+    Category("clock_convention", {"as_seen": ("as_seen",), "right_eye": ("right_eye",)}),
+    *(_thickness(arc, f"rnfl_mean_{arc}") for arc in MEANS),
+    *map(_clock_hour, CLOCK_ARCS),
+)
+
+FIELDS = (
+    Field("axial_length_mm", FLOAT, "As in the input; never imputed."),
+    Field("axial_length_decile", INT32, "1 to 10, within this cohort's results."),
+    Field("raw_score", FLOAT, "Degrees of the longest run below the 5th centile, without compensation."),
+    Field("raw_flagged", BOOL, "Whether raw_score is above its own threshold, set for the same specificity."),
+    *(Field(column_of(arc), FLOAT, f"The measured mean of sector {arc.upper()}.") for arc in MEANS),
+    *(
+        Field(f"rnfl_{arc}_centile", FLOAT, f"Compensated sector {arc.upper()} among the controls, 0 to 100.")
+        for arc in MEANS
+    ),
+    Field("defect_angle_deg", FLOAT, "Where on the scan the worst defect is deepest: 0 temporal, 90 superior."),
+    Field("defect_sector", TEXT, "The sector or quadrant at that angle."),
+)
+
+STRATIFIERS = (
+    Deciles("axial_length_decile", "axial_length_mm"),
+    TopDeciles("axial_length_top", "axial_length_mm"),
+)

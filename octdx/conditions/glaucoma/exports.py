@@ -1,0 +1,31 @@
+"""Simulated eyes as a device would export them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from octdx.conditions.glaucoma import geometry
+from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE, PROFILE_POINTS, WHOLE, Form
+from octdx.conditions.glaucoma.kernel import span_means
+from octdx.conditions.glaucoma.simulator import simulate_eyes
+
+PEOPLE_PER_FILE = 12_500
+
+
+def simulate_exports(people: int, seed: int, form: Form) -> Iterator[pa.Table]:
+    for first in range(0, people, PEOPLE_PER_FILE):
+        yield export(*simulate_eyes(min(PEOPLE_PER_FILE, people - first), seed, first_person=first), form)
+
+
+def export(eyes: pa.Table, profiles: np.ndarray, form: Form) -> pa.Table:
+    if form == PROFILE:
+        names, values = list(geometry.PROFILE_COLUMNS), profiles
+    else:
+        arcs = {**geometry.arcs_of(form, 45), **WHOLE}
+        names = list(map(geometry.column_of, arcs))
+        values = span_means(profiles, geometry.spans_of(arcs, PROFILE_POINTS)).round(1)
+        if form == CLOCK_HOURS:
+            left = eyes["eye"].to_numpy() == "OS"
+            values[left, :12] = values[left][:, geometry.MIRRORED_HOURS]
+    return pa.table([*eyes.columns, *np.ascontiguousarray(values.T)], [*eyes.column_names, *names])

@@ -1,0 +1,179 @@
+"""The work done for every eye, fused so that its curve stays in cache from ageing to the longest run.
+
+Each eye is computed alone and in a fixed order, so its result cannot depend on its batch. `tests/reference.py`
+says the same in plain NumPy.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+compiled = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+
+WIDEST_SHIFT = 1 / 8  # of the circle
+
+
+class Compensation(NamedTuple):
+    """float32 throughout. The network's outputs are the radial bases' shifts, in points, and then their scales."""
+
+    age_slope: np.ndarray  # (points,) µm a year
+    hidden_weights: np.ndarray  # (covariates, hidden)
+    hidden_bias: np.ndarray  # (hidden,)
+    output_weights: np.ndarray  # (hidden, 2 * bases)
+    output_bias: np.ndarray  # (2 * bases,)
+    basis: np.ndarray  # (bases, points)
+
+
+class Limits(NamedTuple):
+    """(points,) float32: the controls' 5th centile."""
+
+    compensated_limit: np.ndarray
+    raw_limit: np.ndarray
+
+
+class Measures(NamedTuple):
+    run: np.ndarray  # degrees below the limit
+    raw_run: np.ndarray
+    defect_angle: np.ndarray  # NaN without a run
+    means: np.ndarray  # (eyes, spans) of the compensated curve
+
+
+@compiled
+def measure_eyes(
+    curves: np.ndarray,
+    age: np.ndarray,
+    biometry: np.ndarray,
+    model: Compensation,
+    limits: Limits,
+    spans: np.ndarray,
+) -> Measures:
+    eyes, points = curves.shape
+    degrees = 360 / points
+    measures = Measures(np.empty(eyes), np.empty(eyes), np.full(eyes, np.nan), np.empty((eyes, len(spans))))
+    scratch, curve = _scratch(model), np.empty(points, np.float32)
+    for eye in range(eyes):
+        shift = _compensate(curves[eye], age[eye], biometry[eye], model, scratch, curve)
+        length, end = _longest_run(curve, limits.compensated_limit)
+        measures.run[eye] = length * degrees
+        measures.raw_run[eye] = _longest_run(curves[eye], limits.raw_limit)[0] * degrees
+        if length:
+            deepest = _deepest(curve, limits.compensated_limit, end - length, end)
+            measures.defect_angle[eye] = (deepest + shift[deepest]) * degrees % 360
+        _span_means(curve, spans, measures.means[eye])
+    return measures
+
+
+@compiled
+def compensate_eyes(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, model: Compensation) -> np.ndarray:
+    compensated, scratch = np.empty_like(curves), _scratch(model)
+    for eye in range(len(curves)):
+        _compensate(curves[eye], age[eye], biometry[eye], model, scratch, compensated[eye])
+    return compensated
+
+
+@compiled
+def span_means(curves: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    means = np.empty((len(curves), len(spans)))
+    for eye in range(len(curves)):
+        _span_means(curves[eye], spans, means[eye])
+    return means
+
+
+@compiled
+def _scratch(model: Compensation) -> np.ndarray:
+    return np.empty((4, 2 * len(model.age_slope)), np.float32)
+
+
+@compiled
+def _compensate(
+    raw: np.ndarray,
+    age: float,
+    biometry: np.ndarray,
+    model: Compensation,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> np.ndarray:
+    """Fill `out`, and return how far along the scan each of its points was read."""
+    points, bases = len(raw), len(model.basis)
+    weights, shift, scale, aged = scratch[0], scratch[1], scratch[2], scratch[3]
+
+    for output in range(2 * bases):
+        weights[output] = model.output_bias[output]
+    for unit in range(len(model.hidden_bias)):
+        total = model.hidden_bias[unit]
+        for covariate in range(len(biometry)):
+            total += biometry[covariate] * model.hidden_weights[covariate, unit]
+        active = np.tanh(total)
+        for output in range(2 * bases):
+            weights[output] += active * model.output_weights[unit, output]
+
+    for point in range(points):
+        shift[point], scale[point] = 0, 1
+    for base in range(bases):
+        bump, along, up = model.basis[base], weights[base], weights[bases + base]
+        for point in range(points):
+            shift[point] += along * bump[point]
+            scale[point] += up * bump[point]
+
+    # The circle is laid out with a margin at each end, so that reading from it needs no modulo.
+    margin = int(points * WIDEST_SHIFT)
+    middle = aged[margin:]
+    for point in range(points):
+        middle[point] = raw[point] - age * model.age_slope[point]
+    for point in range(margin):
+        aged[point] = middle[points - margin + point]
+    for point in range(margin + 1):
+        middle[points + point] = middle[point]
+
+    for point in range(points):
+        shift[point] = min(max(shift[point], np.float32(-margin)), np.float32(margin))
+    for point in range(points):
+        offset = shift[point] + np.float32(margin)
+        whole = np.uint32(offset)
+        left = np.uint64(point) + whole  # unsigned, so that no negative index is checked for
+        start = aged[left]
+        out[point] = scale[point] * (start + (aged[left + np.uint64(1)] - start) * (offset - np.float32(whole)))
+    return shift
+
+
+@compiled
+def _longest_run(curve: np.ndarray, limit: np.ndarray) -> tuple[int, int]:
+    """The longest run of points below the limit, and the point after it. It may start before point 0."""
+    points = len(curve)
+    run = 0
+    while run < points and curve[points - 1 - run] < limit[points - 1 - run]:
+        run += 1
+    if run == points:
+        return points, points
+    longest, end = run, 0
+    for point in range(points):
+        run = run + 1 if curve[point] < limit[point] else 0
+        if run > longest:
+            longest, end = run, point + 1
+    return longest, end
+
+
+@compiled
+def _deepest(curve: np.ndarray, limit: np.ndarray, start: int, end: int) -> int:
+    deepest = start
+    for point in range(start, end):
+        if limit[point] - curve[point] > limit[deepest] - curve[deepest]:
+            deepest = point
+    return deepest % len(curve)
+
+
+@compiled
+def _span_means(curve: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
+    for span in range(len(spans)):
+        start, end = spans[span, 0], spans[span, 1]
+        wrapped = _total(curve[start:]) if start < 0 else 0.0
+        out[span] = (wrapped + _total(curve[max(start, 0) : end])) / (end - start)
+
+
+@compiled
+def _total(values: np.ndarray) -> float:
+    total = 0.0
+    for place in range(len(values)):
+        total += values[place]
+    return total

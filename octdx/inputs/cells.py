@@ -1,0 +1,172 @@
+"""Gives cells their column's type. A cell that will not take it rejects its own row and no other."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.inputs.layout import Layout
+from octdx.schema.columns import Category, Column, Date, Number
+from octdx.schema.scans import IMPLAUSIBLE_VALUE, NEEDS_LAYOUT, UNREADABLE_VALUE
+
+_MISSING = ("na", "n/a", "#n/a", "nan", "-nan", "nat", "null", "none", "<na>", ".", ",", "-")
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?:[T ].*)?")
+_DAY_OR_MONTH_FIRST = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)( .*)?")
+_SPREADSHEET_EXPONENT = r"^\d[.,]\d+[eE]\+\d+$"
+
+
+class Fault(NamedTuple):
+    cells: np.ndarray  # a mask
+    reason: str
+    detail: str
+
+
+Typed = tuple[pa.Array, list[Fault]]
+
+
+@dataclass
+class _BadCellError(Exception):
+    reason: str
+    detail: str
+
+
+def type_cells(cells: pa.Array, column: Column, layout: Layout) -> Typed:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    if cells.type in (pa.null(), pa.string_view()):  # few of Arrow's functions take these
+        cells = cells.cast(pa.string())
+    match column:
+        case Number():
+            return _bounded_numbers(cells, column, layout)
+        case Category():
+            return _parse_distinct(cells, column, lambda text: _category(text, column, layout))
+        case Date():
+            if pa.types.is_timestamp(cells.type):
+                cells = cells.cast(pa.date32())
+            return _parse_distinct(cells, column, lambda text: _date(text, column, layout))
+    return _texts(cells, column)
+
+
+def type_numbers(cells: pa.Array, type_: pa.DataType, name: str, decimal: str) -> Typed:
+    if cells.type == pa.float32() and type_ != pa.float32():
+        cells = cells.cast(pa.string())  # so that 23.45 is the 23.45 of a CSV file, and not 23.450001
+    elif decimal == "," and cells.type in (pa.string(), pa.large_string()):
+        # Swap the marks: a point is then for thousands or a mistake, and must not parse.
+        for old, new in ((".", "\0"), (",", "."), ("\0", ",")):
+            cells = pc.replace_substring(cells, old, new)
+    try:
+        return cells.cast(type_, safe=False), []
+    except pa.ArrowInvalid:
+        texts = _trimmed(cells)
+    readable = pc.match_substring_regex(texts, _NUMBER)
+    unreadable = ~_mask(readable) & ~_mask(pc.is_in(pc.utf8_lower(texts), pa.array([*_MISSING, None])))
+    other_mark = unreadable & _mask(pc.match_substring_regex(texts, r"^[+-]?\d*,\d+$"))
+    mark, word = (",", "comma") if decimal == "." else (".", "point")
+    return pc.if_else(readable, texts, None).cast(type_), [
+        Fault(
+            other_mark,
+            NEEDS_LAYOUT,
+            f'{name} has a {word}. If it marks decimals, set in the layout: decimal = "{mark}"',
+        ),
+        Fault(unreadable, UNREADABLE_VALUE, f"{name} is not a number"),
+    ]
+
+
+def _bounded_numbers(cells: pa.Array, column: Number, layout: Layout) -> Typed:
+    numbers, faults = type_numbers(cells, column.type, column.name, layout.decimal)
+    values = numbers.to_numpy(zero_copy_only=False)
+    outside = (values < column.low) | (values > column.high)
+    detail = f"{column.name} is outside {column.low:g} to {column.high:g}. Check its unit and missing-value codes"
+    return pa.array(values, mask=np.isnan(values) | outside), [
+        *faults,
+        Fault(outside, IMPLAUSIBLE_VALUE, detail),
+    ]
+
+
+def _texts(cells: pa.Array, column: Column) -> Typed:
+    texts = _trimmed(pc.if_else(pc.is_nan(cells), None, cells) if pa.types.is_floating(cells.type) else cells)
+    if not column.required:
+        return texts, []
+    # Such ids have lost their last digits, so different people would be taken for one.
+    rounded = _mask(pc.match_substring_regex(texts, _SPREADSHEET_EXPONENT))
+    detail = f"{column.name} was rounded to a number like 1.23E+11. Export the column as text"
+    return texts, [Fault(rounded, UNREADABLE_VALUE, detail)]
+
+
+def _parse_distinct(cells: pa.Array, column: Column, parse: Callable[[str], Any]) -> Typed:
+    """Parse each distinct cell once, in Python: such columns hold few of them."""
+    encoded = cells.dictionary_encode(null_encoding="encode")
+    distinct, of_cell = encoded.dictionary, encoded.indices.to_numpy()
+    values: list[Any] = [None] * len(distinct)
+    bad: dict[tuple[str, str], list[int]] = {}
+    for place, text in enumerate(_trimmed(distinct).to_pylist()):
+        if text is not None and text.casefold() not in _MISSING:
+            try:
+                values[place] = parse(text)
+            except _BadCellError as error:
+                bad.setdefault((error.reason, error.detail), []).append(place)
+    faults = [Fault(np.isin(of_cell, places), *cause) for cause, places in bad.items()]
+    return pa.array(values, column.type).take(of_cell), faults
+
+
+def _category(text: str, column: Category, layout: Layout) -> Any:
+    text = re.sub(r"^(-?\d+)[.,]0*$", r"\1", text)  # pandas writes 1.0 in a column that has gaps
+    codes = {code.casefold(): meaning for code, meaning in layout.codes.get(column.name, {}).items()}
+    if text.casefold() in codes:
+        return column.value_of(codes[text.casefold()])
+    is_code = text.lstrip("-").isdigit()
+    # Once the layout gives codes, a number that it leaves out has no default meaning.
+    if (value := column.value_of(text)) is not None and not (codes and is_code):
+        return value
+    first, second, *_ = column.spellings
+    line = f'codes = {{ {column.name} = {{ 1 = "{first}", 2 = "{second}" }} }}'
+    if is_code:
+        raise _BadCellError(
+            NEEDS_LAYOUT, f"{column.name} is a numeric code. Say what each means in the layout, like: {line}"
+        )
+    raise _BadCellError(
+        UNREADABLE_VALUE, f"{column.name} is not {column.choices}. The layout's `codes` can add spellings"
+    )
+
+
+def _date(text: str, column: Column, layout: Layout) -> date:
+    day = None
+    if layout.date_format:
+        for candidate in (text, text.partition(" ")[0]):  # with or without a time of day
+            with suppress(ValueError):
+                day = datetime.strptime(candidate, layout.date_format).date()
+    if not day and (parts := _YEAR_FIRST.fullmatch(text)):
+        with suppress(ValueError):
+            day = date(*(int(part) for part in parts.groups() if part))
+    if day and 1880 < day.year < 2100:
+        return day
+    if day:
+        raise _BadCellError(IMPLAUSIBLE_VALUE, f"{column.name} is before 1881 or after 2099")
+    if not layout.date_format and (parts := _DAY_OR_MONTH_FIRST.fullmatch(text)):
+        year = "%Y" if len(parts[2]) == 4 else "%y"
+        day_first, month_first = (parts[1].join([*start, year]) for start in (("%d", "%m"), ("%m", "%d")))
+        raise _BadCellError(
+            NEEDS_LAYOUT,
+            f'{column.name} may have the day or the month first. Add to the layout: date_format = "{day_first}" '
+            f'or date_format = "{month_first}"',
+        )
+    raise _BadCellError(
+        UNREADABLE_VALUE, f"{column.name} is not a date like 2026-01-31, or like the layout's `date_format`"
+    )
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    """Text without padding, and null where that leaves nothing."""
+    texts = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    return pc.if_else(pc.equal(texts, ""), None, texts)
+
+
+def _mask(flags: pa.Array) -> np.ndarray:
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))

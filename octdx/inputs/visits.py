@@ -1,0 +1,82 @@
+"""Brings each person's scans together: one scan an eye and visit, from one person."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.schema.scans import IDENTITY_CONFLICT, SUPERSEDED, Rejections
+
+_UNDATED = -(2**30)  # before every date
+_SAME_AGE = 0.1 + 1e-6  # years: allows for rounding
+
+
+class Visits(NamedTuple):
+    order: np.ndarray  # positions of the scans to use, sorted by person, visit and eye
+    rejections: Rejections  # for the others
+
+
+def resolve_visits(scans: pa.Table) -> Visits:
+    """The outcome depends on the scans' values alone, never on their order."""
+    person, day, eye = _ranks(scans["person_id"]), _days(scans["exam_date"]), _ranks(scans["eye"])
+    visit = _numbered((person << 32) + day - _UNDATED)
+    exam = visit * 4 + eye
+    age, sex, site = scans["age"].to_numpy(), _codes(scans["sex"]), _codes(scans["site"])
+
+    rejections = Rejections(scans.num_rows)
+    way_out = "Correct the record, or make person_id unique across sites"
+    for name, values, allowed in (("sex", sex, 0), ("age", age, _SAME_AGE), ("site", site, 0)):
+        detail = f"scans of this visit disagree on {name}. {way_out}"
+        rejections.add(_spread(visit, values) > allowed, IDENTITY_CONFLICT, detail)
+    # Two sites that both number from 1 seldom see their person 1 on the same day.
+    if (moved := _spread(person, site) > 0).any():
+        years = np.nan_to_num(_spread(person, np.where(day == _UNDATED, np.nan, day)), nan=0) / 365.25
+        unlike = (_spread(person, sex) > 0) | (_spread(person, age) > years + 1)
+        detail = f"this person_id has another sex or age at another site. {way_out}"
+        rejections.add(moved & unlike, IDENTITY_CONFLICT, detail)
+
+    order = np.argsort(exam)
+    repeated = np.bincount(exam)[exam[order]] > 1
+    rivals = order[repeated]
+    quality = scans["quality"].fill_null(-np.inf).to_numpy()
+    order[repeated] = rivals[np.lexsort((scans["values_hash"].to_numpy()[rivals], -quality[rivals], exam[rivals]))]
+    beaten = np.zeros(len(order), bool)
+    beaten[order[1:]] = np.diff(exam[order]) == 0
+    rejections.add(beaten, SUPERSEDED, "another scan of this eye and visit has a better or equal quality")
+    return Visits(order[rejections.usable[order]], rejections)
+
+
+def is_latest_exam(person: np.ndarray, exam_dates: pa.ChunkedArray) -> np.ndarray:
+    """`person` numbers the people from 0."""
+    day = _days(exam_dates)
+    latest = np.full(len(person), _UNDATED)
+    np.maximum.at(latest, person, day)
+    return np.asarray(day == latest[person])
+
+
+def _codes(texts: pa.ChunkedArray) -> np.ndarray:
+    """A number for each distinct text, and NaN for null."""
+    return np.asarray(texts.combine_chunks().dictionary_encode().indices.to_numpy(zero_copy_only=False), float)
+
+
+def _ranks(texts: pa.ChunkedArray) -> np.ndarray:
+    """Each text's place among the distinct ones, in sorted order."""
+    encoded = texts.combine_chunks().dictionary_encode(null_encoding="encode")
+    return np.asarray(pc.rank(encoded.dictionary).to_numpy().astype(np.int64)[encoded.indices.to_numpy()] - 1)
+
+
+def _days(dates: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(dates.cast(pa.int32()).fill_null(_UNDATED).to_numpy(), np.int64)
+
+
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _spread(group: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each row, the range of the known values in its group."""
+    low, high = np.full((2, len(group)), np.nan)
+    np.fmin.at(low, group, values)
+    np.fmax.at(high, group, values)
+    return np.asarray((high - low)[group])

@@ -1,0 +1,80 @@
+"""Model bundles: a folder with `model.json` and its arrays, named by their digest. Never a pickle."""
+
+import hashlib
+import io
+import json
+import zipfile
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from octdx.conditions import Condition, Scorer, find_condition
+from octdx.errors import ConfigurationError
+from octdx.storage import Location, explaining_store_errors
+
+FORMAT_VERSION = 1
+DESCRIPTION = "model.json"
+
+
+@dataclass(frozen=True, repr=False)
+class Bundle:
+    condition: Condition
+    scorer: Scorer
+    method: str
+    device: str | None
+    simulated: bool
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "condition": self.condition.name,
+            "method": self.method,
+            "device": self.device,
+            "simulated": self.simulated,
+            "settings": self.scorer.settings,
+        }
+
+    @cached_property
+    def model_id(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.description, sort_keys=True, allow_nan=False).encode())
+        for name, array in sorted(self.scorer.arrays.items()):
+            digest.update(f"{name}{array.dtype.str}{array.shape}".encode() + array.tobytes())
+        return digest.hexdigest()[:16]
+
+    @explaining_store_errors()
+    def save(self, folder: Location) -> None:
+        refuse_to_overwrite(folder)
+        arrays = io.BytesIO()
+        np.savez(arrays, allow_pickle=False, **self.scorer.arrays)
+        # The description goes last and names its arrays, so two fits at once cannot mix their parts.
+        (folder / f"{self.model_id}.npz").write(arrays.getvalue())
+        description = json.dumps({"model_id": self.model_id, **self.description}, indent=2)
+        (folder / DESCRIPTION).create(description.encode())
+
+
+def refuse_to_overwrite(folder: Location) -> None:
+    if (folder / DESCRIPTION).exists():
+        raise ConfigurationError(f"{folder} already holds a model, and none is ever overwritten. Name a new folder.")
+
+
+@explaining_store_errors()
+def load_bundle(folder: Location) -> Bundle:
+    if not (folder / DESCRIPTION).exists():
+        raise ConfigurationError(f"There is no model at {folder}. Name the folder that `octdx fit` wrote.")
+    damaged = ConfigurationError(f"The model at {folder} was changed or damaged. Restore it, or fit a new one.")
+    try:
+        stored = json.loads((folder / DESCRIPTION).read())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ConfigurationError(f"The model at {folder} was saved by a later octdx. Upgrade octdx.")
+        with np.load(io.BytesIO((folder / f"{stored['model_id']}.npz").read()), allow_pickle=False) as arrays:
+            condition = find_condition(stored["condition"])
+            scorer = condition.restore(stored["settings"], dict(arrays))
+        bundle = Bundle(condition, scorer, stored["method"], stored["device"], stored["simulated"])
+    except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile):
+        raise damaged from None
+    if bundle.model_id != stored["model_id"]:
+        raise damaged
+    return bundle

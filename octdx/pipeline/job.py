@@ -1,0 +1,62 @@
+"""Everything that the steps need to know about one run of one cohort."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from octdx.conditions import Condition
+from octdx.errors import ConfigurationError, suggest
+from octdx.inputs.header import plain
+from octdx.inputs.reader import Reader
+from octdx.models import Bundle, load_bundle
+from octdx.pipeline.output import CohortOutput
+from octdx.pipeline.rows import reader_for
+from octdx.programme import Cohort
+from octdx.schema.stratifiers import ALL, Categories, Stratifier
+from octdx.storage import Location
+
+
+@dataclass(frozen=True, repr=False)
+class Job:
+    run_id: str
+    output: CohortOutput
+    bundle: Bundle
+    reader: Reader
+    stratifiers: tuple[Stratifier, ...]
+
+    @classmethod
+    def of(cls, cohort: Cohort, output: CohortOutput, keep: Sequence[str]) -> "Job":
+        bundle = load_bundle(Location.of(cohort.model))
+        _check_keep(keep, bundle.condition)
+        run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}Z-{uuid.uuid4().hex[:6]}"  # sorts by starting time
+        stratifiers = choose_stratifiers(bundle.condition, cohort.strata, keep)
+        return cls(run_id, output, bundle, reader_for(bundle, cohort.layout, keep), stratifiers)
+
+    @property
+    def scratch(self) -> Location:
+        """Holds assembled partitions until they are published."""
+        return self.output.work / self.run_id
+
+
+def choose_stratifiers(
+    condition: Condition, names: Sequence[str] | None = None, keep: Sequence[str] = ()
+) -> tuple[Stratifier, ...]:
+    known = {each.name: each for each in (ALL, *condition.stratifiers, *(Categories(name, name) for name in keep))}
+    for name in names or ():
+        if name not in known:
+            raise ConfigurationError(
+                f"There is no stratifier {name!r}. {suggest(name, known)} To use an input column, add it to `keep`."
+            )
+    chosen = [each.name for each in condition.stratifiers] if names is None else names
+    return tuple(known[name] for name in dict.fromkeys([ALL.name, *chosen]))
+
+
+def _check_keep(keep: Sequence[str], condition: Condition) -> None:
+    # SQL engines ignore case, so names that differ only in that would collide too.
+    taken = {plain(name) for name in (*condition.results_table().schema.names, "new_person", "n_scans", "simulated")}
+    taken |= {plain(each.name) for each in (ALL, *condition.stratifiers)}
+    for name in keep:
+        if plain(name) in taken or not plain(name):
+            raise ConfigurationError(f"The results already have a column like {name!r}. Remove it from `keep`.")
+        taken.add(plain(name))

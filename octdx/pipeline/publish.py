@@ -1,0 +1,91 @@
+"""Step 5: writes the run's folder, commits it, and makes `tables/` match whichever run is current."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime
+from importlib.metadata import version
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from octdx.errors import OctdxError
+from octdx.pipeline.assemble import Assembled
+from octdx.pipeline.job import Job
+from octdx.pipeline.output import FORMAT_VERSION, CohortOutput
+from octdx.pipeline.summarise import Statistics
+from octdx.schema.tables import PERFORMANCE, REJECTS, RUNS, STATUS, STRATA, Table
+
+
+def publish(
+    job: Job,
+    parts: Sequence[Assembled],
+    statistics: Statistics,
+    facts: Mapping[str, Any],
+    started_after: str | None,
+) -> bool:
+    """Returns False when a run that started later has committed meanwhile, and so stays current."""
+    if facts["rows_read"] != facts["rows_used"] + facts["rows_rejected"]:
+        raise OctdxError(
+            f"The rows read are not the rows used plus the rows rejected. Delete {job.output.work} and run again."
+        )
+    results = job.bundle.condition.results_table(job.reader.keep)
+    _write(job, results, (statistics.add_deciles(part.results.read_table()) for part in parts))
+    _write(job, REJECTS, (part.rejects.read_table() for part in parts))
+    _write(job, STRATA, [STRATA.from_records(statistics.strata)])
+    _write(job, PERFORMANCE, [PERFORMANCE.from_records(statistics.performance)])
+
+    output, current = job.output, job.output.current()
+    # Comparing only with a run that is new since the start keeps one wrong clock from blocking every later run.
+    if current and current["run_id"] != started_after and current["run_id"] > job.run_id:
+        return False
+    run = {"cohort": output.cohort, "run_id": job.run_id, "model_id": job.bundle.model_id, **facts}
+    run["finished_at"] = datetime.now(UTC)
+    earlier = output.run_table(current["run_id"], RUNS.name).read_table().to_pylist() if current else []
+    output.run_table(job.run_id, RUNS.name).write_table(RUNS.from_records([*earlier, run]))
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "octdx_version": version("octdx"),
+        "condition": results.name,
+        **run,
+        "tables": [table.name for table in (results, REJECTS, STRATA, PERFORMANCE, RUNS)],
+    }
+    output.manifest(job.run_id).write(json.dumps(manifest, indent=2, default=lambda day: day.isoformat()).encode())
+    output.pointer.write(json.dumps({"run_id": job.run_id}).encode())
+    return True
+
+
+def _write(job: Job, table: Table, parts: Iterable[pa.Table]) -> None:
+    constants = {"cohort": job.output.cohort, "run_id": job.run_id, "model_id": job.bundle.model_id}
+    with (
+        job.output.run_table(job.run_id, table.name).replacing() as draft,
+        pq.ParquetWriter(draft, table.schema) as writer,
+    ):
+        for rows in parts:
+            writer.write_table(table.conform(rows, **constants))
+
+
+def mirror_current(output: CohortOutput) -> dict[str, Any] | None:
+    """Copy the current run's tables into `tables/`, `runs` last, until no other run commits meanwhile."""
+    mirrored = None
+    while (current := output.current()) and current != mirrored:
+        for name in current["tables"]:
+            output.table(name).copy_from(output.run_table(current["run_id"], name))
+        mirrored = current
+    return current
+
+
+def end_attempt(output: CohortOutput, error: OctdxError | None) -> None:
+    """Every attempt ends here, so the next one also finishes the work of one that was killed."""
+    current = mirror_current(output) or {}
+    latest = current.get("latest_exam_date")
+    status = {
+        "cohort": output.cohort,
+        "run_id": current.get("run_id"),
+        "checked_at": datetime.now(UTC),
+        "outcome": "failed" if error else "published",
+        "latest_exam_date": latest and date.fromisoformat(latest),
+        "detail": error and str(error),
+        "source_file": error and error.file,
+    }
+    output.table(STATUS.name).write_table(STATUS.from_records([status]))

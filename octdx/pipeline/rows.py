@@ -1,0 +1,90 @@
+"""What happens to scans in memory: the same for a Dask worker and for `model.score`."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.errors import ConfigurationError
+from octdx.inputs.layout import Layout
+from octdx.inputs.reader import Reader
+from octdx.inputs.selection import CARRIED
+from octdx.inputs.visits import is_latest_exam, resolve_visits
+from octdx.models import Bundle
+from octdx.schema.scans import NOT_SIMULATED, Scans
+from octdx.stats.strata import decade_of
+
+IDENTITY = ["source_file", "source_row", "person_id", "eye"]
+VISIT = [*IDENTITY, "exam_date", "age", "sex", "site", "quality", "label", "simulated", "values_hash"]
+_ONLY_SIMULATED = "The model was fitted on simulated data, and scores nothing else. Fit a model on real controls"
+
+
+class Decided(NamedTuple):
+    results: pa.Table  # a person's rows are together, and `new_person` marks the first
+    rejects: pa.Table
+    rows_used: int
+
+
+def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = ()) -> Reader:
+    if bundle.device and layout.device and bundle.device.casefold() != layout.device.casefold():
+        raise ConfigurationError(
+            f"The model was fitted on scans from {bundle.device}, and the layout says {layout.device}. "
+            "Devices measure differently: fit a model on this one's controls."
+        )
+    return Reader(bundle.condition, layout, partial(_choose_columns, bundle), tuple(keep))
+
+
+def _choose_columns(bundle: Bundle, available: frozenset[str]) -> set[str]:
+    if bundle.simulated and "simulated" not in available:
+        raise ConfigurationError(f"{_ONLY_SIMULATED}. (Simulated data has a column `simulated`.)")
+    return bundle.scorer.choose_columns(available)
+
+
+def measure_scans(bundle: Bundle, scans: Scans) -> pa.Table:
+    """One narrow row for each scan, with `reason` null where it is usable."""
+    if bundle.simulated:
+        scans.rejections.add(~scans.equals("simulated", True), NOT_SIMULATED, _ONLY_SIMULATED)
+    return narrow_rows(scans, **bundle.scorer.measure(scans))
+
+
+def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
+    shared = [*VISIT, *(name for name in scans.table.column_names if name.startswith(CARRIED))]
+    return pa.table({name: scans.table[name] for name in shared} | measured | scans.rejections.columns())
+
+
+def settle_visits(rows: pa.Table) -> tuple[np.ndarray, pa.Table]:
+    """Of whole people's narrow rows: the positions to use, in order, and the rejects."""
+    is_usable = rows["reason"].is_null()
+    usable = np.flatnonzero(is_usable.to_numpy())
+    candidates = rows.select(VISIT).filter(is_usable)
+    order, rejections = resolve_visits(candidates)
+    beaten = pa.table({name: candidates[name] for name in IDENTITY} | rejections.columns())
+    return usable[order], pa.concat_tables([_rejected(rows), _rejected(beaten)])
+
+
+def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
+    order, rejects = settle_visits(rows)
+    results, unused = bundle.scorer.decide(rows.drop_columns(["reason", "detail", "values_hash"]).take(order))
+    if unused is not None:
+        rejects = pa.concat_tables([rejects, _rejected(unused)])
+    used = (pc.sum(results["n_scans"]).as_py() or 0) if "n_scans" in results.column_names else results.num_rows
+
+    person = results["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    steps = np.diff(person, prepend=-1)
+    assert (steps >= 0).all(), "`decide` must keep each person's results together"
+    carried = [name.removeprefix(CARRIED) for name in results.column_names if name.startswith(CARRIED)]
+    results = results.drop_columns([name for name in carried if name in results.column_names])
+    results = (
+        results.rename_columns([name.removeprefix(CARRIED) for name in results.column_names])
+        .append_column("new_person", pa.array(steps > 0))
+        .append_column("is_latest_exam", pa.array(is_latest_exam(person, results["exam_date"])))
+        .append_column("age_band", decade_of(results["age"].to_numpy()))
+    )
+    return Decided(results, rejects, used)
+
+
+def _rejected(rows: pa.Table) -> pa.Table:
+    return rows.select([*IDENTITY, "reason", "detail"]).filter(rows["reason"].is_valid())

@@ -1,0 +1,118 @@
+"""Runs a programme's cohorts through the five steps."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.files import find_inputs
+from octdx.pipeline.assemble import PARTITION_ROWS, Assembled, assemble_partition, partition
+from octdx.pipeline.checks import check_files, check_loss
+from octdx.pipeline.cluster import Cluster
+from octdx.pipeline.job import Job
+from octdx.pipeline.observer import Observer
+from octdx.pipeline.output import CohortOutput
+from octdx.pipeline.plan import PIECE_BYTES, plan
+from octdx.pipeline.publish import end_attempt, publish
+from octdx.pipeline.score import score_piece
+from octdx.pipeline.summarise import summarise
+from octdx.pipeline.summary import RunSummary, count_notes, count_rejects, warn_of_other_formats
+from octdx.programme import Cohort, Programme
+from octdx.storage import STORE_ERRORS, Location, explaining_store_errors
+
+
+@dataclass(frozen=True)
+class Options:
+    observer: Observer = field(default_factory=Observer)
+    accept_loss: bool = False
+    piece_bytes: int = PIECE_BYTES
+    partition_rows: int = PARTITION_ROWS
+
+
+def run_programme(
+    programme: Programme, only: str | None, options: Options
+) -> Iterator[tuple[str, RunSummary | OctdxError]]:
+    """Each cohort's name and outcome. One that fails does not stop the others."""
+    with Cluster() as cluster:
+        for name in programme.chosen(only):
+            try:
+                yield name, run_cohort(programme, name, cluster, options)
+            except OctdxError as error:
+                yield name, error
+
+
+def run_cohort(programme: Programme, name: str, cluster: Cluster, options: Options) -> RunSummary:
+    output, cohort = CohortOutput(Location.of(programme.output), name), programme.cohorts[name]
+    try:
+        with explaining_store_errors():
+            job = Job.of(cohort, output, programme.keep)
+            try:
+                summary = _run(job, cohort, cluster, options)
+            finally:
+                with suppress(*STORE_ERRORS):
+                    job.scratch.remove_folder()
+            end_attempt(output, None)
+    except Exception as error:
+        unexpected = OctdxError(f"An unexpected {type(error).__name__}. See the run's log.")
+        with suppress(OctdxError, *STORE_ERRORS):  # the first failure is the one to report
+            end_attempt(output, error if isinstance(error, OctdxError) else unexpected)
+        raise
+    return summary
+
+
+def _run(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSummary:
+    observer, condition = options.observer, job.bundle.condition
+    before = job.output.current()
+    if before and before["condition"] != condition.name:
+        raise ConfigurationError(f"This cohort holds {before['condition']} results. Give the new one another name.")
+
+    inputs = find_inputs(cohort.input, cohort.exclude, job.output.own_folders)
+    pieces = observer.step("plan", partial(plan, job, inputs.files, options.piece_bytes))
+    receipts = observer.step("score", partial(cluster.map, score_piece, job, pieces, observer))
+    rows_read = check_files((each for receipt in receipts for each in receipt.tallies), condition)
+    if before and not options.accept_loss:
+        check_loss(rows_read, before["rows_read"])
+    partitions = partition([each.fingerprint for each in receipts if each.tallies], rows_read, options.partition_rows)
+    parts = observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer))
+    load = partial(_load_column, parts)
+    statistics = observer.step("summarise", partial(summarise, load, condition, job.stratifiers))
+    facts = {
+        "rows_read": rows_read,
+        "rows_used": sum(part.rows_used for part in parts),
+        "rows_rejected": sum(part.rows_rejected for part in parts),
+        "pieces_scored": sum(not receipt.reused for receipt in receipts),
+        "pieces_reused": sum(receipt.reused for receipt in receipts),
+        "simulated": bool(pc.any(load("simulated")).as_py()),
+        "latest_exam_date": pc.max(load("exam_date")).as_py(),
+    }
+    is_current = observer.step("publish", partial(publish, job, parts, statistics, facts, before and before["run_id"]))
+
+    warnings = warn_of_other_formats(inputs.passed_over)
+    warnings += [
+        f"No result has a value for {name}, which is in `keep`."
+        for name in job.reader.keep
+        if not pc.count(load(name)).as_py()
+    ]
+    if load("flagged").null_count:
+        warnings.append("The model had too few controls to set a threshold, so `flagged` is null.")
+    return RunSummary(
+        job.output.cohort,
+        job.run_id,
+        job.output.root / "tables",
+        is_current,
+        facts,
+        count_rejects(part.rejects.read_table(columns=["reason", "detail"]) for part in parts),
+        count_notes(load("notes")),
+        statistics.strata,
+        statistics.performance,
+        condition.headlines,
+        warnings,
+    )
+
+
+def _load_column(parts: list[Assembled], name: str) -> pa.ChunkedArray:
+    return pa.concat_tables(part.results.read_table(columns=[name]) for part in parts)[name]

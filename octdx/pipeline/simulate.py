@@ -1,0 +1,45 @@
+"""Writes a simulated cohort, marked as such, for trying octdx without anyone's data."""
+
+import pyarrow as pa
+import pyarrow.csv
+
+from octdx.conditions import find_condition
+from octdx.errors import ConfigurationError, suggest
+from octdx.inputs.formats import is_readable
+from octdx.pipeline.observer import Observer
+from octdx.storage import Location, explaining_store_errors, list_files
+
+
+def write_simulated(
+    name: str,
+    folder: Location,
+    people: int,
+    seed: int,
+    observer: Observer,
+    shape: str | None = None,
+    csv: bool = False,
+) -> int:
+    """Returns the number of rows."""
+    condition = find_condition(name)
+    if shape is not None and shape not in condition.shapes:
+        raise ConfigurationError(f"There is no shape {shape!r}. {suggest(shape, condition.shapes)}")
+
+    def write() -> int:
+        rows = done = 0
+        for number, table in enumerate(condition.simulate(people, seed, shape or condition.shapes[0])):
+            table = table.add_column(1, "simulated", pa.repeat(True, table.num_rows))
+            if csv:
+                with (folder / f"part-{number:04d}.csv").replacing() as draft:
+                    pyarrow.csv.write_csv(table, draft)
+            else:
+                (folder / f"part-{number:04d}.parquet").write_table(table)
+            rows, done = rows + table.num_rows, done + len(table["person_id"].unique())
+            observer.progress(done, people)
+        return rows
+
+    with explaining_store_errors():
+        if any(is_readable(file.location) for file in list_files(folder)):
+            raise ConfigurationError(
+                f"{folder} already holds data, which would mix with the simulated. Name a new folder."
+            )
+        return observer.step("simulate", write)

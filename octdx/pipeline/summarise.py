@@ -1,0 +1,64 @@
+"""Step 4: strata and performance, from only the columns that they need."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from octdx.conditions import Condition
+from octdx.schema.stratifiers import Deciles, Stratifier
+from octdx.stats.performance import performance
+from octdx.stats.strata import count, decile_edges, decile_of, divide
+
+LoadColumn = Callable[[str], pa.ChunkedArray]
+
+
+@dataclass(frozen=True, repr=False)
+class Statistics:
+    strata: list[dict[str, Any]]
+    performance: list[dict[str, Any]]
+    edges: dict[Stratifier, np.ndarray]
+
+    def add_deciles(self, results: pa.Table) -> pa.Table:
+        for stratifier, edges in self.edges.items():
+            results = results.append_column(stratifier.name, decile_of(results[stratifier.column].to_numpy(), edges))
+        return results
+
+
+def summarise(load: LoadColumn, condition: Condition, stratifiers: Sequence[Stratifier]) -> Statistics:
+    person = np.cumsum(load("new_person").to_numpy(), dtype=np.int32)
+    labels = load("label")
+    is_labelled, is_case = labels.is_valid().to_numpy(), labels.fill_null(0).to_numpy() > 0
+    variants = {
+        name: (load(score).to_numpy(), _flags(load(flag))) for name, (score, flag) in condition.variants.items()
+    }
+
+    def outcomes(variant: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        scores, flags = variants[variant]
+        return scores[rows], None if flags is None else flags[rows]
+
+    strata, figures = [], []
+    for stratifier in stratifiers:
+        for stratum in divide(stratifier, load(stratifier.column)):
+            key = {"stratifier": stratifier.name, "stratum": stratum.name, "stratum_order": stratum.order}
+            counts = count(_renumbered(person[stratum.rows]), *outcomes("model", stratum.rows))
+            strata.append({**key, "lower": stratum.lower, "upper": stratum.upper, **counts})
+            if len(rows := stratum.rows[is_labelled[stratum.rows]]):
+                cases, people = is_case[rows], _renumbered(person[rows])
+                figures += [
+                    {**key, "variant": name, **performance(cases, *outcomes(name, rows), people)} for name in variants
+                ]
+    deciles = [each for each in condition.stratifiers if isinstance(each, Deciles)]
+    return Statistics(strata, figures, {each: decile_edges(load(each.column).to_numpy()) for each in deciles})
+
+
+def _flags(flagged: pa.ChunkedArray) -> np.ndarray | None:
+    """None from a model without a threshold."""
+    return None if flagged.null_count else flagged.to_numpy()
+
+
+def _renumbered(person: np.ndarray) -> np.ndarray:
+    """Ascending numbers, closed up to run from 0."""
+    return np.cumsum(np.diff(person, prepend=person[:1]) > 0)

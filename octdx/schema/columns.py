@@ -1,0 +1,95 @@
+"""The kinds of input column, and the columns that every condition shares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    aliases: tuple[str, ...] = field(default=(), kw_only=True)
+    required: bool = field(default=False, kw_only=True)
+
+    @property
+    def type(self) -> pa.DataType:
+        return pa.string()
+
+
+class Text(Column):
+    """Read exactly as written, so `007` is not `7`."""
+
+
+class Date(Column):
+    @property
+    def type(self) -> pa.DataType:
+        return pa.date32()
+
+
+@dataclass(frozen=True)
+class Number(Column):
+    """A number whose row is rejected when it lies outside `low`..`high`."""
+
+    low: float = -1e30
+    high: float = 1e30
+
+    @property
+    def type(self) -> pa.DataType:
+        return pa.float64()
+
+
+@dataclass(frozen=True)
+class Category(Column):
+    """One of a few values, each with the lower-case spellings that stand for it."""
+
+    spellings: Mapping[str | int | bool, tuple[str, ...]]
+
+    @property
+    def type(self) -> pa.DataType:
+        return pa.scalar(next(iter(self.spellings))).type
+
+    @property
+    def choices(self) -> str:
+        return " or ".join(map(str, self.spellings))
+
+    def value_of(self, text: str) -> str | int | bool | None:
+        return next((value for value, known in self.spellings.items() if text.casefold() in known), None)
+
+
+@dataclass(frozen=True)
+class Series:
+    """Equally spaced measurements: one list column `name`, or the columns `prefix_000`, `prefix_001`, ..."""
+
+    name: str
+    prefix: str
+    # Stated lengths, so that a file that has lost its last columns cannot pass for a shorter whole.
+    lengths: tuple[int, ...]
+
+    def describe_lengths(self) -> str:
+        return f"{', '.join(map(str, self.lengths[:-1]))} or {self.lengths[-1]}"
+
+
+YES, NO = ("1", "yes", "y", "true"), ("0", "no", "n", "false")
+
+PERSON_ID = Text("person_id", aliases=("patient_id", "pat_id", "subject_id", "participant_id"), required=True)
+EYE = Category(
+    "eye",
+    {"OD": ("od", "r", "right"), "OS": ("os", "l", "left")},
+    aliases=("laterality", "eye_side", "exam_eye"),
+    required=True,
+)
+AGE = Number("age", 0, 120, aliases=("age_years",))
+BIRTH_DATE = Date("birth_date", aliases=("dob", "date_of_birth"))
+
+SHARED_COLUMNS: tuple[Column, ...] = (
+    PERSON_ID,
+    Date("exam_date", aliases=("scan_date", "capture_date", "acquisition_date", "visit_date")),
+    AGE,
+    BIRTH_DATE,
+    Category("sex", {"F": ("f", "female"), "M": ("m", "male")}, aliases=("gender",)),
+    Text("site"),
+    Number("quality"),
+    Category("label", {1: YES, 0: NO}),
+    Category("simulated", {True: YES, False: NO}),
+)

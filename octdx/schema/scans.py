@@ -1,0 +1,73 @@
+"""A batch of scans on its way from the reader to a model, with what has been found about each."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Reasons that shared code gives or acts on. A condition may add its own.
+LOW_QUALITY = "low_quality"
+MISSING_VALUE = "missing_value"
+UNREADABLE_VALUE = "unreadable_value"
+IMPLAUSIBLE_VALUE = "implausible_value"
+NEEDS_LAYOUT = "needs_layout"
+MALFORMED_ROW = "malformed_row"
+NOT_SIMULATED = "not_simulated"
+SUPERSEDED = "superseded"
+IDENTITY_CONFLICT = "identity_conflict"
+
+
+class Rejections:
+    """Why each row is not used. A row keeps the first reason that it is given."""
+
+    def __init__(self, rows: int) -> None:
+        self._causes: list[tuple[str | None, str | None]] = [(None, None)]
+        self._cause_of_row = np.zeros(rows, np.int32)
+
+    def add(self, rows: np.ndarray, reason: str, detail: str) -> None:
+        """Reject the rows of a boolean mask. `detail` can reach logs, so it never quotes a value."""
+        if rows.any():
+            self._cause_of_row[rows & self.usable] = len(self._causes)
+            self._causes.append((reason, detail))
+
+    @property
+    def usable(self) -> np.ndarray:
+        return self._cause_of_row == 0
+
+    def columns(self) -> dict[str, pa.Array]:
+        reasons, details = (pa.array(texts, pa.string()) for texts in zip(*self._causes, strict=True))
+        return {"reason": reasons.take(self._cause_of_row), "detail": details.take(self._cause_of_row)}
+
+
+def join_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.Array:
+    """Each row's codes, sorted and joined by `;`, from (code, mask) pairs. Null for a row with none."""
+    masks = {code: mask for code, mask in notes if mask.any()}
+    codes = sorted(masks)
+    bits = np.zeros(rows, np.int64)
+    for place, code in enumerate(codes):
+        bits[masks[code]] |= 1 << place
+    combinations, of_row = np.unique(bits, return_inverse=True)
+    texts = [";".join(code for place, code in enumerate(codes) if held >> place & 1) for held in combinations]
+    return pa.array([text or None for text in texts], pa.string()).take(of_row)
+
+
+@dataclass(eq=False)
+class Scans:
+    """Typed scans from one file. Rejected rows stay in place, so wide data is never copied to drop them."""
+
+    table: pa.Table = field(repr=False)  # every declared column; null where the file lacks it
+    series: np.ndarray | None = field(repr=False)  # float32 (scans, points); NaN where missing
+    present: frozenset[str]  # the columns that were read
+    rejections: Rejections
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A numeric column as float64, with NaN for null."""
+        return np.asarray(self.table[name].to_numpy(), np.float64)
+
+    def equals(self, name: str, value: object) -> np.ndarray:
+        return pc.equal(self.table[name], value).fill_null(False).to_numpy()

@@ -1,0 +1,53 @@
+"""How well scores and flags agree with labels."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from octdx.stats.intervals import logit_interval, variance_by_person
+
+
+def performance(
+    cases: np.ndarray, scores: np.ndarray, flags: np.ndarray | None, people: np.ndarray
+) -> dict[str, float]:
+    """The figures of the `performance` table; NaN where one is undefined. `people` numbers them from 0."""
+    n_cases = int(cases.sum())
+    n_controls = len(cases) - n_cases
+    figures: dict[str, float] = {"n_cases": n_cases, "n_controls": n_controls}
+    if n_cases and n_controls:
+        figures |= _auroc(cases, scores, people)
+    if flags is not None:
+        hits = int((flags & cases).sum())
+        false_alarms = int(flags.sum()) - hits
+        misses, all_clear = n_cases - hits, n_controls - false_alarms
+        figures |= {
+            "sensitivity": _ratio(hits, n_cases),
+            "specificity": _ratio(all_clear, n_controls),
+            "ppv": _ratio(hits, hits + false_alarms),
+            "npv": _ratio(all_clear, all_clear + misses),
+            "accuracy": _ratio(hits + all_clear, len(cases)),
+            "mcc": _ratio(
+                hits * all_clear - false_alarms * misses,
+                math.sqrt(n_cases * n_controls * (hits + false_alarms) * (all_clear + misses)),
+            ),
+        }
+    return figures
+
+
+def _auroc(cases: np.ndarray, scores: np.ndarray, people: np.ndarray) -> dict[str, float]:
+    """AUROC with DeLong's placements, summed by person. A tie counts as half."""
+    rank, distinct = pd.factorize(scores, sort=True)
+    at_rank = np.bincount(cell := 2 * rank + cases, minlength=2 * len(distinct)).reshape(-1, 2)
+    n_controls, n_cases = at_rank.sum(axis=0)
+    controls_below, cases_below = ((np.cumsum(at_rank, axis=0) - at_rank / 2) / (n_controls, n_cases)).T
+    auroc = float((controls_below * at_rank[:, 1]).sum() / n_cases)
+    if min(n_cases, n_controls) < 2:
+        return {"auroc": auroc}
+    influence = np.column_stack([(1 - cases_below - auroc) / n_controls, (controls_below - auroc) / n_cases])
+    low, high = logit_interval(auroc, variance_by_person(influence.ravel()[cell], people))
+    return {"auroc": auroc, "auroc_low": low, "auroc_high": high}
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else math.nan

@@ -1,0 +1,131 @@
+"""One file or folder, wherever it is stored. Every write replaces a whole object or nothing."""
+
+import os
+import posixpath
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from octdx.errors import ConfigurationError
+
+
+@dataclass(frozen=True, order=True, repr=False)
+class Location:
+    url: str  # an absolute local path, or an fsspec URL
+
+    @classmethod
+    def of(cls, where: str | os.PathLike[str], base: "Location | None" = None) -> "Location":
+        """Relative paths start at `base`, or else at the working directory."""
+        text = os.fspath(where).removeprefix("file://")
+        if "://" in text:
+            return cls(text.rstrip("/"))
+        path = Path(text).expanduser()
+        if base and not base.is_local and not path.is_absolute():
+            return cls(f"{base.protocol}://{posixpath.normpath(f'{base.path}/{text}')}")
+        return cls(Path(os.path.normpath(Path(base.url if base else "").absolute() / path)).as_posix())
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.url}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def protocol(self) -> str:
+        return "file" if self.is_local else self.url.partition("://")[0]
+
+    @property
+    def path(self) -> str:
+        return self.url.split("://", 1)[-1]
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.url.rpartition("/")[0] or "/")
+
+    @property
+    def fs(self) -> fsspec.AbstractFileSystem:
+        try:
+            # A cached listing would hide what another process has just written.
+            return fsspec.filesystem(self.protocol, use_listings_cache=False)
+        except (ValueError, ImportError) as error:
+            raise ConfigurationError(f"Cannot open {self.protocol}:// URLs: {error}") from None
+
+    def exists(self) -> bool:
+        return bool(self.fs.exists(self.path))
+
+    def open(self) -> IO[bytes]:
+        # Arrow reads its own files without holding the GIL.
+        return pa.OSFile(self.path) if self.is_local else self.fs.open(self.path, "rb")
+
+    def read(self) -> bytes:
+        return bytes(self.fs.cat_file(self.path))
+
+    def read_table(self, **options: Any) -> pa.Table:
+        with self.open() as file:
+            return pq.read_table(file, **options)
+
+    @contextmanager
+    def replacing(self) -> Iterator[Path]:
+        """A local path to fill. It becomes this object only if the block ends without an error."""
+        if not self.is_local:
+            # fsspec would commit a half-written object on an exception, so finish the file first.
+            with TemporaryDirectory() as folder:
+                yield (draft := Path(folder, "draft"))
+                self.fs.put_file(str(draft), self.path)
+            return
+        target = Path(self.path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")  # BI tools skip names that start with a dot
+        try:
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def write(self, data: bytes) -> None:
+        with self.replacing() as draft:
+            draft.write_bytes(data)
+
+    def write_table(self, table: pa.Table, **options: Any) -> None:
+        with self.replacing() as draft:
+            pq.write_table(table, draft, **options)
+
+    def create(self, data: bytes) -> None:
+        """Write a new object, or raise FileExistsError."""
+        # Some stores ignore the condition on a write, so ask as well.
+        if self.exists():
+            raise FileExistsError
+        self.fs.pipe_file(self.path, data, mode="create")
+
+    def copy_from(self, source: "Location") -> None:
+        """Replace this object with another of the same store."""
+        if not self.is_local:
+            self.fs.cp_file(source.path, self.path)
+            return
+        with self.replacing() as draft:
+            shutil.copyfile(source.path, draft)
+
+    def remove_folder(self) -> None:
+        """Remove a flat folder, by its files' exact names: fsspec's `rm` would expand brackets in a path."""
+        for path in self.fs.find(self.path):
+            self.fs.rm_file(path)
+        if self.is_local:
+            with suppress(FileNotFoundError):
+                self.fs.rmdir(self.path)
