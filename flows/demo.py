@@ -30,8 +30,8 @@ model = "model"
 def demo(folder: Path, people: Annotated[int, typer.Option(min=1)] = KAILUAN_PEOPLE) -> None:
     started, folder = time.monotonic(), folder.absolute()
     _use_temporary_server(folder / "prefect")
-    from octdx_flows.fit_model import fit_model
-    from octdx_flows.score_programme import score_programme
+    from .fit_model import fit_model
+    from .score_programme import score_programme
 
     show(f"Simulating {TRAINING_PEOPLE:,} people to fit on, and {people:,} to score", "bold")
     write_simulated("glaucoma", Location.of(folder / "training"), TRAINING_PEOPLE, 1, ProgressBars())

@@ -6,7 +6,8 @@ from octdx.inputs.layout import Layout
 from octdx.pipeline.fit import Trainer
 from octdx.stats.disclosure import disclose
 from octdx.storage import Location
-from octdx_flows.tasks import StepsAsTasks
+
+from .tasks import StepsAsTasks
 
 
 @flow(name="fit-model", persist_result=False)

@@ -7,7 +7,8 @@ from octdx.pipeline.run import Options, run_programme
 from octdx.pipeline.summary import RunSummary
 from octdx.programme import load_programme
 from octdx.stats.disclosure import disclose
-from octdx_flows.tasks import StepsAsTasks
+
+from .tasks import StepsAsTasks
 
 
 @flow(name="score-programme", persist_result=False)

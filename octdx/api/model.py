@@ -14,7 +14,7 @@ from octdx.pipeline.checks import check_files, tally
 from octdx.pipeline.fit import Trainer
 from octdx.pipeline.job import choose_stratifiers
 from octdx.pipeline.rows import decide_people, measure_scans, reader_for
-from octdx.pipeline.summarise import summarise
+from octdx.pipeline.summarise import CohortDeciles, summarise
 from octdx.pipeline.summary import count_rejects
 from octdx.schema.tables import PERFORMANCE, REJECTS, STRATA, Table
 from octdx.storage import Location
@@ -58,7 +58,7 @@ class Model:
         check_files((each for rows in measured for each in tally(rows)), condition)
         results, rejects, _ = decide_people(bundle, pa.concat_tables(measured))
         statistics = summarise(results.column, condition, choose_stratifiers(condition))
-        results = statistics.add_deciles(results)
+        results = CohortDeciles(results.column, condition).add_to(results)
         return Scored(
             _in_input_order(_to_frame(condition.results_table(), results, model_id=self.model_id), frame),
             _report(rejects, frame, "the result's `rejects`"),

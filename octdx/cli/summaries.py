@@ -56,8 +56,7 @@ def show_run(summary: "RunSummary") -> None:
         ]
     )
     _show_performance(summary.performance, summary.headlines)
-    overtaken = [] if summary.is_current else ["A run that started later finished first. Its tables stay current."]
-    _show_warnings([*summary.warnings, *overtaken, *([SIMULATED] if facts["simulated"] else [])])
+    _show_warnings([*summary.warnings, *([SIMULATED] if facts["simulated"] else [])])
 
 
 def _rejects(counts: Iterable["RejectCount"]) -> list[tuple[str, str]]:

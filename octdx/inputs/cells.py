@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ def type_cells(cells: pa.Array, column: Column, layout: Layout) -> Typed:
         case Date():
             if pa.types.is_timestamp(cells.type):
                 cells = cells.cast(pa.date32())
-            return _parse_distinct(cells, column, lambda text: _date(text, column, layout))
+            return _parse_distinct(cells, column, lambda text: _date(text, column.name, layout.date_format))
     return _texts(cells, column)
 
 
@@ -136,30 +137,29 @@ def _category(text: str, column: Category, layout: Layout) -> Any:
     )
 
 
-def _date(text: str, column: Column, layout: Layout) -> date:
+@lru_cache(maxsize=1 << 16)  # every batch holds much the same dates
+def _date(text: str, name: str, pattern: str | None) -> date:
     day = None
-    if layout.date_format:
+    if pattern:
         for candidate in (text, text.partition(" ")[0]):  # with or without a time of day
             with suppress(ValueError):
-                day = datetime.strptime(candidate, layout.date_format).date()
+                day = datetime.strptime(candidate, pattern).date()
     if not day and (parts := _YEAR_FIRST.fullmatch(text)):
         with suppress(ValueError):
             day = date(*(int(part) for part in parts.groups() if part))
     if day and 1880 < day.year < 2100:
         return day
     if day:
-        raise _BadCellError(IMPLAUSIBLE_VALUE, f"{column.name} is before 1881 or after 2099")
-    if not layout.date_format and (parts := _DAY_OR_MONTH_FIRST.fullmatch(text)):
+        raise _BadCellError(IMPLAUSIBLE_VALUE, f"{name} is before 1881 or after 2099")
+    if not pattern and (parts := _DAY_OR_MONTH_FIRST.fullmatch(text)):
         year = "%Y" if len(parts[2]) == 4 else "%y"
         day_first, month_first = (parts[1].join([*start, year]) for start in (("%d", "%m"), ("%m", "%d")))
         raise _BadCellError(
             NEEDS_LAYOUT,
-            f'{column.name} may have the day or the month first. Add to the layout: date_format = "{day_first}" '
+            f'{name} may have the day or the month first. Add to the layout: date_format = "{day_first}" '
             f'or date_format = "{month_first}"',
         )
-    raise _BadCellError(
-        UNREADABLE_VALUE, f"{column.name} is not a date like 2026-01-31, or like the layout's `date_format`"
-    )
+    raise _BadCellError(UNREADABLE_VALUE, f"{name} is not a date like 2026-01-31, or like the layout's `date_format`")
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:

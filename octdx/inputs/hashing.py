@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+_FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
-def hash_texts(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    codes, distinct = pd.factorize(texts.fill_null("").to_numpy(zero_copy_only=False))
-    return np.asarray(pd.util.hash_array(distinct, categorize=False)[codes])
+
+def hash_texts(texts: pa.Array) -> np.ndarray:
+    _, offsets, data = (texts := texts.fill_null("")).buffers()
+    bounds = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    return _mix(_hash_bytes(np.frombuffer(data, np.uint8), bounds))
 
 
 def hash_scans(columns: dict[str, pa.Array], series: np.ndarray | None, rows: int) -> np.ndarray:
@@ -21,12 +24,25 @@ def hash_scans(columns: dict[str, pa.Array], series: np.ndarray | None, rows: in
             values = hash_texts(column)
         else:
             values = (column.cast(pa.float64()).fill_null(0).to_numpy() + 0.0).view(np.uint64)  # -0 is 0
-        salted = pd.util.hash_array(values ^ np.uint64(zlib.crc32(name.encode())))
-        hashes += salted * column.is_valid().to_numpy(zero_copy_only=False)
+        hashes += _mix(values ^ np.uint64(zlib.crc32(name.encode()))) * column.is_valid().to_numpy(zero_copy_only=False)
     if series is not None:
-        weights = pd.util.hash_array(np.arange(1, series.shape[1] + 1)).astype(np.uint32)
-        hashes += pd.util.hash_array(_weighted_bits(series, weights))
+        weights = _mix(np.arange(1, series.shape[1] + 1, dtype=np.uint64)).astype(np.uint32)
+        hashes += _mix(_weighted_bits(series, weights))
     return hashes.view(np.int64)
+
+
+def _mix(numbers: np.ndarray) -> np.ndarray:
+    return np.asarray(pd.util.hash_array(numbers))
+
+
+@numba.njit(cache=True, nogil=True)
+def _hash_bytes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """FNV-1a on Arrow's own buffer: making Python strings to hash would cost ten times as much."""
+    hashes = np.full(len(bounds) - 1, _FNV_START)
+    for text in range(len(hashes)):
+        for byte in data[bounds[text] : bounds[text + 1]]:
+            hashes[text] = (hashes[text] ^ np.uint64(byte)) * _FNV_PRIME
+    return hashes
 
 
 @numba.njit(cache=True, nogil=True)

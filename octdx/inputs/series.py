@@ -1,6 +1,7 @@
 """Turns a series' Arrow columns into one contiguous row of float32 for each scan."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numba
@@ -13,7 +14,7 @@ from octdx.inputs.cells import Fault, type_numbers
 from octdx.schema.columns import Series
 from octdx.schema.scans import MISSING_VALUE
 
-_TILE = 32  # scans transposed at a time, to stay in cache
+_TILE = 128  # scans
 
 
 class Block(NamedTuple):
@@ -25,13 +26,16 @@ class Block(NamedTuple):
 
 
 def from_columns(columns: Sequence[pa.Array], series: Series, decimal: str) -> Iterator[Block]:
-    # One long array costs one call to type, where hundreds of short ones would cost hundreds.
-    alike = len({column.type for column in columns}) == 1
-    typed = [_type(cells, series, decimal) for cells in ([pa.concat_arrays(columns)] if alike else columns)]
     rows = len(columns[0])
-    faults = [f._replace(cells=f.cells.reshape(-1, rows).any(axis=0)) for _, found in typed for f in found]
-    points = typed[0][0] if alike else np.concatenate([numbers for numbers, _ in typed])
-    yield Block(None, _contiguous(points.reshape(-1, rows).T), faults)
+    values, faults, done = _empty(rows, len(columns)), [], 0
+    # One long array costs one call to type, where hundreds of short ones would cost hundreds.
+    for _, alike in groupby(columns, key=lambda column: column.type):
+        numbers, found = _type(pa.concat_arrays(list(alike)), series, decimal)
+        points = numbers.reshape(-1, rows)
+        _transpose(points, values, done)
+        faults += [fault._replace(cells=np.asarray(fault.cells.reshape(-1, rows).any(axis=0))) for fault in found]
+        done += len(points)
+    yield Block(None, values, faults)
 
 
 def from_lists(lists: pa.Array, series: Series, decimal: str) -> Iterator[Block]:
@@ -53,26 +57,35 @@ def from_lists(lists: pa.Array, series: Series, decimal: str) -> Iterator[Block]
             continue
         cells = (lists if len(rows) == len(lists) else lists.take(rows)).flatten()
         numbers, faults = _type(cells, series, decimal)
-        faults = [fault._replace(cells=fault.cells.reshape(-1, length).any(axis=1)) for fault in faults]
-        yield Block(rows, _contiguous(numbers.reshape(-1, length)), faults)
+        faults = [fault._replace(cells=np.asarray(fault.cells.reshape(-1, length).any(axis=1))) for fault in faults]
+        values = _empty(len(rows), int(length))
+        values[:] = numbers.reshape(-1, length)
+        yield Block(rows, values, faults)
 
 
 def _type(cells: pa.Array, series: Series, decimal: str) -> tuple[np.ndarray, list[Fault]]:
     numbers, faults = type_numbers(cells, pa.float32(), f"a point of {series.name}", decimal)
-    return numbers.to_numpy(zero_copy_only=False), faults
+    values = numbers.to_numpy(zero_copy_only=False)
+    values.flags.writeable = False  # as it is without nulls; Numba would compile for both
+    return values, faults
 
 
-def _contiguous(values: np.ndarray) -> np.ndarray:
+def _empty(rows: int, points: int) -> np.ndarray:
     # Arrow's pool reuses its pages, where NumPy would fault new ones in for every batch.
-    rows = np.frombuffer(pa.allocate_buffer(values.nbytes), np.float32).reshape(values.shape)
-    _copy_in_tiles(values, rows)
-    return rows
+    return np.frombuffer(pa.allocate_buffer(4 * rows * points), np.float32).reshape(rows, points)
 
 
 @numba.njit(cache=True, nogil=True)
-def _copy_in_tiles(source: np.ndarray, target: np.ndarray) -> None:
-    scans, points = source.shape
-    for start in range(0, scans, _TILE):
-        for point in range(points):
-            for scan in range(start, min(start + _TILE, scans)):
-                target[scan, point] = source[scan, point]
+def _transpose(points: np.ndarray, values: np.ndarray, first_point: int) -> None:
+    """Through a tile that stays in cache, so that memory is read and written in long runs."""
+    tile = np.empty((len(points), _TILE + 16), np.float32)  # padded, or its rows would share cache sets
+    for start in range(0, len(values), _TILE):
+        scans = min(_TILE, len(values) - start)
+        for point in range(len(points)):
+            strip, held = points[point, start:], tile[point]
+            for scan in range(scans):
+                held[scan] = strip[scan]
+        for scan in range(scans):
+            row = values[start + scan, first_point:]
+            for point in range(len(points)):
+                row[point] = tile[point, scan]

@@ -16,11 +16,14 @@ from octdx.errors import OctdxError
 from octdx.pipeline.observer import Observer
 from octdx.storage import explaining_store_errors
 
-Shared, Item, Result = TypeVar("Shared"), TypeVar("Item"), TypeVar("Result")
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 WAIT_SECONDS = 60
 _LOCAL_SETTINGS = {
-    # The nanny's default hands memory back so eagerly that NumPy spends its time faulting pages in.
+    # By default, freed memory is handed back so eagerly that NumPy and Arrow spend their time faulting pages in.
+    "distributed.nanny.pre-spawn-environ.MIMALLOC_PURGE_DELAY": 5000,
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
 }

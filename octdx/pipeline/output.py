@@ -28,7 +28,7 @@ class CohortOutput:
         return self.root / "work" / self.cohort
 
     def piece(self, fingerprint: str) -> Location:
-        return self.work / f"{fingerprint}.parquet"
+        return self.work / f"{fingerprint}.arrow"
 
     def table(self, name: str) -> Location:
         return self.root / "tables" / name / f"{self.cohort}.parquet"

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import octdx
 from octdx.inputs.formats import is_parquet, opened
 from octdx.inputs.formats.parquet import row_group_sizes
 from octdx.pipeline.job import Job
@@ -71,5 +70,5 @@ def _row_group_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
 @cache
 def _code_digest() -> str:
     """Stands for octdx's version, and also changes when the code does and the version does not."""
-    sources = sorted(Path(octdx.__file__).parent.rglob("*.py"))
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

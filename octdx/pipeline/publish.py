@@ -1,7 +1,7 @@
 """Step 5: writes the run's folder, commits it, and makes `tables/` match whichever run is current."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
 from importlib.metadata import version
 from typing import Any
@@ -10,28 +10,28 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.errors import OctdxError
-from octdx.pipeline.assemble import Assembled
+from octdx.pipeline.assemble import Assembly
 from octdx.pipeline.job import Job
 from octdx.pipeline.output import FORMAT_VERSION, CohortOutput
-from octdx.pipeline.summarise import Statistics
-from octdx.schema.tables import PERFORMANCE, REJECTS, RUNS, STATUS, STRATA, Table
+from octdx.pipeline.summarise import CohortDeciles, Statistics
+from octdx.schema.tables import FLOAT, INT64, PERFORMANCE, REJECTS, RUNS, STATUS, STRATA, Table
 
 
-def publish(
-    job: Job,
-    parts: Sequence[Assembled],
-    statistics: Statistics,
-    facts: Mapping[str, Any],
-    started_after: str | None,
-) -> bool:
+def write_rows(job: Job, assembly: Assembly) -> None:
+    """The two large tables, a partition at a time. Nobody sees them until the run is committed."""
+    condition = job.bundle.condition
+    deciles = CohortDeciles(assembly.column, condition)
+    _write(job, condition.results_table(job.reader.keep), map(deciles.add_to, assembly.results()))
+    _write(job, REJECTS, assembly.rejects())
+
+
+def commit(job: Job, statistics: Statistics, facts: Mapping[str, Any], started_after: str | None) -> bool:
     """Returns False when a run that started later has committed meanwhile, and so stays current."""
     if facts["rows_read"] != facts["rows_used"] + facts["rows_rejected"]:
         raise OctdxError(
             f"The rows read are not the rows used plus the rows rejected. Delete {job.output.work} and run again."
         )
-    results = job.bundle.condition.results_table(job.reader.keep)
-    _write(job, results, (statistics.add_deciles(part.results.read_table()) for part in parts))
-    _write(job, REJECTS, (part.rejects.read_table() for part in parts))
+    results = job.bundle.condition.results_table()
     _write(job, STRATA, [STRATA.from_records(statistics.strata)])
     _write(job, PERFORMANCE, [PERFORMANCE.from_records(statistics.performance)])
 
@@ -57,9 +57,11 @@ def publish(
 
 def _write(job: Job, table: Table, parts: Iterable[pa.Table]) -> None:
     constants = {"cohort": job.output.cohort, "run_id": job.run_id, "model_id": job.bundle.model_id}
+    # Trying a dictionary on values that hardly repeat takes a third of the time to write.
+    repetitive = [name for name, type_, _ in table.fields if type_ not in (FLOAT, INT64) and name != "person_id"]
     with (
         job.output.run_table(job.run_id, table.name).replacing() as draft,
-        pq.ParquetWriter(draft, table.schema) as writer,
+        pq.ParquetWriter(draft, table.schema, use_dictionary=repetitive) as writer,
     ):
         for rows in parts:
             writer.write_table(table.conform(rows, **constants))

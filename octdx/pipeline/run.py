@@ -1,26 +1,24 @@
 """Runs a programme's cohorts through the five steps."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.files import find_inputs
-from octdx.pipeline.assemble import PARTITION_ROWS, Assembled, assemble_partition, partition
+from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, assemble_partition, partition
 from octdx.pipeline.checks import check_files, check_loss
 from octdx.pipeline.cluster import Cluster
 from octdx.pipeline.job import Job
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput
 from octdx.pipeline.plan import PIECE_BYTES, plan
-from octdx.pipeline.publish import end_attempt, publish
+from octdx.pipeline.publish import commit, end_attempt, write_rows
 from octdx.pipeline.score import score_piece
 from octdx.pipeline.summarise import summarise
-from octdx.pipeline.summary import RunSummary, count_notes, count_rejects, warn_of_other_formats
+from octdx.pipeline.summary import RunSummary, facts_of
 from octdx.programme import Cohort, Programme
 from octdx.storage import STORE_ERRORS, Location, explaining_store_errors
 
@@ -77,42 +75,16 @@ def _run(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSum
     if before and not options.accept_loss:
         check_loss(rows_read, before["rows_read"])
     partitions = partition([each.fingerprint for each in receipts if each.tallies], rows_read, options.partition_rows)
-    parts = observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer))
-    load = partial(_load_column, parts)
-    statistics = observer.step("summarise", partial(summarise, load, condition, job.stratifiers))
-    facts = {
-        "rows_read": rows_read,
-        "rows_used": sum(part.rows_used for part in parts),
-        "rows_rejected": sum(part.rows_rejected for part in parts),
-        "pieces_scored": sum(not receipt.reused for receipt in receipts),
-        "pieces_reused": sum(receipt.reused for receipt in receipts),
-        "simulated": bool(pc.any(load("simulated")).as_py()),
-        "latest_exam_date": pc.max(load("exam_date")).as_py(),
-    }
-    is_current = observer.step("publish", partial(publish, job, parts, statistics, facts, before and before["run_id"]))
+    assembly = Assembly(observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer)))
+    facts = facts_of(rows_read, receipts, assembly)
 
-    warnings = warn_of_other_formats(inputs.passed_over)
-    warnings += [
-        f"No result has a value for {name}, which is in `keep`."
-        for name in job.reader.keep
-        if not pc.count(load(name)).as_py()
-    ]
-    if load("flagged").null_count:
-        warnings.append("The model had too few controls to set a threshold, so `flagged` is null.")
-    return RunSummary(
-        job.output.cohort,
-        job.run_id,
-        job.output.root / "tables",
-        is_current,
-        facts,
-        count_rejects(part.rejects.read_table(columns=["reason", "detail"]) for part in parts),
-        count_notes(load("notes")),
-        statistics.strata,
-        statistics.performance,
-        condition.headlines,
-        warnings,
-    )
+    with ThreadPoolExecutor(1) as background:  # both are serial, and Parquet is written without the GIL
+        writing = background.submit(write_rows, job, assembly)
+        statistics = observer.step("summarise", partial(summarise, assembly.column, condition, job.stratifiers))
 
+        def publish() -> bool:
+            writing.result()
+            return commit(job, statistics, facts, before["run_id"] if before else None)
 
-def _load_column(parts: list[Assembled], name: str) -> pa.ChunkedArray:
-    return pa.concat_tables(part.results.read_table(columns=[name]) for part in parts)[name]
+        is_current = observer.step("publish", publish)
+    return RunSummary.of(job, assembly, facts, statistics, is_current, inputs.passed_over)

@@ -1,11 +1,10 @@
 """Step 2, on a worker: reads one piece from the store and leaves its narrow rows in `work/`."""
 
-import json
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from octdx.errors import OctdxError
 from octdx.inputs.formats import open_source
@@ -15,9 +14,9 @@ from octdx.pipeline.job import Job
 from octdx.pipeline.plan import Piece
 from octdx.pipeline.rows import measure_scans
 from octdx.storage import Location
+from octdx.storage.arrow import read_about, write_arrow
 
-BUCKETS = 256  # of people; a partition is a range of them
-_ROW_GROUP = 8192
+BUCKETS = 32  # of people; a partition is a range of them
 
 
 class Receipt(NamedTuple):
@@ -41,23 +40,22 @@ def score_piece(job: Job, piece: Piece) -> Receipt:
         return Receipt(piece.fingerprint, [], reused=False)
     rows = pa.concat_tables(batches)
     tallies = tally(rows)
-    # Sorted, so that a partition reads only the row groups that hold its people.
-    bucket = (hash_texts(rows["person_id"]) % BUCKETS).astype(np.uint8)
-    rows = rows.append_column("bucket", pa.array(bucket)).take(np.argsort(bucket, kind="stable"))
-    target.write_table(
-        rows.replace_schema_metadata({"tallies": json.dumps(tallies)}),
-        row_group_size=_ROW_GROUP,
-        use_dictionary=["source_file", "detail"],
-        write_statistics=["bucket"],
-        write_page_checksum=True,
-    )
+    write_arrow(target, rows.schema, _by_bucket(rows), about=tallies)
     return Receipt(piece.fingerprint, tallies, reused=False)
+
+
+def _by_bucket(rows: pa.Table) -> list[pa.RecordBatch]:
+    """One batch for each bucket, so that a partition fetches its own people and no others."""
+    (batch,) = rows.combine_chunks().to_batches()
+    bucket = (hash_texts(batch["person_id"]) % BUCKETS).astype(np.uint8)
+    ordered = batch.take(np.argsort(bucket, kind="stable"))
+    ends = np.cumsum(np.bincount(bucket, minlength=BUCKETS))
+    return [ordered[start:end] for start, end in pairwise([0, *ends])]
 
 
 def _stored_tallies(piece: Location) -> list[Tally] | None:
     """None when the piece is absent or cut short, so that it is scored again."""
     try:
-        with piece.open() as stream:
-            return [Tally(*each) for each in json.loads(pq.read_metadata(stream).metadata[b"tallies"])]
+        return [Tally(*each) for each in read_about(piece)]
     except (FileNotFoundError, pa.ArrowInvalid):
         return None

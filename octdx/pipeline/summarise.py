@@ -19,11 +19,18 @@ LoadColumn = Callable[[str], pa.ChunkedArray]
 class Statistics:
     strata: list[dict[str, Any]]
     performance: list[dict[str, Any]]
-    edges: dict[Stratifier, np.ndarray]
 
-    def add_deciles(self, results: pa.Table) -> pa.Table:
-        for stratifier, edges in self.edges.items():
-            results = results.append_column(stratifier.name, decile_of(results[stratifier.column].to_numpy(), edges))
+
+class CohortDeciles:
+    """The columns of the results that depend on the whole cohort."""
+
+    def __init__(self, load: LoadColumn, condition: Condition) -> None:
+        stratifiers = [each for each in condition.stratifiers if isinstance(each, Deciles)]
+        self._edges = {each: decile_edges(load(each.column).to_numpy()) for each in stratifiers}
+
+    def add_to(self, results: pa.Table) -> pa.Table:
+        for each, edges in self._edges.items():
+            results = results.append_column(each.name, decile_of(results[each.column].to_numpy(), edges))
         return results
 
 
@@ -50,8 +57,7 @@ def summarise(load: LoadColumn, condition: Condition, stratifiers: Sequence[Stra
                 figures += [
                     {**key, "variant": name, **performance(cases, *outcomes(name, rows), people)} for name in variants
                 ]
-    deciles = [each for each in condition.stratifiers if isinstance(each, Deciles)]
-    return Statistics(strata, figures, {each: decile_edges(load(each.column).to_numpy()) for each in deciles})
+    return Statistics(strata, figures)
 
 
 def _flags(flagged: pa.ChunkedArray) -> np.ndarray | None:

@@ -1,13 +1,17 @@
 """What a finished run tells its caller."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from octdx.pipeline.assemble import Assembly
+from octdx.pipeline.job import Job
+from octdx.pipeline.score import Receipt
+from octdx.pipeline.summarise import Statistics
 from octdx.storage import Location
 
 
@@ -22,7 +26,6 @@ class RunSummary:
     cohort: str
     run_id: str
     tables: Location
-    is_current: bool
     facts: dict[str, Any]  # as in the `runs` table
     rejects: list[RejectCount]
     notes: Counter[str]
@@ -30,6 +33,43 @@ class RunSummary:
     performance: list[dict[str, Any]]
     headlines: Mapping[tuple[str, str], str]
     warnings: list[str]
+
+    @classmethod
+    def of(
+        cls, job: Job, assembly: Assembly, facts: dict[str, Any], statistics: Statistics, is_current: bool, unread: int
+    ) -> "RunSummary":
+        warnings = warn_of_other_formats(unread)
+        for name in job.reader.keep:
+            if not pc.count(assembly.column(name)).as_py():
+                warnings.append(f"No result has a value for {name}, which is in `keep`.")
+        if assembly.column("flagged").null_count:
+            warnings.append("The model had too few controls to set a threshold, so `flagged` is null.")
+        if not is_current:
+            warnings.append("A run that started later finished first. Its tables stay current.")
+        return cls(
+            job.output.cohort,
+            job.run_id,
+            job.output.root / "tables",
+            facts,
+            count_rejects(assembly.rejects()),
+            count_notes(assembly.column("notes")),
+            statistics.strata,
+            statistics.performance,
+            job.bundle.condition.headlines,
+            warnings,
+        )
+
+
+def facts_of(rows_read: int, receipts: Sequence[Receipt], assembly: Assembly) -> dict[str, Any]:
+    return {
+        "rows_read": rows_read,
+        "rows_used": sum(part.rows_used for part in assembly.parts),
+        "rows_rejected": sum(part.rows_rejected for part in assembly.parts),
+        "pieces_scored": sum(not receipt.reused for receipt in receipts),
+        "pieces_reused": sum(receipt.reused for receipt in receipts),
+        "simulated": bool(pc.any(assembly.column("simulated")).as_py()),
+        "latest_exam_date": pc.max(assembly.column("exam_date")).as_py(),
+    }
 
 
 def count_rejects(tables: Iterable[pa.Table]) -> list[RejectCount]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import IO
 
 import fsspec
 import pyarrow as pa
@@ -70,16 +70,17 @@ class Location:
     def exists(self) -> bool:
         return bool(self.fs.exists(self.path))
 
-    def open(self) -> IO[bytes]:
-        # Arrow reads its own files without holding the GIL.
-        return pa.OSFile(self.path) if self.is_local else self.fs.open(self.path, "rb")
+    def open(self, read_ahead: bool = True) -> IO[bytes]:
+        """Read ahead through text. Parquet and Arrow ask for exactly the bytes that they need."""
+        if self.is_local:
+            return pa.OSFile(self.path)  # which Arrow reads without holding the GIL
+        return self.fs.open(self.path, "rb", cache_type="readahead" if read_ahead else "none")
 
     def read(self) -> bytes:
         return bytes(self.fs.cat_file(self.path))
 
-    def read_table(self, **options: Any) -> pa.Table:
-        with self.open() as file:
-            return pq.read_table(file, **options)
+    def read_table(self) -> pa.Table:
+        return pq.read_table(pa.BufferReader(self.read()))
 
     @contextmanager
     def replacing(self) -> Iterator[Path]:
@@ -103,9 +104,9 @@ class Location:
         with self.replacing() as draft:
             draft.write_bytes(data)
 
-    def write_table(self, table: pa.Table, **options: Any) -> None:
+    def write_table(self, table: pa.Table) -> None:
         with self.replacing() as draft:
-            pq.write_table(table, draft, **options)
+            pq.write_table(table, draft)
 
     def create(self, data: bytes) -> None:
         """Write a new object, or raise FileExistsError."""

@@ -51,12 +51,12 @@ def measure_eyes(
     eyes, points = curves.shape
     degrees = 360 / points
     measures = Measures(np.empty(eyes), np.empty(eyes), np.full(eyes, np.nan), np.empty((eyes, len(spans))))
-    scratch, curve = _scratch(model), np.empty(points, np.float32)
+    scratch, curve, below = _scratch(model), np.empty(points, np.float32), np.empty(points, np.uint8)
     for eye in range(eyes):
         shift = _compensate(curves[eye], age[eye], biometry[eye], model, scratch, curve)
-        length, end = _longest_run(curve, limits.compensated_limit)
+        length, end = _longest_run(curve, limits.compensated_limit, below)
         measures.run[eye] = length * degrees
-        measures.raw_run[eye] = _longest_run(curves[eye], limits.raw_limit)[0] * degrees
+        measures.raw_run[eye] = _longest_run(curves[eye], limits.raw_limit, below)[0] * degrees
         if length:
             deepest = _deepest(curve, limits.compensated_limit, end - length, end)
             measures.defect_angle[eye] = (deepest + shift[deepest]) * degrees % 360
@@ -82,7 +82,7 @@ def span_means(curves: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 @compiled
 def _scratch(model: Compensation) -> np.ndarray:
-    return np.empty((4, 2 * len(model.age_slope)), np.float32)
+    return np.empty((7, len(model.age_slope) * 3 // 2), np.float32)
 
 
 @compiled
@@ -126,31 +126,41 @@ def _compensate(
     for point in range(margin + 1):
         middle[points + point] = middle[point]
 
+    # Three short loops, so that the first and the last are vectorised.
+    left, lower, upper, ahead = scratch[4].view(np.uint32), scratch[5], scratch[6], aged[1:]
+    reach = np.float32(margin)
     for point in range(points):
-        shift[point] = min(max(shift[point], np.float32(-margin)), np.float32(margin))
+        offset = min(max(shift[point], -reach), reach) + reach
+        left[point] = np.int32(point) + np.int32(offset)
+        out[point] = offset - np.float32(np.int32(offset))
     for point in range(points):
-        offset = shift[point] + np.float32(margin)
-        whole = np.uint32(offset)
-        left = np.uint64(point) + whole  # unsigned, so that no negative index is checked for
-        start = aged[left]
-        out[point] = scale[point] * (start + (aged[left + np.uint64(1)] - start) * (offset - np.float32(whole)))
+        lower[point], upper[point] = aged[left[point]], ahead[left[point]]
+    for point in range(points):
+        out[point] = scale[point] * (lower[point] + (upper[point] - lower[point]) * out[point])
     return shift
 
 
 @compiled
-def _longest_run(curve: np.ndarray, limit: np.ndarray) -> tuple[int, int]:
+def _longest_run(curve: np.ndarray, limit: np.ndarray, below: np.ndarray) -> tuple[int, int]:
     """The longest run of points below the limit, and the point after it. It may start before point 0."""
     points = len(curve)
+    for point in range(points):
+        below[point] = curve[point] < limit[point]
     run = 0
-    while run < points and curve[points - 1 - run] < limit[points - 1 - run]:
+    while run < points and below[points - 1 - run]:
         run += 1
     if run == points:
         return points, points
     longest, end = run, 0
-    for point in range(points):
-        run = run + 1 if curve[point] < limit[point] else 0
-        if run > longest:
-            longest, end = run, point + 1
+    eights = below.view(np.uint64)  # few points are below, so pass over the others eight at a time
+    for eight in range(len(eights)):
+        if not eights[eight]:
+            run = 0
+            continue
+        for point in range(8 * eight, 8 * eight + 8):
+            run = (run + 1) * below[np.uint64(point)]
+            if run > longest:
+                longest, end = run, point + 1
     return longest, end
 
 

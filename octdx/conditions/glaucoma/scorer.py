@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.glaucoma import covariates
-from octdx.conditions.glaucoma.columns import MEANS
+from octdx.conditions.glaucoma.columns import MEANS, THICKEST_UM
 from octdx.conditions.glaucoma.geometry import PROFILE, SECTORS, centres_of, column_of
 from octdx.conditions.glaucoma.kernel import Compensation, Limits, compensate_eyes, measure_eyes
 from octdx.conditions.glaucoma.protocol import Protocol
@@ -20,6 +20,7 @@ from octdx.learning.validation import controls_needed
 from octdx.schema.scans import Scans, join_notes
 
 CENTILES = np.linspace(0, 100, 201)
+_STEPS_PER_UM = 20
 CONTEXT = {"axial_length_mm", "scan_diameter_mm", "sector_convention", "clock_convention"}
 
 
@@ -30,6 +31,9 @@ class GlaucomaScorer(Scorer):
         self.ranges = {name: covariates.Range(**held) for name, held in settings["covariates"].items()}
         self.compensation = Compensation(*(self.arrays[name] for name in Compensation._fields))
         self.limits = Limits(*(self.arrays[name] for name in Limits._fields))
+        # Looked up by thickness, since searching for each eye's sectors would take longer than its runs do.
+        thickness = np.arange(THICKEST_UM * _STEPS_PER_UM) / _STEPS_PER_UM
+        self._centile_at = [np.interp(thickness, each, CENTILES).round(1) for each in self.arrays["centiles"]]
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         source = self.protocol.source_in(available)
@@ -59,12 +63,13 @@ class GlaucomaScorer(Scorer):
             "notes": join_notes(len(scans), [*readings.notes.items(), *covariates.notes_on(values, self.ranges)]),
         }
         reported = list(self.protocol.reported_arcs)
+        steps = np.nan_to_num(found.means.T * _STEPS_PER_UM + 0.5, posinf=0, neginf=0).clip(0, 1e6).astype(np.int32)
         for arc in MEANS:
             mean = centile = np.full(len(scans), np.nan)
             if arc in reported:
                 place = reported.index(arc)
                 mean = readings.means[:, place]
-                centile = np.interp(found.means[:, place], self.arrays["centiles"][place], CENTILES).round(1)
+                centile = self._centile_at[place].take(steps[place], mode="clip")
             columns |= {column_of(arc): mean, f"rnfl_{arc}_centile": centile}
         return columns
 

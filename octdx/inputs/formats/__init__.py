@@ -31,18 +31,16 @@ def is_parquet(file: Location) -> bool:
 def open_source(file: Location, encoding: str, row_groups: range | None = None) -> Iterator[Source]:
     with opened(file) as stream:
         if is_parquet(file):
-            yield ParquetSource(stream, row_groups, remote=not file.is_local)
+            yield ParquetSource(stream, row_groups)
         else:
-            yield DelimitedSource(
-                gzip.GzipFile(fileobj=stream, mode="rb") if file.name.lower().endswith(".gz") else stream, encoding
-            )
+            yield DelimitedSource(stream, encoding, gzipped=file.name.lower().endswith(".gz"))
 
 
 @contextmanager
 def opened(file: Location) -> Iterator[IO[bytes]]:
     """Whatever goes wrong while the file is open names it, and quotes nothing from it."""
     try:
-        with file.open() as stream:
+        with file.open(read_ahead=not is_parquet(file)) as stream:
             yield stream
     except OctdxError as error:
         error.file = file.url

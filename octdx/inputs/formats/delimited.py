@@ -1,6 +1,7 @@
 """CSV and TSV files. Every cell is read as text, so that one bad cell cannot retype its column."""
 
 import csv
+import gzip
 import io
 from collections.abc import Iterator, Sequence
 from typing import IO
@@ -16,8 +17,8 @@ _BLOCK_CHARACTERS = 1 << 24
 
 
 class DelimitedSource:
-    def __init__(self, stream: IO[bytes], encoding: str) -> None:
-        self._text = io.TextIOWrapper(stream, encoding)
+    def __init__(self, stream: IO[bytes], encoding: str, gzipped: bool) -> None:
+        self._text = gzip.open(stream, "rt", encoding=encoding) if gzipped else io.TextIOWrapper(stream, encoding)  # noqa: SIM115
         first = next((line for line in iter(self._text.readline, "") if line.strip(",; \t\n")), None)
         if first is None:
             raise OctdxError("A file is empty. Export it again, or exclude it.")

@@ -11,9 +11,9 @@ from octdx.inputs.formats.source import Records, batch_rows
 
 
 class ParquetSource:
-    def __init__(self, stream: IO[bytes], row_groups: range | None, remote: bool) -> None:
+    def __init__(self, stream: IO[bytes], row_groups: range | None) -> None:
         # Without pre-buffering, an object store would get one request for each of hundreds of columns.
-        self._file = pq.ParquetFile(stream, pre_buffer=remote, page_checksum_verification=True)
+        self._file = pq.ParquetFile(stream, pre_buffer=True, page_checksum_verification=True)
         self._row_groups = range(self._file.num_row_groups) if row_groups is None else row_groups
         self._schema = self._file.schema_arrow
         self.header = self._schema.names

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-BATCH_CELLS = 8192 * 800  # bounds a worker's memory, however wide the rows are
+BATCH_CELLS = 1 << 24  # bounds a worker's memory, however wide the rows are
 
 
 class Records(NamedTuple):
@@ -22,4 +22,4 @@ class Source(Protocol):
 
 
 def batch_rows(columns: int, has_lists: bool) -> int:
-    return BATCH_CELLS // (800 if has_lists else max(columns, 50))
+    return BATCH_CELLS // (800 if has_lists else max(columns, 128))
