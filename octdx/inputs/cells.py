@@ -49,9 +49,7 @@ def type_cells(cells: pa.Array, column: Column, layout: Layout) -> Typed:
         case Category():
             return _parse_distinct(cells, column, lambda text: _category(text, column, layout))
         case Date():
-            if pa.types.is_timestamp(cells.type):
-                cells = cells.cast(pa.date32())
-            return _parse_distinct(cells, column, lambda text: _date(text, column.name, layout.date_format))
+            return _dates(cells, column, layout)
     return _texts(cells, column)
 
 
@@ -89,6 +87,16 @@ def _bounded_numbers(cells: pa.Array, column: Number, layout: Layout) -> Typed:
         *faults,
         Fault(outside, IMPLAUSIBLE_VALUE, detail),
     ]
+
+
+def _dates(cells: pa.Array, column: Date, layout: Layout) -> Typed:
+    faults: list[Fault] = []
+    if not pa.types.is_temporal(cells.type):
+        cells, faults = _parse_distinct(cells, column, lambda text: _date(text, column.name, layout.date_format))
+    days = cells.cast(column.type)
+    outside = _mask(pc.or_(pc.less(days, date(1881, 1, 1)), pc.greater(days, date(2099, 12, 31))))
+    fault = Fault(outside, IMPLAUSIBLE_VALUE, f"{column.name} is before 1881 or after 2099")
+    return pc.if_else(outside, None, days), [*faults, fault]
 
 
 def _texts(cells: pa.Array, column: Column) -> Typed:
@@ -139,18 +147,12 @@ def _category(text: str, column: Category, layout: Layout) -> Any:
 
 @lru_cache(maxsize=1 << 16)  # every batch holds much the same dates
 def _date(text: str, name: str, pattern: str | None) -> date:
-    day = None
-    if pattern:
-        for candidate in (text, text.partition(" ")[0]):  # with or without a time of day
-            with suppress(ValueError):
-                day = datetime.strptime(candidate, pattern).date()
-    if not day and (parts := _YEAR_FIRST.fullmatch(text)):
+    for candidate in (text, text.partition(" ")[0]) if pattern else ():  # with or without a time of day
         with suppress(ValueError):
-            day = date(*(int(part) for part in parts.groups() if part))
-    if day and 1880 < day.year < 2100:
-        return day
-    if day:
-        raise _BadCellError(IMPLAUSIBLE_VALUE, f"{name} is before 1881 or after 2099")
+            return datetime.strptime(candidate, str(pattern)).date()
+    if parts := _YEAR_FIRST.fullmatch(text):
+        with suppress(ValueError):
+            return date(*(int(part) for part in parts.groups() if part))
     if not pattern and (parts := _DAY_OR_MONTH_FIRST.fullmatch(text)):
         year = "%Y" if len(parts[2]) == 4 else "%y"
         day_first, month_first = (parts[1].join([*start, year]) for start in (("%d", "%m"), ("%m", "%d")))

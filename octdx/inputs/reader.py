@@ -37,7 +37,7 @@ class Reader:
             table = pa.table(
                 {
                     **columns,
-                    "source_file": pa.repeat(pa.scalar(file, pa.string()), len(records.numbers)),
+                    "source_file": pa.repeat(pa.scalar(file, pa.string()), len(records.numbers)).dictionary_encode(),
                     "source_row": records.numbers,
                 }
             )

@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 WAIT_SECONDS = 60
 _LOCAL_SETTINGS = {
+    "distributed.worker.profile.enabled": False,  # for the dashboard, which is off
     # By default, freed memory is handed back so eagerly that NumPy and Arrow spend their time faulting pages in.
     "distributed.nanny.pre-spawn-environ.MIMALLOC_PURGE_DELAY": 5000,
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,

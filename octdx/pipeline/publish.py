@@ -16,6 +16,8 @@ from octdx.pipeline.output import FORMAT_VERSION, CohortOutput
 from octdx.pipeline.summarise import CohortDeciles, Statistics
 from octdx.schema.tables import FLOAT, INT64, PERFORMANCE, REJECTS, RUNS, STATUS, STRATA, Table
 
+ROW_GROUP = 1 << 16
+
 
 def write_rows(job: Job, assembly: Assembly) -> None:
     """The two large tables, a partition at a time. Nobody sees them until the run is committed."""
@@ -64,7 +66,8 @@ def _write(job: Job, table: Table, parts: Iterable[pa.Table]) -> None:
         pq.ParquetWriter(draft, table.schema, use_dictionary=repetitive) as writer,
     ):
         for rows in parts:
-            writer.write_table(table.conform(rows, **constants))
+            for start in range(0, rows.num_rows, ROW_GROUP):
+                writer.write_table(table.conform(rows.slice(start, ROW_GROUP), **constants))
 
 
 def mirror_current(output: CohortOutput) -> dict[str, Any] | None:

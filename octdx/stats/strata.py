@@ -24,7 +24,7 @@ class Stratum:
 
 def decile_edges(values: np.ndarray) -> np.ndarray:
     """The least value, the nine edges and the greatest value; NaN when no value is known."""
-    known = values[~np.isnan(values)]
+    known = np.sort(values[~np.isnan(values)])  # quicker than the 22 selections that quantile would make
     return np.quantile(known, np.arange(11) / 10) if len(known) else np.full(11, np.nan)
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -18,16 +18,21 @@ def write_arrow(file: Location, schema: pa.Schema, batches: Sequence[pa.RecordBa
 
 
 def read_about(file: Location) -> Any:
-    with file.open(read_ahead=False) as stream:
+    with _open(file) as stream:
         return json.loads(pa.ipc.open_file(stream).schema.metadata[b"about"])
 
 
 def read_arrow(file: Location, batches: range | None = None, columns: Sequence[str] = ()) -> pa.Table:
     """Fetches only the batches and the columns that are asked for; all of them by default."""
-    with file.open(read_ahead=False) as stream:
+    with _open(file) as stream:
         reader = pa.ipc.open_file(stream)
         if columns:
             fields = [reader.schema.get_field_index(name) for name in columns]
             reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=fields))
         wanted = range(reader.num_record_batches) if batches is None else batches
         return pa.Table.from_batches(map(reader.get_batch, wanted), reader.schema).replace_schema_metadata()
+
+
+def _open(file: Location) -> IO[bytes]:
+    # Safe to map, unlike a user's file, because these are replaced whole and never changed in place.
+    return pa.memory_map(file.path) if file.is_local else file.open(read_ahead=False)

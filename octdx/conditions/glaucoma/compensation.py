@@ -8,11 +8,11 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
 from octdx.conditions.glaucoma.covariates import Inputs
-from octdx.conditions.glaucoma.kernel import Compensation
+from octdx.conditions.glaucoma.kernel import BASES, Compensation
 
 AGE_DETAIL = 8  # cycles around the circle at which the age slope's detail is halved
 AGE_PRIOR = 1000.0  # squared years; keeps a few controls of one age from giving a wild slope
-HIDDEN, BASES = 8, 12
+HIDDEN = 8
 WEIGHT_DECAY = 1.0  # per control, so that more of them allow a freer network
 SHIFT_UNIT_DEG, SCALE_UNIT = 10, 0.1  # typical sizes, which make the outputs comparable
 LOSS_POINTS = 48  # the warp is smooth, so the loss is as well measured on these as on all

@@ -9,8 +9,12 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-compiled = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
+# Within the function that allocated them, the compiler can see that working arrays do not overlap.
+inlined = numba.njit(inline="always", **_OPTIONS)
 
+BASES = 12  # a constant, so that the loop over them is unrolled and the one over points vectorised
 WIDEST_SHIFT = 1 / 8  # of the circle
 
 
@@ -51,7 +55,7 @@ def measure_eyes(
     eyes, points = curves.shape
     degrees = 360 / points
     measures = Measures(np.empty(eyes), np.empty(eyes), np.full(eyes, np.nan), np.empty((eyes, len(spans))))
-    scratch, curve, below = _scratch(model), np.empty(points, np.float32), np.empty(points, np.uint8)
+    scratch, curve, below = _scratch(points), np.empty(points, np.float32), np.empty(points, np.uint8)
     for eye in range(eyes):
         shift = _compensate(curves[eye], age[eye], biometry[eye], model, scratch, curve)
         length, end = _longest_run(curve, limits.compensated_limit, below)
@@ -66,7 +70,7 @@ def measure_eyes(
 
 @compiled
 def compensate_eyes(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, model: Compensation) -> np.ndarray:
-    compensated, scratch = np.empty_like(curves), _scratch(model)
+    compensated, scratch = np.empty_like(curves), _scratch(curves.shape[1])
     for eye in range(len(curves)):
         _compensate(curves[eye], age[eye], biometry[eye], model, scratch, compensated[eye])
     return compensated
@@ -80,41 +84,43 @@ def span_means(curves: np.ndarray, spans: np.ndarray) -> np.ndarray:
     return means
 
 
-@compiled
-def _scratch(model: Compensation) -> np.ndarray:
-    return np.empty((7, len(model.age_slope) * 3 // 2), np.float32)
+@inlined
+def _scratch(points: int) -> tuple[np.ndarray, ...]:
+    weights, aged, left = np.empty(2 * BASES, np.float32), np.empty(2 * points, np.float32), np.empty(points, np.uint32)
+    shift, scale = np.empty(points, np.float32), np.empty(points, np.float32)
+    lower, upper = np.empty(points, np.float32), np.empty(points, np.float32)
+    return weights, shift, scale, aged, left, lower, upper
 
 
-@compiled
+@inlined
 def _compensate(
     raw: np.ndarray,
     age: float,
     biometry: np.ndarray,
     model: Compensation,
-    scratch: np.ndarray,
+    scratch: tuple,
     out: np.ndarray,
 ) -> np.ndarray:
     """Fill `out`, and return how far along the scan each of its points was read."""
-    points, bases = len(raw), len(model.basis)
-    weights, shift, scale, aged = scratch[0], scratch[1], scratch[2], scratch[3]
+    points, basis = len(raw), model.basis
+    weights, shift, scale, aged, left, lower, upper = scratch
 
-    for output in range(2 * bases):
+    for output in range(2 * BASES):
         weights[output] = model.output_bias[output]
     for unit in range(len(model.hidden_bias)):
         total = model.hidden_bias[unit]
         for covariate in range(len(biometry)):
             total += biometry[covariate] * model.hidden_weights[covariate, unit]
-        active = np.tanh(total)
-        for output in range(2 * bases):
+        active = np.float32(1) - np.float32(2) / (np.exp(total + total) + np.float32(1))  # tanh, at a third of its cost
+        for output in range(2 * BASES):
             weights[output] += active * model.output_weights[unit, output]
 
     for point in range(points):
-        shift[point], scale[point] = 0, 1
-    for base in range(bases):
-        bump, along, up = model.basis[base], weights[base], weights[bases + base]
-        for point in range(points):
-            shift[point] += along * bump[point]
-            scale[point] += up * bump[point]
+        along, up = np.float32(0), np.float32(1)
+        for base in range(BASES):
+            along += weights[base] * basis[base, point]
+            up += weights[BASES + base] * basis[base, point]
+        shift[point], scale[point] = along, up
 
     # The circle is laid out with a margin at each end, so that reading from it needs no modulo.
     margin = int(points * WIDEST_SHIFT)
@@ -127,8 +133,7 @@ def _compensate(
         middle[points + point] = middle[point]
 
     # Three short loops, so that the first and the last are vectorised.
-    left, lower, upper, ahead = scratch[4].view(np.uint32), scratch[5], scratch[6], aged[1:]
-    reach = np.float32(margin)
+    ahead, reach = aged[1:], np.float32(margin)
     for point in range(points):
         offset = min(max(shift[point], -reach), reach) + reach
         left[point] = np.int32(point) + np.int32(offset)
@@ -140,7 +145,7 @@ def _compensate(
     return shift
 
 
-@compiled
+@inlined
 def _longest_run(curve: np.ndarray, limit: np.ndarray, below: np.ndarray) -> tuple[int, int]:
     """The longest run of points below the limit, and the point after it. It may start before point 0."""
     points = len(curve)
@@ -164,7 +169,7 @@ def _longest_run(curve: np.ndarray, limit: np.ndarray, below: np.ndarray) -> tup
     return longest, end
 
 
-@compiled
+@inlined
 def _deepest(curve: np.ndarray, limit: np.ndarray, start: int, end: int) -> int:
     deepest = start
     for point in range(start, end):
@@ -173,7 +178,7 @@ def _deepest(curve: np.ndarray, limit: np.ndarray, start: int, end: int) -> int:
     return deepest % len(curve)
 
 
-@compiled
+@inlined
 def _span_means(curve: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
     for span in range(len(spans)):
         start, end = spans[span, 0], spans[span, 1]
@@ -181,7 +186,7 @@ def _span_means(curve: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
         out[span] = (wrapped + _total(curve[max(start, 0) : end])) / (end - start)
 
 
-@compiled
+@inlined
 def _total(values: np.ndarray) -> float:
     total = 0.0
     for place in range(len(values)):
