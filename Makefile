@@ -1,0 +1,42 @@
+PYTHON ?= python3
+PINS := deploy/requirements.txt
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+TOO_OLD := octdx needs Python 3.11 or later. Name one, like: make demo PYTHON=python3.12
+
+.PHONY: demo test test-slow lint pins install
+
+demo: install
+	rm -rf demo
+	$(BIN)/python -m octdx_flows.demo demo
+
+test: install
+	$(BIN)/pytest
+
+test-slow: install
+	$(BIN)/pytest -m slow
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Not after `install`, which the old pins may no longer allow.
+pins: | $(BIN)/uv
+	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate \
+		--quiet --output-file $(PINS)
+
+install: $(INSTALLED)
+
+$(INSTALLED): $(PINS) pyproject.toml | $(BIN)/uv
+	$(INSTALL) --requirement $(PINS)
+	$(INSTALL) --no-deps --editable .
+	@touch $@
+
+# uv installs in seconds what takes pip minutes.
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { echo '$(TOO_OLD)' >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(PINS) uv
