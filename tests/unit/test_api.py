@@ -1,0 +1,81 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import octdx
+from octdx.conditions.glaucoma.geometry import SECTORS
+from tests.cohorts import cohort
+
+
+def test_every_row_is_a_result_or_a_reported_reject_under_its_own_label(sector_model):
+    eyes = cohort(3, form="sectors").set_axis(list("fedcba")).iloc[::-1]
+    eyes.loc["c", "quality"] = 5
+    before = eyes.copy()
+    with pytest.warns(UserWarning, match="1 low_quality"):
+        scored = sector_model.score(eyes)
+    assert list(scored.results.index) == list("abdef")
+    assert scored.results["person_id"].equals(eyes["person_id"].drop("c"))
+    assert scored.rejects[["source_row", "reason"]].to_dict("index") == {
+        "c": {"source_row": 3, "reason": "low_quality"}
+    }
+    pd.testing.assert_frame_equal(eyes, before)
+
+
+def test_a_frame_whose_rows_are_all_rejected_gives_empty_results(sector_model):
+    with pytest.warns(UserWarning, match="4 low_quality"):
+        scored = sector_model.score(cohort(2, form="sectors").assign(quality=1))
+    assert scored.results.empty
+    assert scored.strata[["stratifier", "n", "n_flagged"]].to_numpy().tolist() == [["all", 0, 0]]
+
+
+def test_bridging_a_gap_leaves_the_callers_profile_alone(
+    profile_model,
+):
+    eyes = cohort(1)
+    profiles = eyes.filter(regex=r"rnfl_\d").to_numpy(np.float32).copy()
+    profiles[:, 10] = 0
+    frame = eyes.filter(regex="^(?!rnfl)").assign(rnfl_um=list(profiles))
+    assert profile_model.score(frame).results["notes"].str.contains("gap_bridged").all()
+    assert (profiles[:, 10] == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("condition", "options", "message"),
+    [
+        ("glaucom", {}, "Did you mean 'glaucoma'"),
+        ("glaucoma", {"method": "papr"}, "Did you mean 'paper'"),
+        ("glaucoma", {"specificity": 95}, "such as 0.95"),
+    ],
+)
+def test_wrong_options_name_the_right_ones(condition, options, message):
+    with pytest.raises(octdx.ConfigurationError, match=message):
+        octdx.fit(condition, cohort(1), **options)
+
+
+def test_the_compensator_works_in_a_scikit_learn_pipeline():
+    eyes = cohort(150, form="sectors", prevalence_scale=5)
+    X, y = eyes.drop(columns=["person_id", "eye", "label"]), eyes["label"]
+    pipeline = make_pipeline(clone(octdx.RNFLCompensator()), LogisticRegression(max_iter=500))
+    folds = GroupKFold(2).split(X, groups=eyes["person_id"])
+    assert cross_val_score(pipeline, X, y, cv=folds, scoring="roc_auc", error_score="raise").mean() > 0.7
+
+
+def test_the_compensator_keeps_rows_in_place_and_marks_failed_ones():
+    eyes = cohort(40, form="sectors")
+    with pytest.raises(NotFittedError):
+        octdx.RNFLCompensator().transform(eyes)
+    compensator = pickle.loads(pickle.dumps(octdx.RNFLCompensator().set_output(transform="pandas").fit(eyes)))
+    spoiled = eyes.iloc[::-1].assign(rnfl_t_um=eyes["rnfl_t_um"].mask(eyes.index == 3))
+    with pytest.warns(UserWarning, match="failed quality control"):
+        compensated = compensator.transform(spoiled)
+    assert list(compensated.columns) == list(SECTORS.columns)
+    assert compensated.loc[3].isna().all()
+    pd.testing.assert_frame_equal(compensated.drop(3).sort_index(), compensator.transform(eyes).drop(3))
+    assert compensated.corrwith(eyes).dropna().min() > 0.7

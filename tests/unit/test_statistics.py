@@ -1,0 +1,119 @@
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import binomtest
+from sklearn import metrics
+
+from octdx.learning.validation import controls_needed, score_out_of_fold, threshold_for
+from octdx.schema.stratifiers import Categories, Decades, Deciles, TopDeciles
+from octdx.stats.disclosure import disclose
+from octdx.stats.intervals import proportion_interval
+from octdx.stats.performance import performance
+from octdx.stats.strata import decade_of, decile_edges, decile_of, divide
+
+LENGTHS = st.lists(st.none() | st.integers(200, 230).map(lambda tenths: tenths / 10), max_size=60)
+
+
+def members(stratifier, values, type_=None):
+    column = pa.chunked_array([pa.array(values, type_ or pa.float64())])
+    return {stratum.name: stratum.rows.tolist() for stratum in divide(stratifier("s", "c"), column)}
+
+
+@given(LENGTHS)
+def test_deciles_follow_the_contract(lengths):
+    known = [each for each in lengths if each is not None]
+    edges = np.quantile(known, np.arange(1, 10) / 10) if known else []
+    deciles = [None if each is None else 1 + sum(edge < each for edge in edges) for each in lengths]
+    values = np.array(lengths, float)
+
+    def rows(*wanted):
+        return [row for row, decile in enumerate(deciles) if decile in wanted]
+
+    assert decile_of(values, decile_edges(values)).to_pylist() == deciles
+    assert members(Deciles, lengths) == {str(decile or "missing"): rows(decile) for decile in deciles}
+    tops = {"top10": rows(10), "top20": rows(9, 10), "top30": rows(8, 9, 10)}
+    assert members(TopDeciles, lengths) == {name: held for name, held in tops.items() if held}
+
+
+def test_age_bands_are_decades():
+    ages = [59.9, 60, None, 0, 104]
+    assert decade_of(np.array(ages, float)).to_pylist() == ["50-59", "60-69", None, "0-9", "100-109"]
+    assert list(members(Decades, ages).items()) == [
+        ("0-9", [3]),
+        ("50-59", [0]),
+        ("60-69", [1]),
+        ("100-109", [4]),
+        ("missing", [2]),
+    ]
+
+
+def test_a_category_called_missing_is_counted_once():
+    assert members(Categories, ["b", None, "missing", "a", "b"], pa.string()) == {
+        "a": [3],
+        "b": [0, 4],
+        "missing": [1, 2],
+    }
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 5)), min_size=1, max_size=50))
+def test_performance_equals_scikit_learns(rows):
+    cases, scores = np.array([case for case, _ in rows]), np.array([float(score) for _, score in rows])
+    flags = scores > 2
+    figures = performance(cases, scores, flags, np.arange(len(rows)) // 2)
+    expected = {
+        "sensitivity": metrics.recall_score(cases, flags, zero_division=np.nan),
+        "specificity": metrics.recall_score(~cases, ~flags, zero_division=np.nan),
+        "ppv": metrics.precision_score(cases, flags, zero_division=np.nan),
+        "npv": metrics.precision_score(~cases, ~flags, zero_division=np.nan),
+        "accuracy": metrics.accuracy_score(cases, flags),
+    }
+    if len(set(cases)) == 2:
+        expected["auroc"] = metrics.roc_auc_score(cases, scores)
+        expected["mcc"] = metrics.matthews_corrcoef(cases, flags) if len(set(flags)) == 2 else math.nan
+    assert {name: figures[name] for name in expected} == pytest.approx(expected, nan_ok=True)
+    assert ("auroc" in figures) == ("auroc" in expected)
+
+
+def test_the_interval_is_wilsons_for_independent_results():
+    expected = binomtest(30, 1000).proportion_ci(method="wilson")
+    assert proportion_interval(np.arange(1000) < 30, np.arange(1000)) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("visits", [1, 4])
+def test_intervals_cover_the_truth_with_two_eyes_and_repeated_visits(visits):
+    rng, people, rounds = np.random.default_rng(visits), 300, 600
+    person = np.repeat(np.arange(people), 2 * visits)
+    covered = np.zeros(2)
+    for _ in range(rounds):
+        cases = (rng.random(people) < 0.3)[person]
+        noise = 0.9 * rng.normal(size=people)[person] + math.sqrt(1 - 0.81) * rng.normal(size=len(person))
+        low, high = proportion_interval(noise > 1.2816, person)
+        figures = performance(cases, noise + cases, None, person)
+        covered += low < 0.1 < high, figures["auroc_low"] < 0.7602 < figures["auroc_high"]
+    assert ((covered / rounds > 0.925) & (covered / rounds < 0.975)).all()
+
+
+def test_no_person_is_on_both_sides_of_a_fold():
+    people = np.random.default_rng(0).integers(0, 30, 100)
+
+    def fit_and_score(train, test):
+        assert not set(people[train]) & set(people[test])
+        return test
+
+    assert score_out_of_fold(people, fit_and_score).tolist() == list(range(100))
+
+
+def test_the_threshold_holds_its_specificity_for_new_controls():
+    rng = np.random.default_rng(0)
+    assert np.mean([threshold_for(rng.random(59), 0.95) for _ in range(3000)]) == pytest.approx(0.95, abs=0.002)
+    assert controls_needed(0.95) == 19
+    assert threshold_for(np.arange(19.0), 0.95) == 18
+    assert threshold_for(np.arange(18.0), 0.95) is None
+
+
+def test_small_counts_are_hidden_and_the_others_rounded():
+    assert [disclose(count) for count in (0, 1, 4, 5, 7, 8, 1234)] == ["0", "<5", "<5", "5", "5", "10", "1,235"]
