@@ -232,10 +232,10 @@ def test_the_uncompensated_rule_does_as_well_as_in_the_paper(eyes):
     assert_near("AUROC", roc_auc_score(usable.label, usable.longest_run), 0.78, 0.02)
     # The paper's 0.70 is not reproduced: see docs/simulator.md.
     long = usable[usable.axial_length_mm > usable.axial_length_mm.quantile(0.9)]
-    assert_near("AUROC, longest tenth", roc_auc_score(long.label, long.longest_run), 0.77, 0.03)
+    assert_near("AUROC, longest tenth", roc_auc_score(long.label, long.longest_run), 0.79, 0.03)
 
 
 def test_the_uncompensated_rule_is_unfair_to_long_eyes(controls):
     usable = controls[controls.quality >= 15]
     is_flagged = usable.longest_run > usable.longest_run.quantile(0.95)
-    assert_near("healthy eyes ≥ 26 mm flagged", is_flagged[usable.axial_length_mm >= 26].mean(), 0.18, 0.04)
+    assert_near("healthy eyes ≥ 26 mm flagged", is_flagged[usable.axial_length_mm >= 26].mean(), 0.30, 0.04)

@@ -52,6 +52,7 @@ VESSEL_BUNDLE = [BUNDLE_INDEX[bundle] for bundle, _ in VESSELS]
 VESSEL_HEIGHT_UM = np.array([height_um for _, height_um in VESSELS])
 
 SCAN_RADIUS_MM = 1.7  # in an eye of average length
+MYOPIC_FROM_MM, MEAN_STRETCH_MM = 24.5, 0.13
 GLIA_UM = 33.0
 FELLOW_EYE_CORRELATION = 0.7
 
@@ -89,10 +90,11 @@ def place_bundles(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
     """The angle at which each bundle crosses the circle, (eyes, bundles)."""
     # As an eye grows and its fovea moves away from the disc, the arcades close like a stretched bow.
     opening_deg = (
-        -1.9 * (eyes.axial_length_mm - MEAN_AXIAL_LENGTH_MM)
-        - 4.0 * (eyes.disc_fovea_distance_mm - MEAN_FOVEA_DISTANCE_MM)
-        - 3.5 * (eyes.is_female - FEMALE_SHARE)
+        -4.0 * (eyes.disc_fovea_distance_mm - MEAN_FOVEA_DISTANCE_MM) - 3.0 * (eyes.is_female - FEMALE_SHARE)
     )[:, None]
+    # Myopic growth stretches the back of the eye, which drags them further, and more in some eyes than in others.
+    stretch_mm = np.logaddexp(0, 2 * (eyes.axial_length_mm[:, None] - MYOPIC_FROM_MM)) / 2
+    opening_deg = opening_deg - 5.6 * (stretch_mm * np.exp(0.3 * personal(rng, eyes, 1)) - MEAN_STRETCH_MM)
     both_arcades, superior, inferior = np.hsplit(personal(rng, eyes, 3), 3)
     own_opening_deg = 7.5 * both_arcades + 3.5 * np.where(IS_SUPERIOR, superior, inferior)
     # Temporal bundles aim at the fovea and turn with it; nasal ones do not.

@@ -1,5 +1,6 @@
 """Shapes on the scan circle: 0° is temporal, 90° superior, 180° nasal and 270° inferior."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import fft
 
 # Nothing in an eye is finer than this grid, which takes a third of the work of the device's 768 points.
 GRID_POINTS = 256
+LN_2 = math.log(2)
 GRID_TURNS = np.arange(GRID_POINTS, dtype=np.float32) / GRID_POINTS
 
 
@@ -18,8 +20,8 @@ class Ridges:
     sd_deg: np.ndarray
     height: np.ndarray
 
-    def profile(self) -> np.ndarray:
-        """The sum of each eye's ridges, (eyes, GRID_POINTS)."""
+    def profile(self, squareness: float = 1) -> np.ndarray:
+        """The sum of each eye's ridges, (eyes, GRID_POINTS). Above 1, flatter and steeper at the same half width."""
         total = np.zeros((len(self.height), GRID_POINTS), np.float32)
         parameters = np.array([self.centre_deg / 360, -0.5 * (360 / self.sd_deg) ** 2, self.height], np.float32)
         # One ridge at a time, in place, so that the work stays in the cache.
@@ -28,6 +30,8 @@ class Ridges:
             ridge -= np.rint(ridge)
             ridge *= ridge
             ridge *= steepness
+            if squareness != 1:
+                ridge = -LN_2 * (ridge / -LN_2) ** squareness
             np.exp(ridge.clip(-30, 0, out=ridge), out=ridge)  # underflow is slow
             ridge *= height
             total += ridge

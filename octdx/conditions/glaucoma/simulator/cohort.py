@@ -46,9 +46,9 @@ def simulate_eyes(
 
 def examine(rng: np.random.Generator, person_ids: list[str], population: Population) -> tuple[pa.Table, np.ndarray]:
     people = len(person_ids)
-    eyes = draw_eyes(rng, people)
+    eyes = draw_eyes(rng, people, population.myopic_share)
     anatomy = grow_anatomy(rng, eyes, population.bundle_width_scale)
-    has_glaucoma = draw_glaucoma(rng, eyes, population.prevalence_scale)
+    has_glaucoma = draw_glaucoma(rng, eyes, population)
     true_um = anatomy.floor_um + surviving_axons_um(rng, anatomy, has_glaucoma, population)
     quality_db = draw_quality_db(rng, eyes)
     table = pa.table(

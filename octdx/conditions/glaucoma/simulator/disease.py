@@ -1,11 +1,11 @@
 """Which eyes have glaucoma, and which axons it takes."""
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import ndtr
 
 from octdx.conditions.glaucoma.simulator.anatomy import BUNDLE_INDEX, Anatomy
 from octdx.conditions.glaucoma.simulator.circle import Ridges
-from octdx.conditions.glaucoma.simulator.people import MEAN_AGE, MEAN_AXIAL_LENGTH_MM, Eyes, paired_normal
+from octdx.conditions.glaucoma.simulator.people import Eyes, paired_normal
 from octdx.conditions.glaucoma.simulator.population import Population
 
 # The arcuate bundles pass through the weakest parts of the lamina cribrosa.
@@ -21,11 +21,10 @@ MAX_WEDGES = 3
 HALF_DEPTH_WIDTH_IN_SDS = 2.355
 
 
-def draw_glaucoma(rng: np.random.Generator, eyes: Eyes, prevalence_scale: float) -> np.ndarray:
+def draw_glaucoma(rng: np.random.Generator, eyes: Eyes, population: Population) -> np.ndarray:
     """Whether each eye has glaucoma."""
-    risk = expit(-3.3 + 0.06 * (eyes.age - MEAN_AGE) + 0.37 * (eyes.axial_length_mm - MEAN_AXIAL_LENGTH_MM))
     resistance = ndtr(paired_normal(rng, len(eyes), correlation=0.85))
-    return resistance < prevalence_scale * risk
+    return resistance < population.prevalence_scale * population.risk(eyes.age, eyes.axial_length_mm)
 
 
 def surviving_axons_um(
@@ -49,5 +48,5 @@ def surviving_axons_um(
 
     axons_um = anatomy.axons_um.copy()
     # An axon dies only once, so deep or overlapping wedges level out at the floor.
-    axons_um[has_glaucoma] *= (1 - diffuse_loss[has_glaucoma]) * np.exp(-wedges.profile())
+    axons_um[has_glaucoma] *= (1 - diffuse_loss[has_glaucoma]) * np.exp(-wedges.profile(population.wedge_squareness))
     return axons_um

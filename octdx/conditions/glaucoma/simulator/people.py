@@ -36,13 +36,13 @@ def paired_normal(rng: np.random.Generator, eyes: int, *shape: int, correlation:
     return correlation**0.5 * shared + (1 - correlation) ** 0.5 * own
 
 
-def draw_eyes(rng: np.random.Generator, people: int) -> Eyes:
+def draw_eyes(rng: np.random.Generator, people: int, myopic_share: float) -> Eyes:
     eyes = 2 * people
     age = for_both_eyes(50 + 41 * rng.beta(1.11, 2.39, people))
     is_female = for_both_eyes(rng.random(people) < FEMALE_SHARE)
 
     # A normal curve has almost no eyes of 26 mm: they belong to a myopic minority whose eyes kept growing.
-    myopic_growth_mm = for_both_eyes((rng.random(people) < 0.06) * 6 * rng.beta(2, 3, people))
+    myopic_growth_mm = for_both_eyes((rng.random(people) < myopic_share) * 6 * rng.beta(2, 3, people))
     ordinary_length_mm = np.where(is_female, 22.86, 23.30) + 0.72 * paired_normal(rng, eyes, correlation=0.93)
     axial_length_mm = np.clip(ordinary_length_mm + myopic_growth_mm, 19, 29)
 
