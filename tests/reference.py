@@ -6,7 +6,8 @@ import numpy as np
 
 
 def warp(age, biometry, model):
-    outputs = np.tanh(biometry @ model.hidden_weights.astype(float) + model.hidden_bias) @ model.output_weights
+    totals = biometry @ model.hidden_weights.astype(float) + model.hidden_bias
+    outputs = (totals + np.hypot(totals, 1)) / 2 @ model.output_weights
     along, up = np.split(outputs + model.output_bias, 2)
     reach = len(model.age_slope) // 8
     return (along @ model.basis).clip(-reach, reach), 1 + up @ model.basis

@@ -13,7 +13,7 @@ from octdx.conditions.glaucoma.kernel import BASES, Compensation
 AGE_DETAIL = 8  # cycles around the circle at which the age slope's detail is halved
 AGE_PRIOR = 1000.0  # squared years; keeps a few controls of one age from giving a wild slope
 HIDDEN = 8
-WEIGHT_DECAY = 1.0  # per control, so that more of them allow a freer network
+WEIGHT_DECAY = 0.5  # per control, so that more of them allow a freer network
 SHIFT_UNIT_DEG, SCALE_UNIT = 10, 0.1  # typical sizes, which make the outputs comparable
 LOSS_POINTS = 48  # the warp is smooth, so the loss is as well measured on these as on all
 SMOOTHING_DEG = 3
@@ -32,7 +32,7 @@ def fit_compensation(curves: np.ndarray, inputs: Inputs, can_shift: bool) -> Com
         weights = minimize(loss, weights, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS}).x
     hidden_weights, hidden_bias, output_weights = loss.unpack(weights)
     output_weights = output_weights * units
-    output_bias = -np.tanh(inputs.biometry @ hidden_weights + hidden_bias).mean(axis=0) @ output_weights
+    output_bias = -_squareplus(inputs.biometry @ hidden_weights + hidden_bias).mean(axis=0) @ output_weights
     arrays = (slope, hidden_weights, hidden_bias, output_weights, output_bias, basis)
     return Compensation(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
@@ -54,12 +54,18 @@ def radial_basis(points: int) -> np.ndarray:
     return np.asarray(bumps / bumps.sum(axis=0))
 
 
+def _squareplus(totals: np.ndarray) -> np.ndarray:
+    """A smooth hinge. Unlike tanh it does not level off, so the warp goes on growing in the longest eyes."""
+    return (totals + np.sqrt(totals**2 + 1)) / 2
+
+
 class WarpLoss:
     """The share of the variance between controls that is left after the warp, and its gradient.
 
-    Shrinking every curve to nothing, or reading them all from one quiet spot, would also lower the variance.
-    The hidden layer is centred to rule that out: over the controls, each point's mean shift is 0 and its mean
-    scale is 1.
+    Shrinking curves, or stretching their quiet parts over their variable ones, would also lower the variance,
+    and would hide defects. So each difference is measured as it was on the scan: divided by the scale, and
+    weighted by the length of scan that it covers. The hidden layer is centred, which makes the controls' mean
+    shift 0 and their mean scale 1.
     """
 
     def __init__(self, aged: np.ndarray, biometry: np.ndarray, basis: np.ndarray, units: np.ndarray) -> None:
@@ -69,9 +75,11 @@ class WarpLoss:
         self.values, self.rises = smooth.ravel(), (np.roll(smooth, -1, axis=1) - smooth).ravel()
         self.row_starts = self.points * np.arange(eyes)[:, None]
         self.at = np.arange(0, self.points, self.points // LOSS_POINTS)
-        self.weight = 1 / (smooth[:, self.at].var(axis=0, dtype=float) + 1) / (eyes * len(self.at))
+        self.total_variance = (smooth[:, self.at].var(axis=0, dtype=float).sum() + 1) * eyes
         self.biometry = biometry.astype(float)
         self.shifts, self.scales = (unit[:, None] * basis[:, self.at] for unit in np.split(units, 2))
+        steepness = (np.roll(basis, -1, axis=1) - np.roll(basis, 1, axis=1)) / 2
+        self.stretches = units[:BASES, None] * steepness[:, self.at]
         self.decay = WEIGHT_DECAY / eyes
 
     def start(self) -> np.ndarray:
@@ -85,7 +93,8 @@ class WarpLoss:
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         hidden_weights, hidden_bias, output_weights = self.unpack(weights)
-        active = np.tanh(self.biometry @ hidden_weights + hidden_bias)
+        totals = self.biometry @ hidden_weights + hidden_bias
+        active = _squareplus(totals)
         centred = active - active.mean(axis=0)
         along, up = np.split(centred @ output_weights, 2, axis=1)
         position, scale = self.at + along @ self.shifts, 1 + up @ self.scales
@@ -93,15 +102,19 @@ class WarpLoss:
         left = self.row_starts + whole.astype(np.int64) % self.points
         rise = self.rises[left]
         read = self.values[left] + rise * (position - whole)
-        warped = read * scale
-        residual = warped - warped.mean(axis=0)
+        stretch = 1 + along @ self.stretches
+        covered = np.abs(stretch) / self.total_variance
+        template = (covered * read / scale).sum(axis=0) / (covered / scale**2).sum(axis=0)  # the best mean curve
+        residual = read - template / scale
 
-        d_warped = 2 * self.weight * residual
-        d_outputs = np.hstack([(d_warped * scale * rise) @ self.shifts.T, (d_warped * read) @ self.scales.T])
+        d_read = 2 * covered * residual
+        d_stretch = np.sign(stretch) * residual**2 / self.total_variance
+        d_along = (d_read * rise) @ self.shifts.T + d_stretch @ self.stretches.T
+        d_outputs = np.hstack([d_along, (d_read * template / scale**2) @ self.scales.T])
         d_centred = d_outputs @ output_weights.T
-        d_hidden = (d_centred - d_centred.mean(axis=0)) * (1 - active**2)
+        d_hidden = (d_centred - d_centred.mean(axis=0)) * active / (2 * active - totals)
         gradient = np.concatenate(
             [(self.biometry.T @ d_hidden).ravel(), d_hidden.sum(axis=0), (centred.T @ d_outputs).ravel()]
         )
-        loss = (d_warped * residual).sum() / 2 + self.decay * weights @ weights
+        loss = (d_read * residual).sum() / 2 + self.decay * weights @ weights
         return float(loss), gradient + 2 * self.decay * weights

@@ -9,6 +9,8 @@ from octdx.schema.scans import Scans
 
 NAMES = ("age", "axial_length_mm", "disc_fovea_distance_mm", "disc_fovea_angle_deg", "sex", "disc_area_mm2")
 
+REACH_SD = 4
+
 Values = Mapping[str, np.ndarray]
 
 
@@ -50,8 +52,7 @@ def ranges_of(values: Values) -> dict[str, Range]:
 def standardise(values: Values, ranges: Mapping[str, Range]) -> Inputs:
     """A missing covariate takes the training mean.
 
-    Ageing is linear, so it extends past the training range. A network says nothing there, so biometry is held
-    at the range's edge.
+    Ageing goes on in a straight line past the training range. So does the network, but it is trusted only so far.
     """
     eyes = len(values["age"])
     age = values["age"] - ranges["age"].mean if "age" in ranges else np.zeros(eyes)
@@ -59,7 +60,7 @@ def standardise(values: Values, ranges: Mapping[str, Range]) -> Inputs:
     biometry = np.empty((eyes, len(names)))
     for place, name in enumerate(names):
         mean, sd, low, high = ranges[name]
-        biometry[:, place] = (values[name].clip(low, high) - mean) / sd
+        biometry[:, place] = (values[name].clip(low - REACH_SD * sd, high + REACH_SD * sd) - mean) / sd
     return Inputs(np.nan_to_num(age).astype(np.float32), np.nan_to_num(biometry).astype(np.float32))
 
 

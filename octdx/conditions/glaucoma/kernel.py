@@ -111,7 +111,7 @@ def _compensate(
         total = model.hidden_bias[unit]
         for covariate in range(len(biometry)):
             total += biometry[covariate] * model.hidden_weights[covariate, unit]
-        active = np.float32(1) - np.float32(2) / (np.exp(total + total) + np.float32(1))  # tanh, at a third of its cost
+        active = (total + np.sqrt(total * total + np.float32(1))) / np.float32(2)
         for output in range(2 * BASES):
             weights[output] += active * model.output_weights[unit, output]
 

@@ -80,3 +80,12 @@ def test_the_mean_warp_of_the_controls_is_none():
     assert shift.std() > 0.5
     np.testing.assert_allclose(shift.mean(axis=0), 0, atol=1e-3)
     np.testing.assert_allclose(scale.mean(axis=0), 1, atol=1e-5)
+
+
+def test_the_warp_does_not_lower_the_variance_by_avoiding_the_peaks():
+    """Given covariates that explain nothing, a plain variance loss shifts profiles by 30° or more."""
+    curves = cohort(500, seed=6, bundle_width_scale=1.25)[list(PROFILE_COLUMNS)].to_numpy("f4").copy()
+    inputs = Inputs(np.zeros(1000, "f4"), np.random.default_rng(6).normal(size=(1000, 4)).astype("f4"))
+    model = fit_compensation(curves, inputs, can_shift=True)
+    shifts_deg = np.array([reference.warp(0, each, model)[0] for each in inputs.biometry]) * 360 / 768
+    assert shifts_deg.std(axis=0).max() < 3
