@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from octdx.storage.location import Location
 
+_CHEAPER_WHOLE = 1 << 20  # bytes: one request for these costs less than one for each part
+
 
 def write_arrow(file: Location, schema: pa.Schema, batches: Sequence[pa.RecordBatch], about: Any = None) -> None:
     """`about` is any JSON, which `read_about` returns without reading the rows."""
@@ -34,5 +36,8 @@ def read_arrow(file: Location, batches: range | None = None, columns: Sequence[s
 
 
 def _open(file: Location) -> IO[bytes]:
-    # Safe to map, unlike a user's file, because these are replaced whole and never changed in place.
-    return pa.memory_map(file.path) if file.is_local else file.open(read_ahead=False)
+    if file.is_local:
+        # Safe to map, unlike a user's file, because these are replaced whole and never changed in place.
+        return pa.memory_map(file.path)
+    stream: Any = file.open(read_ahead=False)
+    return pa.BufferReader(stream.read()) if stream.size <= _CHEAPER_WHOLE else stream

@@ -1,5 +1,6 @@
 """A store's failures in plain words."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 from octdx.errors import OctdxError
 
 STORE_ERRORS = (OSError, BotoCoreError, ClientError)
+_UNNUMBERED: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}  # as s3fs raises them
 
 
 def describe_store_error(error: Exception) -> str:
@@ -17,7 +19,7 @@ def describe_store_error(error: Exception) -> str:
         return "no AWS credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
     if isinstance(error, BotoCoreError):
         return f"the store cannot be reached ({type(error).__name__}). Check AWS_ENDPOINT_URL and the AWS profile"
-    number = getattr(error, "errno", None)
+    number = getattr(error, "errno", None) or _UNNUMBERED.get(type(error))
     cause = os.strerror(number) if number else type(error).__name__
     return f"the store answered {cause!r}. Check that the folder or bucket exists, its permissions and its free space"
 

@@ -12,6 +12,8 @@ from fsspec.utils import glob_translate
 
 from octdx.storage.location import Location
 
+_HIDDEN = (".", "~$")  # the second marks Excel's lock files
+
 
 @dataclass(frozen=True, order=True, repr=False)
 class StoredFile:
@@ -43,7 +45,7 @@ def list_files(pattern: Location) -> list[StoredFile]:
     return sorted(
         StoredFile.at(root / "/".join(parts), info)
         for parts, info in _walk(root)
-        if not any(part.startswith((".", "~$")) for part in parts)
+        if not any(part.startswith(_HIDDEN) for part in parts)
         # A glob that matches a folder names everything in it.
         and any(wanted.match("/".join(parts[:depth])) for depth in range(1, len(parts) + 1))
     )
@@ -52,12 +54,17 @@ def list_files(pattern: Location) -> list[StoredFile]:
 def _walk(root: Location) -> Iterator[tuple[list[str], dict[str, Any] | None]]:
     """Each file's path below `root`, in parts, and what the listing said of it."""
     if not root.is_local:
-        for path, info in root.fs.find(root.path, detail=True).items():
+        try:
+            found = root.fs.find(root.path, detail=True)
+        except FileNotFoundError:  # no such bucket
+            return
+        for path, info in found.items():
             if not path.endswith("/"):  # the marker of an empty folder
                 yield path.removeprefix(root.path).strip("/").split("/"), info
     elif root.exists():
         # fsspec passes over linked and unreadable folders, which would silently lose their scans.
-        for folder, _, names in os.walk(root.path, onerror=_fail, followlinks=True):
+        for folder, folders, names in os.walk(root.path, onerror=_fail, followlinks=True):
+            folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]  # often unreadable, like .Trash
             yield from ((Path(folder, name).relative_to(root.path).as_posix().split("/"), None) for name in names)
 
 

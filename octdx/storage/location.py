@@ -37,7 +37,7 @@ class Location:
         return self.url
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.url}/{name}")
+        return Location(f"{self.url.removesuffix('/')}/{name}")
 
     @property
     def is_local(self) -> bool:
