@@ -5,6 +5,7 @@ from collections.abc import Callable
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
+from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.observer import Observer, T
 
 
@@ -13,7 +14,8 @@ class StepsAsTasks(Observer):
         # No parameters and no stored result: both would carry file names or data to the server.
         @task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
         def run() -> None:
-            results.append(work())
+            with failing_safely():
+                results.append(work())
 
         results: list[T] = []
         run()

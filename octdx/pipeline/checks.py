@@ -23,7 +23,8 @@ class Tally(NamedTuple):
 
 
 def tally(rows: pa.Table) -> list[Tally]:
-    counts = rows.group_by(["source_file", "reason", "detail"], use_threads=False).aggregate([([], "count_all")])
+    fates = rows.select(["source_file", "reason", "detail"]).unify_dictionaries()  # each file brings its own
+    counts = fates.group_by(fates.column_names, use_threads=False).aggregate([([], "count_all")])
     return [Tally(*row.values()) for row in counts.to_pylist()]
 
 

@@ -13,8 +13,8 @@ from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 
 from octdx.errors import OctdxError
+from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.observer import Observer
-from octdx.storage import explaining_store_errors
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -46,6 +46,10 @@ class Cluster(ExitStack):
                 ) from None
             return client
         self.enter_context(dask.config.set(_LOCAL_SETTINGS))
+        # `silence_logs` quiets only Dask's own handlers, and Prefect's would print every connection.
+        log = logging.getLogger("distributed")
+        self.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
         local = LocalCluster(
             n_workers=CPU_COUNT,
             threads_per_worker=1,
@@ -98,9 +102,9 @@ class _Opaque:
 
 
 def _guarded(item: _Opaque, work: Callable[[Any, Any], Any], shared: Any) -> _Opaque:
-    """An expected failure comes back as a value: a worker would log a raised one, with all that caused it."""
+    """A failure comes back as a value: a worker would log a raised one, with all that caused it."""
     try:
-        with explaining_store_errors():
+        with failing_safely():
             return _Opaque(work(shared, item.open()))
     except OctdxError as error:
         return _Opaque(type(error)(str(error), error.file))

@@ -1,5 +1,6 @@
 """Everything that the steps need to know about one run of one cohort."""
 
+import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,6 +38,19 @@ class Job:
     def scratch(self) -> Location:
         """Holds assembled partitions until they are published."""
         return self.output.work / self.run_id
+
+    def check_fits_output(self, replaced: Sequence[str]) -> None:
+        """A BI tool reads a table's folder as one, so its files need the same columns once `replaced` are written."""
+        condition = self.bundle.condition.name
+        if (own := self.output.current()) and own["condition"] != condition:
+            raise ConfigurationError(f"This cohort holds {own['condition']} results. Give the new one another name.")
+        for other in self.output.published(apart_from=replaced):
+            if other["condition"] == condition and other["keep"] != list(self.reader.keep):
+                raise ConfigurationError(
+                    f"Cohort {other['cohort']} in this output has keep = {json.dumps(other['keep'])}, and a table has "
+                    "the same columns in every cohort. Use that `keep`, run both cohorts together, or name another "
+                    "output."
+                )
 
 
 def choose_stratifiers(

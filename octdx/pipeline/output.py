@@ -1,11 +1,13 @@
 """Where one cohort's files lie in an output folder."""
 
 import json
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from octdx.errors import OctdxError
-from octdx.storage import Location
+from octdx.storage import Location, list_files
 
 FORMAT_VERSION = 1
 
@@ -50,7 +52,7 @@ class CohortOutput:
             return None
         try:
             manifest: dict[str, Any] = json.loads(self.manifest(json.loads(pointer)["run_id"]).read())
-        except (FileNotFoundError, ValueError, KeyError):
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise OctdxError(
                 f"{self.pointer} does not name a whole run. Restore the run's folder, or remove that file to "
                 "start the cohort's history again."
@@ -58,3 +60,12 @@ class CohortOutput:
         if manifest["format_version"] > FORMAT_VERSION:
             raise OctdxError(f"{self.root} was written by a later octdx. Upgrade octdx.")
         return manifest
+
+    def published(self, apart_from: Container[str]) -> list[dict[str, Any]]:
+        """The current manifests of the output's cohorts."""
+        manifests = []
+        for file in list_files(self.pointer.parent):
+            if (cohort := file.location.name.removesuffix(".json")) not in apart_from:
+                with suppress(OctdxError):  # one cohort's damage must not stop another
+                    manifests.append(CohortOutput(self.root, cohort).current())
+        return [manifest for manifest in manifests if manifest]

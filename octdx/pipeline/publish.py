@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from octdx.errors import OctdxError
 from octdx.pipeline.assemble import Assembly
+from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.job import Job
 from octdx.pipeline.output import FORMAT_VERSION, CohortOutput
 from octdx.pipeline.summarise import CohortDeciles, Statistics
@@ -49,6 +50,7 @@ def commit(job: Job, statistics: Statistics, facts: Mapping[str, Any], started_a
         "format_version": FORMAT_VERSION,
         "octdx_version": version("octdx"),
         "condition": results.name,
+        "keep": job.reader.keep,
         **run,
         "tables": [table.name for table in (results, REJECTS, STRATA, PERFORMANCE, RUNS)],
     }
@@ -82,7 +84,19 @@ def mirror_current(output: CohortOutput) -> dict[str, Any] | None:
 
 def end_attempt(output: CohortOutput, error: OctdxError | None) -> None:
     """Every attempt ends here, so the next one also finishes the work of one that was killed."""
-    current = mirror_current(output) or {}
+    current: dict[str, Any] = {}
+    try:
+        with failing_safely():
+            current = output.current() or {}
+            current = mirror_current(output) or {}
+    except OctdxError as later:
+        error = error or later
+        raise
+    finally:  # an analyst must see a failure even when the current run is what is damaged
+        _write_status(output, current, error)
+
+
+def _write_status(output: CohortOutput, current: Mapping[str, Any], error: OctdxError | None) -> None:
     latest = current.get("latest_exam_date")
     status = {
         "cohort": output.cohort,

@@ -1,16 +1,17 @@
 """Runs a programme's cohorts through the five steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from octdx.errors import ConfigurationError, OctdxError
+from octdx.errors import OctdxError
 from octdx.inputs.files import find_inputs
 from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, assemble_partition, partition
 from octdx.pipeline.checks import check_files, check_loss
 from octdx.pipeline.cluster import Cluster
+from octdx.pipeline.failures import failing_safely, unexpected
 from octdx.pipeline.job import Job
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput
@@ -20,7 +21,7 @@ from octdx.pipeline.score import score_piece
 from octdx.pipeline.summarise import summarise
 from octdx.pipeline.summary import RunSummary, facts_of
 from octdx.programme import Cohort, Programme
-from octdx.storage import STORE_ERRORS, Location, explaining_store_errors
+from octdx.storage import STORE_ERRORS, Location
 
 
 @dataclass(frozen=True)
@@ -35,19 +36,23 @@ def run_programme(
     programme: Programme, only: str | None, options: Options
 ) -> Iterator[tuple[str, RunSummary | OctdxError]]:
     """Each cohort's name and outcome. One that fails does not stop the others."""
+    chosen = programme.chosen(only)
     with Cluster() as cluster:
-        for name in programme.chosen(only):
+        for name in chosen:
             try:
-                yield name, run_cohort(programme, name, cluster, options)
+                yield name, run_cohort(programme, name, cluster, options, alongside=chosen)
             except OctdxError as error:
                 yield name, error
 
 
-def run_cohort(programme: Programme, name: str, cluster: Cluster, options: Options) -> RunSummary:
+def run_cohort(
+    programme: Programme, name: str, cluster: Cluster, options: Options, alongside: Sequence[str] = ()
+) -> RunSummary:
     output, cohort = CohortOutput(Location.of(programme.output), name), programme.cohorts[name]
     try:
-        with explaining_store_errors():
+        with failing_safely():
             job = Job.of(cohort, output, programme.keep)
+            job.check_fits_output(replaced=[name, *alongside])
             try:
                 summary = _run(job, cohort, cluster, options)
             finally:
@@ -55,9 +60,8 @@ def run_cohort(programme: Programme, name: str, cluster: Cluster, options: Optio
                     job.scratch.remove_folder()
             end_attempt(output, None)
     except Exception as error:
-        unexpected = OctdxError(f"An unexpected {type(error).__name__}. See the run's log.")
         with suppress(OctdxError, *STORE_ERRORS):  # the first failure is the one to report
-            end_attempt(output, error if isinstance(error, OctdxError) else unexpected)
+            end_attempt(output, error if isinstance(error, OctdxError) else unexpected(error))
         raise
     return summary
 
@@ -65,9 +69,6 @@ def run_cohort(programme: Programme, name: str, cluster: Cluster, options: Optio
 def _run(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSummary:
     observer, condition = options.observer, job.bundle.condition
     before = job.output.current()
-    if before and before["condition"] != condition.name:
-        raise ConfigurationError(f"This cohort holds {before['condition']} results. Give the new one another name.")
-
     inputs = find_inputs(cohort.input, cohort.exclude, job.output.own_folders)
     pieces = observer.step("plan", partial(plan, job, inputs.files, options.piece_bytes))
     receipts = observer.step("score", partial(cluster.map, score_piece, job, pieces, observer))
