@@ -54,9 +54,9 @@ def _use_temporary_server(home: Path) -> None:
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "DASK_SCHEDULER_ADDRESS"))]:
         del os.environ[name]
     home.mkdir(parents=True, exist_ok=True)
+    os.chdir(home)  # Prefect also takes settings from files in the working directory
     os.environ.update(
         PREFECT_HOME=str(home),
-        PREFECT_API_URL="",
         PREFECT_SERVER_ANALYTICS_ENABLED="false",
         PREFECT_SERVER_EPHEMERAL_ENABLED="true",
         PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS="180",
