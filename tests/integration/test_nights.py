@@ -1,0 +1,189 @@
+"""One night after another: what is reused, what fails a night, and what a failed night leaves."""
+
+import os
+import shutil
+
+import pytest
+
+from octdx import OctdxError, fit
+from octdx.pipeline.observer import Observer
+from octdx.pipeline.run import Options, run_programme
+from octdx.programme import Programme
+from tests.running import assert_same_rows, published, score, write
+
+
+@pytest.fixture
+def exports(scans, tmp_path):
+    """Four files, of 20, 60, 60 and 60 scans."""
+    for name, rows in zip("abcd", (scans[:20], scans[20:80], scans[80:140], scans[140:]), strict=True):
+        write(rows, tmp_path / f"exports/{name}.csv")
+    return tmp_path / "exports"
+
+
+@pytest.fixture
+def night(exports, model, output):
+    """Runs with each file as a piece."""
+
+    def run(model=model, accept_loss=False, observer=None, **settings):
+        options = Options(observer or Observer(), accept_loss, piece_bytes=100)
+        return score(exports, model, output, options=options, **settings)
+
+    return run
+
+
+def pieces(summary):
+    return summary.facts["pieces_scored"], summary.facts["pieces_reused"]
+
+
+def results_in(output):
+    files = [*output.glob("tables/*/*"), *output.glob("current/*")]
+    return {file: file.read_bytes() for file in files if file.parent.name != "status"}
+
+
+def test_a_night_scores_only_what_is_new_and_joins_the_history(night, exports, scans, output):
+    first = night()
+    write(scans[:10].assign(person_id=lambda rows: "new " + rows.person_id), exports / "e.csv")
+    second = night()
+
+    runs = published(output, "runs")
+    assert runs[["run_id", "rows_read", "pieces_scored", "pieces_reused"]].to_numpy().tolist() == [
+        [first.run_id, 200, 4, 0],
+        [second.run_id, 210, 1, 4],
+    ]
+    assert published(output, "glaucoma").run_id.tolist() == [second.run_id] * 210
+    assert (output / f"runs/study/{first.run_id}/glaucoma.parquet").exists()
+    status = published(output, "status").iloc[0]
+    assert (status.outcome, status.run_id) == ("published", second.run_id)
+    assert status.latest_exam_date == scans.exam_date.max()
+
+
+def test_an_edit_that_keeps_the_size_and_the_time_is_seen(night, exports, output):
+    night()
+    before = (file := exports / "a.csv").stat()
+    file.write_text(file.read_text().replace("S2-", "X2-"))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert pieces(night()) == (1, 3)
+    assert published(output, "glaucoma").person_id.str.startswith("X2-").sum() == 20
+
+
+def test_another_model_layout_or_kept_column_scores_everything_again(night, scans, tmp_path):
+    fit("glaucoma", scans, method="paper").save(tmp_path / "other")
+    night()
+    for change in ({"model": tmp_path / "other"}, {"layout": {"min_quality": 20}}, {"keep": ["ward"]}):
+        assert pieces(night(**change)) == (4, 0)
+    assert pieces(night(strata=["sex"])) == (0, 4)
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.999])
+def test_a_truncated_piece_is_scored_again(share, night, output):
+    night()
+    before, piece = published(output, "glaucoma"), next((output / "work/study").iterdir())
+    os.truncate(piece, int(piece.stat().st_size * share))
+    assert pieces(night()) == (1, 3)
+    assert_same_rows(published(output, "glaucoma"), before)
+
+
+def test_work_is_safe_to_delete(night, output):
+    night()
+    shutil.rmtree(output / "work")
+    assert pieces(night()) == (4, 0)
+
+
+BAD_NIGHTS = {
+    "damaged": (lambda folder, _: (folder / "e.parquet").write_bytes(b"PAR1 and no more"), "damaged", "e.parquet"),
+    "empty": (lambda folder, _: (folder / "e.csv").touch(), "empty", "e.csv"),
+    "invalid": (lambda folder, scans: write(scans[:20].assign(age=900), folder / "e.csv"), "Over half", "e.csv"),
+    "no folder": (lambda folder, _: shutil.rmtree(folder), "names no file", "exports"),
+    "no rows": (lambda folder, scans: [write(scans[:0], file) for file in folder.iterdir()], "no rows", None),
+    "a tenth lost": (lambda folder, _: (folder / "a.csv").unlink(), "10% fewer rows.*--accept-loss", None),
+}
+
+
+@pytest.mark.parametrize(("spoil", "message", "file"), BAD_NIGHTS.values(), ids=BAD_NIGHTS)
+def test_a_bad_night_publishes_only_its_status(spoil, message, file, night, exports, scans, output):
+    run_id, before = night().run_id, results_in(output)
+    spoil(exports, scans)
+    for _ in range(2):  # the second time from stored pieces
+        with pytest.raises(OctdxError, match=message) as failure:
+            night()
+    assert failure.value.exit_status == 1
+    assert results_in(output) == before
+    status = published(output, "status").iloc[0]
+    assert (status.outcome, status.run_id, status.detail) == ("failed", run_id, str(failure.value))
+    assert status.source_file.endswith(file) if file else failure.value.file is None
+
+
+@pytest.mark.parametrize(("rows", "change"), [(19, {"age": 900}), (60, {"quality": 3})])
+def test_a_short_invalid_file_and_low_quality_do_not_fail_a_night(rows, change, night, exports, scans):
+    write(scans[:rows].assign(**change), exports / "e.csv")
+    assert night().facts["rows_rejected"] == rows
+
+
+def test_a_loss_is_accepted_once(night, exports, scans, output):
+    night()
+    (exports / "b.csv").unlink()
+    night(accept_loss=True)
+    assert len(published(output, "glaucoma")) == 140
+    write(scans[:7], exports / "a.csv")  # just under a tenth
+    assert night().facts["rows_read"] == 127
+    (exports / "c.csv").unlink()
+    with pytest.raises(OctdxError, match="fewer rows"):
+        night()
+
+
+def test_even_a_failed_night_makes_the_tables_match_the_current_run(night, exports, output):
+    night()
+    before = results_in(output)
+    shutil.rmtree(output / "tables/glaucoma")
+    shutil.rmtree(exports)
+    with pytest.raises(OctdxError):
+        night()
+    assert results_in(output) == before
+
+
+@pytest.mark.parametrize("lost", ["manifest.json", "runs.parquet"])
+def test_status_shows_a_failure_when_the_current_run_is_damaged(lost, night, output):
+    (output / "runs/study" / night().run_id / lost).unlink()
+    with pytest.raises(OctdxError):
+        night()
+    assert published(output, "status").outcome.item() == "failed"
+
+
+class Before(Observer):
+    """Does something just before one step."""
+
+    def __init__(self, name, act):
+        self.name, self.act = name, act
+
+    def step(self, name, work):
+        if name == self.name:
+            self.act()
+        return work()
+
+
+def test_a_file_that_changes_after_planning_is_not_stored_under_its_old_fingerprint(night, exports, scans):
+    with pytest.raises(OctdxError, match="changed while it was read"):
+        night(observer=Before("score", lambda: write(scans[:10], exports / "a.csv")))
+    assert night().facts["rows_read"] == 190
+
+
+def test_a_slow_run_does_not_replace_one_that_started_later(night, output):
+    later = []
+    slow = night(observer=Before("publish", lambda: later.append(night())))
+    assert set(published(output, "glaucoma").run_id) == {later[0].run_id}
+    assert ["started later" in warning for warning in slow.warnings] == [True]
+
+
+def test_an_unexpected_error_fails_one_cohort_and_its_text_goes_nowhere(exports, model, output):
+    errors = [ValueError("cannot parse 'Quennell'")]
+
+    def fail_once():
+        if errors:
+            raise errors.pop()
+
+    cohorts = {name: {"input": str(exports), "model": str(model)} for name in ("first", "second")}
+    programme = Programme.parse({"output": str(output), "cohorts": cohorts}, "the test")
+    outcomes = dict(run_programme(programme, None, Options(Before("assemble", fail_once))))
+    assert "unexpected ValueError" in str(outcomes["first"]) and "Quennell" not in str(outcomes["first"])
+    assert published(output, "status", "first").detail.item() == str(outcomes["first"])
+    assert published(output, "status", "second").outcome.item() == "published"

@@ -1,0 +1,59 @@
+"""Input, model, programme and output on an S3 server."""
+
+import pytest
+
+from octdx import OctdxError
+from octdx.pipeline.run import Options, run_programme
+from octdx.programme import load_programme
+from octdx.storage import Location
+from tests.running import assert_same_rows, published, score, write
+
+PROGRAMME = b"""
+output = "../results"
+
+[cohorts.study]
+input = ["../exports/**/*.csv", "../exports/large.parquet"]
+exclude = ["../exports/trial"]
+model = "model"
+"""
+
+
+def test_a_programme_on_s3_gives_the_tables_of_a_local_run(s3, bucket, scans, sector_model, model, tmp_path, output):
+    sector_model.save(f"{bucket}/setup/model")
+    Location.of(f"{bucket}/setup/programme.toml").write(PROGRAMME)
+    write(scans[:30], f"{bucket}/exports/a.csv")
+    write(scans[30:60], f"{bucket}/exports/2027/01/a.csv")
+    write(scans[60:], f"{bucket}/exports/large.parquet", row_group_size=50)
+    for unwanted in ("exports/trial/a.csv", "exports/other.parquet", "exports-old/a.csv"):
+        write(scans, f"{bucket}/{unwanted}")
+    programme, options = load_programme(f"{bucket}/setup/programme.toml"), Options(piece_bytes=100, partition_rows=70)
+
+    ((_, first),) = run_programme(programme, None, options)
+    score(write(scans, tmp_path / "scans.csv"), model, output)
+    for table in ("glaucoma", "rejects", "strata", "performance"):
+        assert_same_rows(published(f"{bucket}/results", table), published(output, table))
+    pieces = s3.find(f"{bucket}/results/work")
+    assert first.facts["pieces_scored"] == len(pieces) == 5
+
+    for piece in pieces:
+        s3.pipe_file(piece, s3.cat_file(piece)[:-10])
+    ((_, second),) = run_programme(programme, None, options)
+    write(scans[:30].assign(label=None), f"{bucket}/exports/a.csv")
+    ((_, third),) = run_programme(programme, None, options)
+    assert [run.facts["pieces_scored"] for run in (second, third)] == [5, 1]
+    assert published(f"{bucket}/results", "glaucoma").label.isna().sum() == 30
+
+
+def test_a_whole_bucket_can_be_the_input_and_the_output(bucket, scans, model):
+    write(scans, f"{bucket}/scans.csv")
+    assert [score(bucket, model, f"{bucket}/").facts["rows_read"] for _ in range(2)] == [200, 200]
+
+
+@pytest.mark.parametrize(
+    ("missing", "message"), [("input", "names no file"), ("model", "no model at"), ("output", "bucket exists")]
+)
+def test_a_missing_bucket_is_reported_and_not_created(missing, message, s3, scans, model, tmp_path, output):
+    places = {"input": write(scans, tmp_path / "scans.csv"), "model": model, "output": output}
+    with pytest.raises(OctdxError, match=message):
+        score(**places | {missing: "s3://absent/folder"})
+    assert not s3.exists("absent")

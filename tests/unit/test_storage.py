@@ -1,0 +1,112 @@
+import pyarrow as pa
+import pytest
+
+from octdx import ConfigurationError, OctdxError
+from octdx.storage import Location, explaining_store_errors, list_files
+from octdx.storage.arrow import read_about, read_arrow, write_arrow
+
+
+@pytest.fixture(params=["disk", "s3"])
+def root(request, tmp_path):
+    return Location.of(tmp_path if request.param == "disk" else request.getfixturevalue("bucket"))
+
+
+def names(root, pattern=""):
+    return [file.location.url.removeprefix(f"{root}/") for file in list_files(Location.of(f"{root}/{pattern}"))]
+
+
+@pytest.mark.parametrize(
+    ("where", "base", "url"),
+    [
+        ("b/../c", "/a", "/a/c"),
+        ("/b/", "s3://bucket/a", "/b"),
+        ("../b", "s3://bucket/a", "s3://bucket/b"),
+        ("s3://other/b/", "/a", "s3://other/b"),
+        ("file:///b", "/a", "/b"),
+    ],
+)
+def test_relative_paths_start_at_the_base(where, base, url):
+    assert Location.of(where, Location.of(base)).url == url
+
+
+def test_the_top_folder_has_children_like_any_other():
+    assert Location.of("/") / "a" == Location.of("/a")
+
+
+def test_an_unknown_protocol_is_a_configuration_error():
+    with pytest.raises(ConfigurationError, match="s4://"):
+        Location.of("s4://bucket/a").exists()
+
+
+def test_a_failed_write_leaves_the_old_object_and_no_draft(root):
+    (file := root / "folder/table").write(b"old")
+    with pytest.raises(ZeroDivisionError), file.replacing() as draft:
+        draft.write_bytes(b"half")
+        raise ZeroDivisionError
+    assert file.read() == b"old"
+    assert root.fs.find(root.path) == [file.path]
+
+
+def test_create_never_overwrites(root):
+    (root / "a").create(b"first")
+    with pytest.raises(FileExistsError):
+        (root / "a").create(b"second")
+    assert (root / "a").read() == b"first"
+
+
+def test_copying_and_removing_take_brackets_literally(root):
+    (root / "a[1]/f").write(b"meant")
+    (root / "a1/f").write(b"other")
+    (root / "copy").copy_from(root / "a[1]/f")
+    (root / "a[1]").remove_folder()
+    assert (root / "copy").read() == b"meant"
+    assert names(root) == ["a1/f", "copy"]
+
+
+def test_files_folders_and_globs(root):
+    shown = ["in/a.csv", "in/b1.csv", "in/b[1].csv", "in/x/a.csv", "in/x/y/a.txt"]
+    for name in (*shown, "in/.a.csv", "in/~$a.csv", "in/.trash/a.csv", "in2/a.csv"):
+        (root / name).write(b"1")
+    expected = {
+        "in": shown,
+        "in/*.csv": shown[:3],
+        "in/**/*.csv": shown[:4],
+        "in/b[1].csv": ["in/b[1].csv"],
+        "in/b[0-9].csv": ["in/b1.csv"],
+        "in/?": shown[3:],
+        "*/a.csv": ["in/a.csv", "in2/a.csv"],
+        "in/a": [],
+        "absent/*.csv": [],
+    }
+    assert {pattern: names(root, pattern) for pattern in expected} == expected
+
+
+def test_linked_folders_are_listed(tmp_path):
+    root = Location.of(tmp_path)
+    (root / "archive/a.csv").write(b"1")
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/old").symlink_to(tmp_path / "archive")
+    assert names(root, "in") == ["in/old/a.csv"]
+
+
+def test_a_version_changes_with_the_content(root):
+    (root / "a").write(b"1")
+    (file,) = list_files(root)
+    assert not file.has_changed()
+    (root / "a").write(b"2")
+    assert file.has_changed()
+
+
+@pytest.mark.parametrize("padding", [1, 1 << 20], ids=["fetched whole", "fetched in parts"])
+def test_part_of_a_working_file_can_be_read(root, padding):
+    table = pa.table({"a": [bytes(padding)] * 3, "b": list("xyz")})
+    write_arrow(root / "piece", table.schema, table.to_batches(1), about=["any", 1])
+    assert read_about(root / "piece") == ["any", 1]
+    assert read_arrow(root / "piece") == table
+    assert read_arrow(root / "piece", range(1, 3), ["b"]).to_pydict() == {"b": ["y", "z"]}
+
+
+def test_a_stores_error_keeps_the_files_name_out_of_its_message(root):
+    with pytest.raises(OctdxError, match="No such file") as failure, explaining_store_errors():
+        (root / "Quennell.csv").read()
+    assert "Quennell" not in str(failure.value)
