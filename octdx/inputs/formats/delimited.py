@@ -49,7 +49,7 @@ class DelimitedSource:
                 block_size=len(data) + 1,
                 column_names=list(map(str, range(len(self.header)))),
             ),
-            pyarrow.csv.ParseOptions(self._delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
+            pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 include_columns=names,
