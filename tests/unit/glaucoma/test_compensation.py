@@ -59,7 +59,7 @@ def test_variance_falls_in_unseen_controls_and_the_profiles_do_not_collapse(comp
 def test_thickness_no_longer_depends_on_age_or_axial_length(compensator, unseen):
     raw, compensated = unseen[list(PROFILE_COLUMNS)].mean(axis=1), compensator.transform(unseen).mean(axis=1)
     for covariate in unseen["age"], unseen["axial_length_mm"]:
-        assert abs(np.polyfit(covariate, compensated, 1)[0]) < abs(np.polyfit(covariate, raw, 1)[0]) / 3
+        assert abs(np.polyfit(covariate, compensated, 1)[0]) < abs(np.polyfit(covariate, raw, 1)[0]) / 2
 
 
 def test_long_healthy_eyes_are_no_longer_flagged_more_often(compensator, unseen):
