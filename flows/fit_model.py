@@ -18,6 +18,8 @@ def fit_model(
     method: str | None = None,
     specificity: float = 0.95,
     layout: str | None = None,
+    assume_mostly_healthy: bool = False,
+    prevalence: float = 0.03,
 ) -> str:
     """Fit a model on the controls in the input, and return its id.
 
@@ -28,8 +30,10 @@ def fit_model(
         method: By default, the condition's first.
         specificity: The share of controls that are not flagged.
         layout: A layout file's path or URL.
+        assume_mostly_healthy: Find controls among unlabelled scans of a general population.
+        prevalence: The share of diseased eyes for which the card states PPV.
     """
-    trainer = Trainer(condition, method, specificity, Layout.of(layout))
+    trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
     fitted = trainer.fit_files([input] if isinstance(input, str) else input, Location.of(model), StepsAsTasks())
     log, model_id = get_run_logger(), fitted.bundle.model_id
     log.info(

@@ -1,4 +1,4 @@
-"""Model bundles: a folder with `model.json` and its arrays, named by their digest. Never a pickle."""
+"""Model bundles: a folder with `model.json`, its arrays and its card, named by their digest. Never a pickle."""
 
 import hashlib
 import io
@@ -12,10 +12,11 @@ import numpy as np
 
 from octdx.conditions import Condition, Scorer, find_condition
 from octdx.errors import ConfigurationError
+from octdx.learning.card import render_card
 from octdx.storage import Location, explaining_store_errors
 
 FORMAT_VERSION = 1
-DESCRIPTION = "model.json"
+DESCRIPTION, CARD = "model.json", "card.md"
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +26,7 @@ class Bundle:
     method: str
     device: str | None
     simulated: bool
+    adapted_from: str | None = None  # a model_id
 
     @property
     def description(self) -> dict[str, Any]:
@@ -34,6 +36,7 @@ class Bundle:
             "method": self.method,
             "device": self.device,
             "simulated": self.simulated,
+            "adapted_from": self.adapted_from,
             "settings": self.scorer.settings,
         }
 
@@ -44,6 +47,18 @@ class Bundle:
             digest.update(f"{name}{array.dtype.str}{array.shape}".encode() + array.tobytes())
         return digest.hexdigest()[:16]
 
+    @property
+    def card(self) -> str:
+        facts = {
+            "method": self.method,
+            "device": self.device or "not stated",
+            "data": "simulated: the figures say nothing about real people"
+            if self.simulated
+            else "not marked as simulated",
+            **({"adapted from": self.adapted_from} if self.adapted_from else {}),
+        }
+        return render_card(f"{self.condition.name} model {self.model_id}", facts, self.scorer.card())
+
     @explaining_store_errors()
     def save(self, folder: Location) -> None:
         refuse_to_overwrite(folder)
@@ -53,6 +68,7 @@ class Bundle:
         (folder / f"{self.model_id}.npz").write(arrays.getvalue())
         description = json.dumps({"model_id": self.model_id, **self.description}, indent=2)
         (folder / DESCRIPTION).create(description.encode())
+        (folder / CARD).write(self.card.encode())
 
 
 def refuse_to_overwrite(folder: Location) -> None:
@@ -72,7 +88,9 @@ def load_bundle(folder: Location) -> Bundle:
         with np.load(io.BytesIO((folder / f"{stored['model_id']}.npz").read()), allow_pickle=False) as arrays:
             condition = find_condition(stored["condition"])
             scorer = condition.restore(stored["settings"], dict(arrays))
-        bundle = Bundle(condition, scorer, stored["method"], stored["device"], stored["simulated"])
+        bundle = Bundle(
+            condition, scorer, stored["method"], stored["device"], stored["simulated"], stored["adapted_from"]
+        )
     except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile):
         raise damaged from None
     if bundle.model_id != stored["model_id"]:

@@ -58,11 +58,11 @@ class Asymmetry(Condition):
     def screen(self, batches):
         pass
 
-    def fit(self, batches, order, method, specificity):
+    def fit(self, batches, order, options):
         scans = pa.concat_tables(each.table for each in batches).take(order)
         right = right_eyes_of_pairs(scans)
         healthy = differences(scans, right)[scans["label"].to_numpy()[right] == 0]
-        threshold = threshold_for(np.abs(healthy) / healthy.std(), specificity)
+        threshold = threshold_for(np.abs(healthy) / healthy.std(), options.specificity)
         return AsymmetryScorer({"threshold": threshold}, {"spread": np.array([healthy.std()])})
 
     def restore(self, settings, arrays):

@@ -48,6 +48,15 @@ class Model:
     def describe(self) -> dict[str, str]:
         return self.bundle.scorer.describe()
 
+    @property
+    def card(self) -> str:
+        """The model card, in Markdown."""
+        return self.bundle.card
+
+    def adapt(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> "Model":
+        """A new model for another site or device, from about 100 of its controls."""
+        return _train(Trainer.adapting(self.bundle, Layout.of(layout)), frame)
+
     def save(self, url: str | os.PathLike[str]) -> None:
         self.bundle.save(Location.of(url))
 
@@ -73,22 +82,28 @@ def fit(
     *,
     method: str | None = None,
     specificity: float = 0.95,
+    assume_mostly_healthy: bool = False,
+    prevalence: float = 0.03,
     layout: LayoutLike = None,
 ) -> Model:
     """`layout` is a layout file's path, or a dict of its keys."""
-    trainer = Trainer(condition, method, specificity, Layout.of(layout))
-    fitted = trainer.fit(list(trainer.reader.read(FrameSource(frame), None)))
-    return Model(fitted.bundle, _report(fitted.rejects, frame, "the model's `training_rejects`"))
+    trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
+    return _train(trainer, frame)
 
 
 def load_model(url: str | os.PathLike[str]) -> Model:
     return Model(load_bundle(Location.of(url)))
 
 
-def _report(rejects: pa.Table, frame: pd.DataFrame, where: str) -> pd.DataFrame:
+def _train(trainer: Trainer, frame: pd.DataFrame) -> Model:
+    fitted = trainer.fit(list(trainer.reader.read(FrameSource(frame), None)))
+    return Model(fitted.bundle, _report(fitted.rejects, frame, "the model's `training_rejects`", stacklevel=4))
+
+
+def _report(rejects: pa.Table, frame: pd.DataFrame, where: str, stacklevel: int = 3) -> pd.DataFrame:
     if rejects.num_rows:
         reasons = ", ".join(f"{each.rows:,} {each.reason}" for each in count_rejects([rejects]))
-        warnings.warn(f"Some rows were not used ({reasons}). They are in {where}.", stacklevel=3)
+        warnings.warn(f"Some rows were not used ({reasons}). They are in {where}.", stacklevel=stacklevel)
     return _in_input_order(_to_frame(REJECTS, rejects), frame)
 
 

@@ -51,7 +51,7 @@ class RNFLCompensator(TransformerMixin, BaseEstimator):
         return compensated
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        form = self._scorer().protocol.form
+        form = self._scorer().norms.protocol.form
         return np.array(PROFILE_COLUMNS if form == PROFILE else form.columns, object)
 
     def _scorer(self) -> GlaucomaScorer:

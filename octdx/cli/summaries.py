@@ -27,6 +27,7 @@ def show_fit(fitted: "Fitted", url: str) -> None:
             *_rejects(count_rejects([fitted.rejects])),
             *bundle.scorer.describe().items(),
             ("saved in", url),
+            ("card", f"{url}/card.md"),
         ]
     )
     only_simulated = ["The data is simulated, so this model refuses real data."] if bundle.simulated else []

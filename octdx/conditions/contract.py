@@ -7,10 +7,19 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from octdx.errors import ConfigurationError
+from octdx.learning.card import Section
 from octdx.schema.columns import EYE, SHARED_COLUMNS, Column, Series
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import SHARED_STRATIFIERS, Stratifier
 from octdx.schema.tables import Field, Table, results_table
+
+
+class FitOptions(NamedTuple):
+    method: str
+    specificity: float
+    assume_mostly_healthy: bool  # so that unlabelled scans can serve as controls
+    prevalence: float  # only for the card's PPV
 
 
 class Decision(NamedTuple):
@@ -55,6 +64,13 @@ class Scorer(ABC):
         """What the user should know about the fit."""
         return {}
 
+    def card(self) -> Iterable[Section]:
+        return ()
+
+    def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> "Scorer":
+        """A new model, moved to the site or device of the controls at `order`, as in `Condition.fit`."""
+        raise ConfigurationError("This kind of model cannot be adapted. Fit a new one.")
+
 
 class Condition(ABC):
     name: ClassVar[str]
@@ -91,7 +107,7 @@ class Condition(ABC):
         """Reject the training scans that no model could use, before repeats are superseded."""
 
     @abstractmethod
-    def fit(self, batches: Sequence[Scans], order: np.ndarray, method: str, specificity: float) -> Scorer:
+    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
         """Fit on the scans at `order`: positions in the joined batches, sorted by person, visit and eye."""
 
     @abstractmethod

@@ -1,14 +1,15 @@
 """Fits a model: reads the training scans as scoring would, and hands the usable ones to the condition."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
-from octdx.conditions import find_condition
+from octdx.conditions import FitOptions, Scorer, find_condition
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import open_source
@@ -17,7 +18,7 @@ from octdx.inputs.reader import Reader
 from octdx.models import Bundle, refuse_to_overwrite
 from octdx.pipeline.checks import check_files, tally
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.rows import narrow_rows, settle_visits
+from octdx.pipeline.rows import measure_scans, narrow_rows, reader_for, settle_visits
 from octdx.pipeline.summary import warn_of_other_formats
 from octdx.schema.scans import Scans
 from octdx.storage import Location, StoredFile, explaining_store_errors
@@ -31,32 +32,61 @@ class Fitted:
     warnings: Sequence[str] = ()
 
 
+@dataclass(frozen=True, repr=False)
 class Trainer:
-    def __init__(self, condition: str, method: str | None, specificity: float, layout: Layout) -> None:
-        self.condition, self.specificity = find_condition(condition), specificity
-        self.method = method or self.condition.methods[0]
-        if self.method not in self.condition.methods:
-            raise ConfigurationError(f"There is no method {method!r}. {suggest(self.method, self.condition.methods)}")
+    """Made by `fitting` or `adapting`."""
+
+    reader: Reader
+    screen: Callable[[Sequence[Scans]], object]
+    learn: Callable[[Sequence[Scans], np.ndarray], Scorer]
+    method: str
+    original: Bundle | None = None
+
+    @classmethod
+    def fitting(
+        cls,
+        name: str,
+        layout: Layout,
+        method: str | None = None,
+        specificity: float = 0.95,
+        assume_mostly_healthy: bool = False,
+        prevalence: float = 0.03,
+    ) -> "Trainer":
+        condition = find_condition(name)
+        method = condition.methods[0] if method is None else method
+        if method not in condition.methods:
+            raise ConfigurationError(f"There is no method {method!r}. {suggest(method, condition.methods)}")
         if not 0.5 <= specificity < 1:
             raise ConfigurationError(f"Specificity is a share from 0.5 up to 1, such as 0.95, and not {specificity:g}.")
-        self.reader = Reader(self.condition, layout, self.condition.choose_columns)
+        if not 0 < prevalence < 1:
+            raise ConfigurationError(f"Prevalence is a share between 0 and 1, such as 0.03, and not {prevalence:g}.")
+        learn = partial(condition.fit, options=FitOptions(method, specificity, assume_mostly_healthy, prevalence))
+        return cls(Reader(condition, layout, condition.choose_columns), condition.screen, learn, method)
+
+    @classmethod
+    def adapting(cls, original: Bundle, layout: Layout) -> "Trainer":
+        def screen(batches: Sequence[Scans]) -> object:
+            return [measure_scans(original, scans) for scans in batches]
+
+        # Another device is the point, so the original's is not held against the layout's.
+        reader = reader_for(replace(original, device=None), layout)
+        return cls(reader, screen, original.scorer.adapt, original.method, original)
 
     def fit(self, batches: Sequence[Scans]) -> Fitted:
+        condition, original = self.reader.condition, self.original
         if batches:
-            self.condition.screen(batches)
+            self.screen(batches)
         narrow = [narrow_rows(scans) for scans in batches]
-        rows_read = check_files((each for rows in narrow for each in tally(rows)), self.condition)
+        rows_read = check_files((each for rows in narrow for each in tally(rows)), condition)
         rows = pa.concat_tables(narrow)
         order, rejects = settle_visits(rows)
         # On one thread sums keep their order, so the same data gives the same model on any number of cores.
         with threadpool_limits(1):
-            scorer = self.condition.fit(batches, order, self.method, self.specificity)
+            scorer = self.learn(batches, order)
         simulated = bool(pc.any(rows["simulated"]).as_py())
-        return Fitted(
-            Bundle(self.condition, scorer, self.method, self.reader.layout.device, simulated),
-            rows_read,
-            rejects,
-        )
+        device = self.reader.layout.device or (original.device if original else None)
+        bundle = Bundle(condition, scorer, self.method, device, simulated, original.model_id if original else None)
+        return Fitted(bundle, rows_read, rejects)
 
     def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:
         with explaining_store_errors():

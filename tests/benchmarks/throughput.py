@@ -59,7 +59,7 @@ def prepare(folder, eyes, csv):
     write_simulated("glaucoma", Location.of(folder / "cohort"), eyes // 2, 2, Observer(), csv=csv)
     for seed in range(8):
         write_simulated("glaucoma", Location.of(folder / "warm" / str(seed)), 20, 3 + seed, Observer(), csv=csv)
-    trainer = Trainer("glaucoma", None, 0.95, Layout())
+    trainer = Trainer.fitting("glaucoma", Layout())
     trainer.fit_files([str(folder / "training")], Location.of(folder / "model"), Observer())
 
 

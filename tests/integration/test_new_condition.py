@@ -19,7 +19,7 @@ from tests.running import assert_same_rows, published, score, write
 def toy_model(tmp_path, monkeypatch):
     monkeypatch.setitem(REGISTRY, "asymmetry", "tests.toy:Asymmetry")
     write_simulated("asymmetry", Location.of(tmp_path / "training"), 200, 1, Observer())
-    trainer = Trainer("asymmetry", None, 0.95, Layout())
+    trainer = Trainer.fitting("asymmetry", Layout())
     trainer.fit_files([str(tmp_path / "training")], Location.of(tmp_path / "model"), Observer())
     return tmp_path / "model"
 

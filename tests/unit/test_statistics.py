@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from octdx.learning.validation import controls_needed, score_out_of_fold, threshold_for
 from octdx.schema.stratifiers import Categories, Decades, Deciles, TopDeciles
-from octdx.stats.disclosure import disclose
+from octdx.stats.disclosure import disclose, disclose_rate
 from octdx.stats.intervals import proportion_interval
 from octdx.stats.performance import performance
 from octdx.stats.strata import decade_of, decile_edges, decile_of, divide
@@ -102,9 +102,10 @@ def test_no_person_is_on_both_sides_of_a_fold():
 
     def fit_and_score(train, test):
         assert not set(people[train]) & set(people[test])
+        assert len(set(people[test]) & set(range(5))) <= 1  # the few with controls are spread out
         return test
 
-    assert score_out_of_fold(people, fit_and_score).tolist() == list(range(100))
+    assert score_out_of_fold(people, people < 5, fit_and_score).tolist() == list(range(100))
 
 
 def test_the_threshold_holds_its_specificity_for_new_controls():
@@ -117,3 +118,4 @@ def test_the_threshold_holds_its_specificity_for_new_controls():
 
 def test_small_counts_are_hidden_and_the_others_rounded():
     assert [disclose(count) for count in (0, 1, 4, 5, 7, 8, 1234)] == ["0", "<5", "<5", "5", "5", "10", "1,235"]
+    assert [disclose_rate(*each) for each in ((4, 100), (0, 4), (0, 20), (8, 98))] == ["-", "-", "0.0%", "10.0%"]

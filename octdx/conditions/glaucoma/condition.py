@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import Condition, Scorer
+from octdx.conditions.contract import Condition, FitOptions, Scorer
 from octdx.conditions.glaucoma import columns, covariates, geometry
 from octdx.conditions.glaucoma.protocol import OTHER_DIAMETER, Protocol
 from octdx.conditions.glaucoma.readings import read_thickness
@@ -18,7 +18,7 @@ from octdx.schema.scans import Scans
 class Glaucoma(Condition):
     name = "glaucoma"
     per_eye = True
-    methods = ("paper",)
+    methods = ("pattern", "paper")
     own_columns = columns.COLUMNS
     own_fields = columns.FIELDS
     own_stratifiers = columns.STRATIFIERS
@@ -52,10 +52,10 @@ class Glaucoma(Condition):
 
     # Fitting and simulating load optimisers and filters that a scoring worker has no use for.
 
-    def fit(self, batches: Sequence[Scans], order: np.ndarray, method: str, specificity: float) -> Scorer:
-        from octdx.conditions.glaucoma.fitting import fit_scorer
+    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+        from octdx.conditions.glaucoma.fitting.fit import fit_scorer
 
-        return fit_scorer(batches, order, specificity)
+        return fit_scorer(batches, order, options)
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
         return GlaucomaScorer(settings, arrays)

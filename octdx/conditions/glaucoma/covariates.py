@@ -1,15 +1,15 @@
-"""The traits of a person and an eye that a healthy profile depends on."""
+"""The traits of a person and an eye that a healthy profile depends on. They set norms, and are never evidence."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from octdx.schema.scans import Scans
 
 NAMES = ("age", "axial_length_mm", "disc_fovea_distance_mm", "disc_fovea_angle_deg", "sex", "disc_area_mm2")
-
-REACH_SD = 4
+REACH_SD = 4  # how far past the training range the network is trusted
 
 Values = Mapping[str, np.ndarray]
 
@@ -24,13 +24,18 @@ class Range(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    """Standardised covariates, as the compensation takes them."""
+    """Standardised covariates, with the missing ones imputed."""
 
     age: np.ndarray  # (eyes,) years from the training mean
-    biometry: np.ndarray  # (eyes, covariates) in SDs
+    biometry: np.ndarray  # (eyes, the other covariates) in SDs
+    missing: np.ndarray  # (eyes,) a bit for each covariate that was imputed
 
-    def take(self, rows: np.ndarray) -> "Inputs":
-        return Inputs(self.age[rows], self.biometry[rows])
+    @property
+    def design(self) -> np.ndarray:
+        """(eyes, terms): a constant, each covariate, and last how far the eye lies in their tails."""
+        terms = np.column_stack([self.age / 10, self.biometry])
+        unusual = np.maximum(np.abs(self.biometry) - 2, 0).sum(axis=1)
+        return np.column_stack([np.ones_like(self.age), terms, unusual])
 
 
 def values_of(scans: Scans) -> Values:
@@ -39,32 +44,52 @@ def values_of(scans: Scans) -> Values:
     return {name: sex if name == "sex" else scans.numbers(name) for name in NAMES}
 
 
-def ranges_of(values: Values) -> dict[str, Range]:
-    """The covariates that can be learnt from: known for half of the controls or more, and not constant."""
-    ranges = {}
-    for name, column in values.items():
-        known = column[~np.isnan(column)]
-        if len(known) >= len(column) / 2 and np.ptp(known) > 0:
-            ranges[name] = Range(float(known.mean()), float(known.std()), float(known.min()), float(known.max()))
-    return ranges
+@dataclass(frozen=True)
+class Covariates:
+    """Those that a model uses, in the order of NAMES."""
+
+    ranges: dict[str, Range]
+    correlations: np.ndarray
+
+    @classmethod
+    def of(cls, values: Values) -> "Covariates":
+        """The ones that can be learnt from: known for half of the eyes or more, and not constant."""
+        ranges = {}
+        for name, column in values.items():
+            known = column[~np.isnan(column)]
+            if len(known) >= len(column) / 2 and np.ptp(known) > 0:
+                ranges[name] = Range(*map(float, (known.mean(), known.std(), known.min(), known.max())))
+        scores = np.nan_to_num(_in_sds(values, ranges))
+        scores /= np.linalg.norm(scores, axis=0)
+        return cls(ranges, scores.T @ scores)
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Covariates":
+        stored = settings["covariates"]
+        return cls({name: Range(**stored[name]) for name in NAMES if name in stored}, arrays["correlations"])
+
+    def inputs(self, values: Values) -> Inputs:
+        """A missing covariate is predicted from the others, so a distant fovea still tells of a long eye."""
+        scores = _in_sds(values, self.ranges)
+        missing = np.isnan(scores) @ (1 << np.arange(len(self.ranges)))
+        for combination in np.unique(missing[missing > 0]):
+            rows = missing == combination
+            lacking = np.isnan(scores[rows.argmax()])
+            among_known = self.correlations[np.ix_(~lacking, ~lacking)] + 0.01 * np.eye((~lacking).sum())
+            weights = np.linalg.solve(among_known, self.correlations[np.ix_(~lacking, lacking)])
+            scores[np.ix_(rows, lacking)] = scores[np.ix_(rows, ~lacking)] @ weights
+        has_age = "age" in self.ranges
+        age = scores[:, 0] * self.ranges["age"].sd if has_age else np.zeros(len(scores))
+        return Inputs(age.astype(np.float32), np.ascontiguousarray(scores[:, int(has_age) :], np.float32), missing)
+
+    def notes(self, values: Values) -> Iterator[tuple[str, np.ndarray]]:
+        for name, (_, _, low, high) in self.ranges.items():
+            yield f"{name}_imputed", np.isnan(values[name])
+            yield f"{name}_out_of_range", (values[name] < low) | (values[name] > high)
 
 
-def standardise(values: Values, ranges: Mapping[str, Range]) -> Inputs:
-    """A missing covariate takes the training mean.
-
-    Ageing goes on in a straight line past the training range. So does the network, but it is trusted only so far.
-    """
-    eyes = len(values["age"])
-    age = values["age"] - ranges["age"].mean if "age" in ranges else np.zeros(eyes)
-    names = [name for name in NAMES[1:] if name in ranges]
-    biometry = np.empty((eyes, len(names)))
-    for place, name in enumerate(names):
-        mean, sd, low, high = ranges[name]
-        biometry[:, place] = (values[name].clip(low - REACH_SD * sd, high + REACH_SD * sd) - mean) / sd
-    return Inputs(np.nan_to_num(age).astype(np.float32), np.nan_to_num(biometry).astype(np.float32))
-
-
-def notes_on(values: Values, ranges: Mapping[str, Range]) -> Iterator[tuple[str, np.ndarray]]:
-    for name, (_, _, low, high) in ranges.items():
-        yield f"{name}_imputed", np.isnan(values[name])
-        yield f"{name}_out_of_range", (values[name] < low) | (values[name] > high)
+def _in_sds(values: Values, ranges: Mapping[str, Range]) -> np.ndarray:
+    scores = np.empty((len(values["age"]), len(ranges)))
+    for place, (name, (mean, sd, low, high)) in enumerate(ranges.items()):
+        scores[:, place] = (values[name].clip(low - REACH_SD * sd, high + REACH_SD * sd) - mean) / sd
+    return scores

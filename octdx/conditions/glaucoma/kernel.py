@@ -21,6 +21,7 @@ WIDEST_SHIFT = 1 / 8  # of the circle
 class Compensation(NamedTuple):
     """float32 throughout. The network's outputs are the radial bases' shifts, in points, and then their scales."""
 
+    gain: np.ndarray  # (points,) 1, unless the model was adapted to another site
     age_slope: np.ndarray  # (points,) µm a year
     hidden_weights: np.ndarray  # (covariates, hidden)
     hidden_bias: np.ndarray  # (hidden,)
@@ -41,6 +42,7 @@ class Measures(NamedTuple):
     raw_run: np.ndarray
     defect_angle: np.ndarray  # NaN without a run
     means: np.ndarray  # (eyes, spans) of the compensated curve
+    cells: np.ndarray  # (eyes, cells) the compensated curve, coarsely
 
 
 @compiled
@@ -51,10 +53,13 @@ def measure_eyes(
     model: Compensation,
     limits: Limits,
     spans: np.ndarray,
+    cell_starts: np.ndarray,
+    cell_width: int,
 ) -> Measures:
     eyes, points = curves.shape
     degrees = 360 / points
-    measures = Measures(np.empty(eyes), np.empty(eyes), np.full(eyes, np.nan), np.empty((eyes, len(spans))))
+    means, cells = np.empty((eyes, len(spans))), np.empty((eyes, len(cell_starts)), np.float32)
+    measures = Measures(np.empty(eyes), np.empty(eyes), np.full(eyes, np.nan), means, cells)
     scratch, curve, below = _scratch(points), np.empty(points, np.float32), np.empty(points, np.uint8)
     for eye in range(eyes):
         shift = _compensate(curves[eye], age[eye], biometry[eye], model, scratch, curve)
@@ -64,7 +69,12 @@ def measure_eyes(
         if length:
             deepest = _deepest(curve, limits.compensated_limit, end - length, end)
             measures.defect_angle[eye] = (deepest + shift[deepest]) * degrees % 360
-        _span_means(curve, spans, measures.means[eye])
+        _span_means(curve, spans, means[eye])
+        for cell in range(len(cell_starts)):
+            total = np.float32(0)
+            for step in range(cell_width):
+                total += curve[np.uint64(cell_starts[cell] + step)]
+            cells[eye, cell] = total / np.float32(cell_width)
     return measures
 
 
@@ -126,7 +136,7 @@ def _compensate(
     margin = int(points * WIDEST_SHIFT)
     middle = aged[margin:]
     for point in range(points):
-        middle[point] = raw[point] - age * model.age_slope[point]
+        middle[point] = raw[point] * model.gain[point] - age * model.age_slope[point]
     for point in range(margin):
         aged[point] = middle[points - margin + point]
     for point in range(margin + 1):

@@ -72,6 +72,13 @@ class Protocol:
             spans[1:, 1] = spans[1:, 0] + 1
         return spans
 
+    @property
+    def cells(self) -> tuple[np.ndarray, int]:
+        """Where a compensated curve is summarised for the `pattern` score: the first points, and the width."""
+        if self.form == PROFILE:
+            return np.arange(0, self.points, 8), 8
+        return np.round(geometry.centres_of(self.arcs) * self.points / 360).astype(np.int64), 1
+
     def source_in(self, columns: frozenset[str]) -> Form:
         source = geometry.source_for(self.form, columns)
         if not source:

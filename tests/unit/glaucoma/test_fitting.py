@@ -42,7 +42,8 @@ def test_an_imputed_or_out_of_range_covariate_is_noted(sector_model, eyes):
 def test_the_papers_method_learns_from_controls_alone(eyes):
     others = cohort(20, seed=3, form="sectors").assign(label=[1, None] * 20, rnfl_ti_um=40).drop(columns="rnfl_g_um")
     with_others = octdx.fit("glaucoma", pd.concat([eyes, others]), method="paper")
-    assert with_others.model_id == octdx.fit("glaucoma", eyes, method="paper").model_id
+    without = octdx.fit("glaucoma", eyes, method="paper")
+    assert with_others.score(eyes).results["score"].equals(without.score(eyes).results["score"])
 
 
 def test_the_model_does_not_depend_on_row_order_or_repeated_rows(eyes):
@@ -74,5 +75,5 @@ def test_too_few_controls_say_how_many_are_needed(eyes):
 
 
 def test_unlabelled_eyes_are_not_taken_for_controls(eyes):
-    with pytest.raises(octdx.ConfigurationError, match="label = 0"):
+    with pytest.raises(octdx.ConfigurationError, match="--assume-mostly-healthy"):
         octdx.fit("glaucoma", eyes.drop(columns="label"))

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import minimize
 
-from octdx.conditions.glaucoma.covariates import Inputs
 from octdx.conditions.glaucoma.kernel import BASES, Compensation
 
 AGE_DETAIL = 8  # cycles around the circle at which the age slope's detail is halved
@@ -20,20 +19,20 @@ SMOOTHING_DEG = 3
 ITERATIONS = 80
 
 
-def fit_compensation(curves: np.ndarray, inputs: Inputs, can_shift: bool) -> Compensation:
+def fit_compensation(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, can_shift: bool) -> Compensation:
     """`can_shift` is False for sectors: a mean over 40° cannot be moved by a few."""
     points = curves.shape[1]
-    slope = fit_age_slope(curves, inputs.age)
+    slope = fit_age_slope(curves, age)
     basis = radial_basis(points)
     units = np.repeat([can_shift * SHIFT_UNIT_DEG * points / 360, SCALE_UNIT], BASES)
-    loss = WarpLoss(curves - inputs.age[:, None] * slope, inputs.biometry, basis, units)
+    loss = WarpLoss(curves - age[:, None] * slope, biometry, basis, units)
     weights = loss.start()
-    if inputs.biometry.size:
+    if biometry.size:
         weights = minimize(loss, weights, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS}).x
     hidden_weights, hidden_bias, output_weights = loss.unpack(weights)
     output_weights = output_weights * units
-    output_bias = -_squareplus(inputs.biometry @ hidden_weights + hidden_bias).mean(axis=0) @ output_weights
-    arrays = (slope, hidden_weights, hidden_bias, output_weights, output_bias, basis)
+    output_bias = -_squareplus(biometry @ hidden_weights + hidden_bias).mean(axis=0) @ output_weights
+    arrays = (np.ones(points), slope, hidden_weights, hidden_bias, output_weights, output_bias, basis)
     return Compensation(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
 

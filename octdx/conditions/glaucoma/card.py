@@ -1,0 +1,121 @@
+"""What a glaucoma model tells its user: a few lines after fitting, and its card."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from octdx.learning.card import Section
+from octdx.learning.validation import FOLDS, controls_needed
+from octdx.stats.disclosure import disclose, disclose_rate
+
+Settings = Mapping[str, Any]
+
+_METHODS = {
+    "paper": "the longest run, in degrees, below the controls' 5th centile",
+    "pattern": "the log likelihood ratio of glaucomatous patterns of loss against healthy variation",
+}
+
+
+def describe(settings: Settings) -> dict[str, str]:
+    training, protocol = settings["training"], settings["protocol"]
+    facts = {"controls": f"{training['controls']:,} eyes of {training['people']:,} people"}
+    if training["assumed_healthy"]:
+        facts["unlabelled"] = (
+            f"{training['assumed_healthy']:,} taken as healthy, {training['unlabelled_left_out']:,} set aside"
+        )
+    elif training["unlabelled_left_out"]:
+        facts["unlabelled"] = f"{training['unlabelled_left_out']:,} eyes, which were not used"
+    if training["cases"]:
+        facts["cases"] = f"{training['cases']:,} eyes"
+    facts["input"] = f"{protocol['form_name']}, on the {protocol['scan_diameter_mm']} mm circle"
+    facts["covariates"] = ", ".join(settings["covariates"]) or "none, so nothing is compensated"
+    if protocol["form_name"] == "sectors":
+        known = protocol["sector_convention"]
+        facts["sector convention"] = f"{known}°" if known else "not known, so the model cannot score profiles"
+    if training["covariates_left_out"]:
+        facts["not used"] = f"{', '.join(training['covariates_left_out'])} (constant, or mostly empty)"
+    facts["threshold"] = _threshold(settings)
+    if "adaptation" in settings:
+        facts["adapted"] = _adaptation(settings["adaptation"])
+    return facts
+
+
+def sections(settings: Settings, method: str) -> Iterator[Section]:
+    training, facts = settings["training"], describe(settings)
+    data = f"{disclose(training['controls'])} control eyes of {disclose(training['people'])} people"
+    data += f", and {disclose(training['cases'])} eyes with glaucoma. Input: {facts['input']}."
+    if "sector convention" in facts:
+        data += f" Sector convention: {facts['sector convention']}."
+    if training["assumed_healthy"]:
+        data += f" {disclose(training['assumed_healthy'])} of the controls had no label, and were chosen by the model."
+    ranges = [
+        ("sex (1 is F)" if name == "sex" else name, *(f"{held[key]:.2f}" for key in ("mean", "sd", "low", "high")))
+        for name, held in settings["covariates"].items()
+    ]
+    yield Section("Data", data, ("covariate", "mean", "SD", "lowest", "highest"), ranges)
+    yield Section(
+        "Method",
+        f"Thickness is compensated for the covariates. The score is {_METHODS[method]}. "
+        f"Threshold: {facts['threshold']}.",
+    )
+    if "adaptation" in settings:
+        yield Section("Adaptation", f"Adapted {facts['adapted']}. The other sections describe the original fit.")
+    yield _results(settings["validation"])
+    if settings["threshold"] is not None:
+        yield Section("In screening", _screening(settings))
+
+
+def _threshold(settings: Settings) -> str:
+    specificity = settings["specificity"]
+    if settings["threshold"] is None:
+        return f"none, so `flagged` will be null. This specificity needs {controls_needed(specificity):,} controls"
+    return f"a score above {settings['threshold']:.2f}, for {100 * specificity:g}% specificity on out-of-fold controls"
+
+
+def _adaptation(adaptation: Settings) -> str:
+    controls = adaptation["controls"]
+    text = f"on {disclose(controls)} control eyes that read {adaptation['reads_thicker_by']:+.1%} against the original"
+    if adaptation["flagged_before"] is None:
+        return text
+    before, after = (disclose(adaptation[key]) for key in ("flagged_before", "flagged_after"))
+    return f"{text}; {before} of them were flagged before, and {after} out of fold after"
+
+
+def _results(validation: Settings) -> Section:
+    title = "Out-of-fold results"
+    if not validation["results"]:
+        return Section(title, "No eye had a label, so the model has not been validated.")
+    rows = []
+    for row in validation["results"]:
+        cases, controls = row["n_cases"], row["n_controls"]
+        auroc = "-"
+        if min(cases, controls) >= 5 and "auroc_low" in row:
+            auroc = f"{row['auroc']:.3f} ({row['auroc_low']:.3f} to {row['auroc_high']:.3f})"
+        found = disclose_rate(round(row["sensitivity"] * cases), cases) if "sensitivity" in row else "-"
+        alarms = disclose_rate(round((1 - row["specificity"]) * controls), controls) if "specificity" in row else "-"
+        rows.append((row["group"], row["variant"], disclose(cases), disclose(controls), auroc, found, alarms))
+    text = (
+        f"{FOLDS} folds, split by person. Each eye's norms and threshold were set without its person. "
+        "`raw` is the paper's rule without compensation."
+    )
+    heads = ("axial length", "variant", "cases", "controls", "AUROC (95% interval)", "sensitivity", "controls flagged")
+    return Section(title, text, heads, rows)
+
+
+def _screening(settings: Settings) -> str:
+    validation = settings["validation"]
+    overall: Settings = next(iter(validation["results"]), {})
+    specificity, prevalence = overall.get("specificity", settings["specificity"]), validation["prevalence"]
+    if validation.get("healthy_pairs_flagged", 0) >= 5:
+        referred, basis = validation["healthy_pairs_flagged"] / validation["healthy_pairs"], "measured out of fold"
+    else:
+        referred, basis = 1 - specificity**2, "taking a person's eyes as independent, which gives the most"
+    sensitivity = overall.get("sensitivity") if overall.get("n_cases", 0) >= 10 else None
+    hits = prevalence * (1 if sensitivity is None else sensitivity)
+    alarms = (1 - prevalence) * (1 - min(specificity, 1 - 1 / (settings["training"]["controls"] + 1)))
+    ppv = f"{hits / (hits + alarms):.0%}"
+    if sensitivity is None:
+        ppv = f"at most {ppv}: there were too few labelled cases to measure sensitivity"
+    return (
+        f"About {5 * round(200 * referred)} in 1,000 people with two healthy eyes are falsely referred ({basis}). "
+        f"If {100 * prevalence:g}% of eyes have glaucoma, the share of flagged eyes that have it (PPV) is {ppv}."
+    )

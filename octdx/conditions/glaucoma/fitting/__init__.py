@@ -1,0 +1,1 @@
+"""Everything that only fitting needs. Scoring workers never load it."""

@@ -1,0 +1,128 @@
+"""The `pattern` score: how much better some pattern of glaucomatous loss explains an eye than health does.
+
+Like the kernel, each eye is computed alone and in a fixed order, and `tests/reference.py` says the same plainly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from octdx.conditions.glaucoma.kernel import compiled, inlined
+
+BINS = 48  # of two cells each
+WIDEST_TURN_CELLS = 12
+WIDEST_LOG_VARIANCE = 1.2  # either way, so that no covariate can excuse any loss
+
+
+class Alignment(NamedTuple):
+    """Reads from a profile how far its own bundles have opened and turned. Empty for sectors."""
+
+    usual_shape: np.ndarray  # (BINS,)
+    to_movement: np.ndarray  # (BINS, 2)
+
+
+class Patterns(NamedTuple):
+    """float32 throughout. The terms are those of `Inputs.design`."""
+
+    expected: np.ndarray  # (terms, features): a healthy eye's features
+    log_variance: np.ndarray  # (terms,): how much more than usual they vary
+    usual_variance: np.ndarray  # (1,): what that is relative to, for adapting
+    filters: np.ndarray  # (features, patterns): each pattern, divided by the healthy covariance
+    energies: np.ndarray  # (patterns,): half of each one's squared Mahalanobis length
+    log_shares: np.ndarray  # (patterns,): how common each is
+    correction: np.ndarray  # (features,): what labelled cases add
+    allowances: np.ndarray  # (2 ** covariates,): taken off for each combination of missing covariates
+
+
+def features_of(cells: np.ndarray, alignment: Alignment) -> np.ndarray:
+    """Fourth roots of thickness. Like logarithms they make proportional loss additive, and they allow 0."""
+    bins = align(cells, alignment, BINS) if len(alignment.usual_shape) else cells
+    return np.asarray(np.sqrt(np.sqrt(np.maximum(bins, 0))))
+
+
+def align(cells: np.ndarray, alignment: Alignment, bins: int) -> np.ndarray:
+    """Mean thickness in bins that follow each eye's own bundles, whose place is most of healthy variation."""
+    return _align(cells, alignment, np.sin(np.linspace(0, 2 * np.pi, bins + 1)).astype(np.float32))
+
+
+@compiled
+def _align(cells: np.ndarray, alignment: Alignment, sines: np.ndarray) -> np.ndarray:
+    (eyes, around), bins = cells.shape, len(sines) - 1
+    aligned, shape = np.empty((eyes, bins), np.float32), np.empty(BINS, np.float32)
+    totals, edges, areas = np.zeros(around + 1), np.empty(bins + 1), np.empty(bins + 1)
+    for eye in range(eyes):
+        row = cells[eye]
+        for place in range(BINS):
+            shape[place] = np.sqrt(np.sqrt(max(row[2 * place] + row[2 * place + 1], np.float32(0)) / np.float32(2)))
+        opening = turn = np.float32(0)
+        for place in range(BINS):
+            opening += (shape[place] - alignment.usual_shape[place]) * alignment.to_movement[place, 0]
+            turn += (shape[place] - alignment.usual_shape[place]) * alignment.to_movement[place, 1]
+        opening, turn = _limited(opening), _limited(turn)
+
+        for cell in range(around):
+            totals[cell + 1] = totals[cell] + row[cell]
+        for edge in range(bins + 1):
+            edges[edge] = edge * (around / bins) + opening * sines[edge] + turn
+            laps = np.floor(edges[edge] / around)
+            within = edges[edge] - laps * around
+            last = min(np.uint64(within), np.uint64(around - 1))
+            areas[edge] = laps * totals[around] + totals[last] + row[last] * (within - last)
+        for place in range(bins):
+            aligned[eye, place] = (areas[place + 1] - areas[place]) / (edges[place + 1] - edges[place])
+    return aligned
+
+
+@inlined
+def _limited(cells: float) -> float:
+    """A rejected scan's NaN becomes a number here, since an index is made from it."""
+    if abs(cells) <= WIDEST_TURN_CELLS:
+        return cells
+    return np.float32(WIDEST_TURN_CELLS if cells > 0 else -WIDEST_TURN_CELLS)  # type: ignore[return-value]
+
+
+@compiled
+def evidence(features: np.ndarray, design: np.ndarray, patterns: Patterns) -> np.ndarray:
+    """Each eye's log likelihood ratio: of the mixture of all patterns, against health."""
+    count, kinds = patterns.filters.shape
+    scores = np.empty(len(features))
+    residual, fits = np.empty(count, np.float32), np.empty(kinds, np.float32)
+    for eye in range(len(features)):
+        log_variance = 0.0
+        for feature in range(count):
+            residual[feature] = features[eye, feature]
+        for term in range(design.shape[1]):
+            log_variance += design[eye, term] * patterns.log_variance[term]
+            for feature in range(count):
+                residual[feature] -= design[eye, term] * patterns.expected[term, feature]
+        precision = np.float32(np.exp(-min(max(log_variance, -WIDEST_LOG_VARIANCE), WIDEST_LOG_VARIANCE)))
+
+        correction = np.float32(0)
+        for kind in range(kinds):
+            fits[kind] = -patterns.energies[kind]
+        for feature in range(count):
+            correction += residual[feature] * patterns.correction[feature]
+            for kind in range(kinds):
+                fits[kind] += residual[feature] * patterns.filters[feature, kind]
+        for kind in range(kinds):
+            fits[kind] = fits[kind] * precision + patterns.log_shares[kind]
+        scores[eye] = _log_sum_exp(fits) + correction * np.sqrt(precision)
+    return scores
+
+
+@inlined
+def _log_sum_exp(values: np.ndarray) -> float:
+    highest = values[0]
+    for place in range(len(values)):
+        highest = values[place] if values[place] > highest else highest
+    total = np.float32(0)
+    for place in range(len(values)):
+        # exp(x) as exp(x / 32) ** 32 by its series, which unlike the library's is vectorised. Good to 1e-5.
+        x = max(values[place] - highest, np.float32(-20)) * np.float32(1 / 32)
+        power = np.float32(1) + x * (
+            np.float32(1) + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * np.float32(1 / 24)))
+        )
+        for _ in range(5):
+            power *= power
+        total += power
+    return float(highest + np.log(total))
