@@ -6,25 +6,32 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich import box
+from rich.table import Table
+from rich.text import Text
 
 from octdx.cli.summaries import show_run
 from octdx.cli.terminal import ProgressBars, show
 from octdx.pipeline.simulate import write_simulated
+from octdx.pipeline.summary import RunSummary
 from octdx.storage import Location
 
 KAILUAN_PEOPLE = 101_510
 TRAINING_PEOPLE = 1_175  # gives about as many control eyes as the paper's 2,223
-PAPER = (
-    "The paper, on 508 real eyes, raw to compensated: longest 10% 0.70 to 0.84, longest 20% 0.75 to 0.89, "
-    "longest 30% 0.77 to 0.89, all eyes 0.78 to 0.87."
-)
+PUBLISHED = {"top10": "0.70, 0.84", "top20": "0.75, 0.89", "top30": "0.77, 0.89", "all": "0.78, 0.87"}
 PROGRAMME = """\
-output = "results"
+output = "results{suffix}"
 
 [cohorts.kailuan]
 input = ["cohort"]
-model = "model"
+model = "model{suffix}"
 """
+EXPLANATION = (
+    "`raw` is the longest run below the 5th centile, `compensated` is the paper's method, and `pattern` is octdx's "
+    "default. `published` is the paper's raw and compensated AUROC on 508 real eyes. In this simulated cohort glaucoma "
+    "is commoner in old and long eyes, so the raw rule gains AUROC by flagging those, healthy or not. Compensation "
+    "gives that up."
+)
 
 
 def demo(folder: Path, people: Annotated[int, typer.Option(min=1)] = KAILUAN_PEOPLE) -> None:
@@ -36,17 +43,39 @@ def demo(folder: Path, people: Annotated[int, typer.Option(min=1)] = KAILUAN_PEO
     show(f"Simulating {TRAINING_PEOPLE:,} people to fit on, and {people:,} to score", "bold")
     write_simulated("glaucoma", Location.of(folder / "training"), TRAINING_PEOPLE, 1, ProgressBars())
     write_simulated("glaucoma", Location.of(folder / "cohort"), people, 2, ProgressBars())
-    (folder / "programme.toml").write_text(PROGRAMME)
 
-    show("Running the flows fit-model and score-programme", "bold")
-    fit_model("glaucoma", str(folder / "training"), str(folder / "model"), method="paper")
-    (summary,) = score_programme(str(folder / "programme.toml"))
+    summaries = []
+    for method, suffix in (("paper", "-paper"), ("pattern", "")):
+        show(f"Running the flows fit-model and score-programme with method {method}", "bold")
+        programme = folder / f"programme{suffix}.toml"
+        programme.write_text(PROGRAMME.format(suffix=suffix))
+        fit_model("glaucoma", str(folder / "training"), str(folder / f"model{suffix}"), method)
+        summaries += score_programme(str(programme))
+    paper, summary = summaries
 
     show()
     show_run(summary)
-    show("`raw` is the longest run below the 5th centile, and `model` is the same after compensation.")
-    show(PAPER)
+    _show_comparison(paper, summary)
     show(f"Done in {time.monotonic() - started:.0f} s. The results are in {summary.tables}", "bold")
+
+
+def _show_comparison(paper: RunSummary, pattern: RunSummary) -> None:
+    methods = {"raw": (paper, "raw"), "compensated": (paper, "model"), "pattern": (pattern, "model")}
+    aurocs = Table("AUROC", *methods, "published", box=box.SIMPLE_HEAD)
+    alarms = Table("healthy eyes flagged", *methods, box=box.SIMPLE_HEAD)
+    for (stratifier, stratum), title in paper.headlines.items():
+        rows = [
+            row
+            for summary, variant in methods.values()
+            for row in summary.performance
+            if (row["stratifier"], row["stratum"], row["variant"]) == (stratifier, stratum, variant) and "auroc" in row
+        ]
+        if rows:
+            aurocs.add_row(title, *(f"{row['auroc']:.3f}" for row in rows), PUBLISHED[stratum])
+            alarms.add_row(title, *(f"{1 - row['specificity']:.1%}" for row in rows))
+    show("\nThe paper's comparison, on simulated eyes", "bold")
+    for each in (aurocs, alarms, Text(EXPLANATION)):
+        show(each)
 
 
 def _use_temporary_server(home: Path) -> None:

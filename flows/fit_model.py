@@ -3,6 +3,7 @@
 from prefect import flow, get_run_logger
 
 from octdx.inputs.layout import Layout
+from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.fit import Trainer
 from octdx.stats.disclosure import disclose
 from octdx.storage import Location
@@ -33,8 +34,9 @@ def fit_model(
         assume_mostly_healthy: Find controls among unlabelled scans of a general population.
         prevalence: The share of diseased eyes for which the card states PPV.
     """
-    trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
-    fitted = trainer.fit_files([input] if isinstance(input, str) else input, Location.of(model), StepsAsTasks())
+    with failing_safely():
+        trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
+        fitted = trainer.fit_files([input] if isinstance(input, str) else input, Location.of(model), StepsAsTasks())
     log, model_id = get_run_logger(), fitted.bundle.model_id
     log.info(
         "Model %s: about %s scans read and %s rejected",

@@ -17,6 +17,7 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("OCTDX_TRACEBACK"):
             raise
-        # Not its text, which may quote the data.
-        show_error(OctdxError(f"An unexpected {type(error).__name__}. Set OCTDX_TRACEBACK=1 to see where."))
+        from octdx.pipeline.failures import unexpected
+
+        show_error(unexpected(error))
         sys.exit(1)
