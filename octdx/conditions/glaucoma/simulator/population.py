@@ -16,7 +16,7 @@ def survey_risk(age: np.ndarray, axial_length_mm: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Population:
-    """Changing a field keeps the same people, so two populations can be compared eye by eye."""
+    """Changing a field keeps the same random draws, so two populations can be compared eye by eye."""
 
     risk: Callable[[np.ndarray, np.ndarray], np.ndarray | float] = survey_risk
     """An eye's chance of glaucoma, from its age and axial length."""
