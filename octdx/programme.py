@@ -4,11 +4,11 @@ import os
 import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.layout import Layout
-from octdx.inputs.settings import Settings
+from octdx.inputs.settings import ONE_OR_MANY, Settings
 from octdx.storage import Location
 
 
@@ -18,26 +18,30 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
+def _check_distinct(names: Any) -> Any:
+    # Some file systems, and most SQL engines, would take them for one.
+    if len({name.casefold() for name in names}) < len(names):
+        raise ValueError("two names are the same, or differ only in case")
+    return names
 
 
+Name = Annotated[str, AfterValidator(_check_name)]
 Where = Annotated[str, Field(min_length=1)]
-Places = Annotated[list[Where], BeforeValidator(_as_list)]
+Places = Annotated[list[Where], ONE_OR_MANY]
 
 
 class Cohort(Settings):
     input: Annotated[Places, Field(min_length=1)]
     exclude: Places = []
     model: Where
-    strata: list[str] | None = None
+    strata: Annotated[list[str] | None, ONE_OR_MANY] = None
     layout: Layout = Layout()
 
 
 class Programme(Settings):
     output: Where
-    keep: tuple[str, ...] = ()
-    cohorts: Annotated[dict[Annotated[str, AfterValidator(_check_name)], Cohort], Field(min_length=1)]
+    keep: Annotated[tuple[str, ...], ONE_OR_MANY, AfterValidator(_check_distinct)] = ()
+    cohorts: Annotated[dict[Name, Cohort], Field(min_length=1), AfterValidator(_check_distinct)]
 
     def chosen(self, name: str | None) -> list[str]:
         if name is not None and name not in self.cohorts:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 
 from octdx.errors import ConfigurationError, OctdxError
@@ -23,6 +24,7 @@ class Header:
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(names):
             self._positions[plain(name)].append(position)
+        self._claimed = set(map(plain, layout.columns.values()))
 
     def find(self, name: str, aliases: Sequence[str] = ()) -> int | None:
         """A column's position: under the layout's name for it, else its own, else an alias."""
@@ -31,13 +33,11 @@ class Header:
             exact = [position for position, own in enumerate(self._names) if own == mapped]
             if found := exact or self._positions.get(plain(mapped)):
                 return self._only(name, found)
-        claimed = {plain(other) for other in self._layout.columns.values()}
-        for candidates in ({plain(name)}, set(map(plain, aliases))):
-            if found := sorted(at for each in candidates - claimed for at in self._positions.get(each, ())):
-                return self._only(name, found)
-        if mapped is not None:
+        found = self._unclaimed([name]) or self._unclaimed(aliases)
+        # A cohort may mix exports with and without the layout's name, but a misspelling must not pick another column.
+        if mapped is not None and (not found or self._resembles(mapped, found[0])):
             raise ConfigurationError(f"The layout reads {name} from {mapped!r}, but the file has no such column.")
-        return None
+        return self._only(name, found) if found else None
 
     def find_carried(self, name: str) -> int | None:
         """The position of a column that is only carried through, under the file's own name."""
@@ -49,7 +49,7 @@ class Header:
         numbered = re.compile(re.escape(plain(self._layout.columns.get(series.name, series.prefix))) + r"(\d+)")
         points: dict[int, list[int]] = defaultdict(list)
         for name, positions in self._positions.items():
-            if match := numbered.fullmatch(name):
+            if name not in self._claimed and (match := numbered.fullmatch(name)):
                 points[int(match[1])] += positions
         if not points:
             return self.find(series.name)
@@ -61,6 +61,13 @@ class Header:
                 f'Export it again, or if they are no profile, add to the layout: ignore = ["{series.name}"]'
             )
         return [self._only(f"{series.prefix}_{number:03d}", points[number]) for number in sorted(points)]
+
+    def _unclaimed(self, names: Sequence[str]) -> list[int]:
+        return sorted(at for name in set(map(plain, names)) - self._claimed for at in self._positions.get(name, ()))
+
+    def _resembles(self, name: str, besides: int) -> bool:
+        others = self._positions.keys() - self._claimed - {plain(self._names[besides])}
+        return bool(get_close_matches(plain(name), others, cutoff=0.75))
 
     def _only(self, name: str, positions: list[int]) -> int:
         if len(positions) > 1:

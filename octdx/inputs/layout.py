@@ -2,14 +2,17 @@
 
 import io
 import os
+import re
 from collections.abc import Mapping
-from typing import Any, Literal
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal
 
 from pydantic import field_validator
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, suggest
-from octdx.inputs.settings import Settings
+from octdx.inputs.settings import ONE_OR_MANY, Settings
 from octdx.schema.columns import Category
 from octdx.storage import Location
 
@@ -18,9 +21,9 @@ LayoutLike = Mapping[str, Any] | str | os.PathLike[str] | None
 
 class Layout(Settings):
     columns: dict[str, str] = {}  # octdx's name -> the file's
-    constants: dict[str, str | float | bool] = {}
+    constants: dict[str, str | int | float | bool | date] = {}
     codes: dict[str, dict[str, str]] = {}  # column -> the file's code -> a spelling that octdx knows
-    ignore: tuple[str, ...] = ()
+    ignore: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
     date_format: str | None = None
     decimal: Literal[".", ","] = "."
     encoding: str = "utf-8-sig"
@@ -34,6 +37,15 @@ class Layout(Settings):
             return cls.parse(given or {}, "the layout")
         return cls.load(Location.of(given))
 
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: dict[str, str]) -> dict[str, str]:
+        readers: dict[str, str] = {}
+        for name, source in columns.items():
+            if readers.setdefault(source, name) != name:
+                raise ValueError(f"{readers[source]} and {name} are read from the same column")
+        return columns
+
     @field_validator("encoding")
     @classmethod
     def _check_encoding(cls, encoding: str) -> str:
@@ -46,9 +58,12 @@ class Layout(Settings):
     @field_validator("date_format")
     @classmethod
     def _check_date_format(cls, pattern: str | None) -> str | None:
-        if pattern is not None and not ("%d" in pattern and "%y" in pattern.lower()):
-            raise ValueError('write it with strptime\'s codes, such as "%d/%m/%Y"')
-        return pattern
+        # strptime fills in what a pattern leaves out: with %M, the minutes, for %m, every date is in January.
+        probe = datetime(2013, 11, 25, tzinfo=UTC)
+        with suppress(ValueError, re.error):
+            if pattern is None or datetime.strptime(probe.strftime(pattern), pattern).date() == probe.date():
+                return pattern
+        raise ValueError('write the day, month and year with strptime\'s codes, such as "%d/%m/%Y"')
 
     def check_against(self, condition: Condition) -> None:
         """A misspelt column would otherwise just be left unread."""

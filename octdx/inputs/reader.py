@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition
-from octdx.errors import ConfigurationError, OctdxError
+from octdx.errors import ConfigurationError
 from octdx.inputs import series
-from octdx.inputs.cells import Fault, type_cells
+from octdx.inputs.cells import Fault, refusing_other_types, type_cells
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.layout import Layout
@@ -63,7 +63,7 @@ class Reader:
                 columns[column.name] = pa.nulls(rows, column.type)
             if column.required:
                 empty = columns[column.name].is_null().to_numpy(zero_copy_only=False)
-                faults.append(Fault(empty, MISSING_VALUE, f"{column.name} is empty"))
+                faults.append(Fault(empty, MISSING_VALUE, f"{column.name} is empty, or marked as missing"))
 
         born = columns.pop(BIRTH_DATE.name)
         if BIRTH_DATE.name in selection.present:
@@ -85,13 +85,8 @@ class Reader:
         return columns, faults
 
     def _cells(self, cells: pa.Array, column: Column) -> tuple[pa.Array, list[Fault]]:
-        try:
+        with refusing_other_types(column.name.removeprefix(CARRIED), column.type):
             return type_cells(cells, column, self.layout)
-        except pa.ArrowException:
-            name = column.name.removeprefix(CARRIED)
-            raise OctdxError(
-                f"{name} is stored as {cells.type}, which it cannot be. Save it as {column.type}."
-            ) from None
 
     def _constant(self, column: Column) -> pa.Scalar:
         value, faults = self._cells(pa.array([self.layout.constants[column.name]]), column)
@@ -101,10 +96,13 @@ class Reader:
         return value[0]
 
     def _series(self, records: Records, at: list[int] | int) -> Iterator[series.Block]:
-        assert self.condition.series
-        if isinstance(at, int):
-            return series.from_lists(records.columns[at], self.condition.series, self.layout.decimal)
-        return series.from_columns([records.columns[each] for each in at], self.condition.series, self.layout.decimal)
+        declared = self.condition.series
+        assert declared
+        with refusing_other_types(declared.name, "numbers"):
+            if isinstance(at, int):
+                yield from series.from_lists(records.columns[at], declared, self.layout.decimal)
+            else:
+                yield from series.from_columns([records.columns[each] for each in at], declared, self.layout.decimal)
 
     def _scans(self, table: pa.Table, values: np.ndarray | None, selection: Selection, faults: list[Fault]) -> Scans:
         rejections = Rejections(table.num_rows)

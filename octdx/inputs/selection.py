@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
-from octdx.inputs.header import Header
+from octdx.inputs.header import Header, plain
 from octdx.inputs.layout import Layout
 from octdx.schema.columns import AGE, BIRTH_DATE, EYE, SHARED_COLUMNS
 
@@ -52,9 +52,10 @@ def select(
 
     present = frozenset(choose(frozenset(available)) | available & _SHARED)
     positions = {name: position for name, position in positions.items() if name in present}
+    birth_names = set(map(plain, (BIRTH_DATE.name, *BIRTH_DATE.aliases, layout.columns.get(BIRTH_DATE.name, ""))))
     for name in keep:
+        if plain(name) in birth_names:
+            raise ConfigurationError(f"Birth dates never reach the output. Remove {name!r} from `keep`.")
         if (position := header.find_carried(name)) is not None:
-            if position == found.get(BIRTH_DATE.name):
-                raise ConfigurationError(f"Birth dates never reach the output. Remove {name!r} from `keep`.")
             positions[CARRIED + name] = position
     return Selection(positions, points if declared and declared.name in present else None, present)

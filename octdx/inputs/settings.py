@@ -4,10 +4,17 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from octdx.errors import ConfigurationError, suggest
 from octdx.storage import Location, explaining_store_errors
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+ONE_OR_MANY = BeforeValidator(_as_list)
 
 
 class Settings(BaseModel):

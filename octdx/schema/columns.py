@@ -80,7 +80,7 @@ EYE = Category(
     required=True,
 )
 AGE = Number("age", 0, 120, aliases=("age_years",))
-BIRTH_DATE = Date("birth_date", aliases=("dob", "date_of_birth"))
+BIRTH_DATE = Date("birth_date", aliases=("dob", "date_of_birth", "d_o_birth"))
 
 SHARED_COLUMNS: tuple[Column, ...] = (
     PERSON_ID,
@@ -89,7 +89,7 @@ SHARED_COLUMNS: tuple[Column, ...] = (
     BIRTH_DATE,
     Category("sex", {"F": ("f", "female"), "M": ("m", "male")}, aliases=("gender",)),
     Text("site"),
-    Number("quality"),
+    Number("quality", aliases=("quality_db",)),
     Category("label", {1: YES, 0: NO}),
     Category("simulated", {True: YES, False: NO}),
 )

@@ -46,7 +46,10 @@ def opened(file: Location) -> Iterator[IO[bytes]]:
         error.file = file.url
         raise
     except UnicodeError:
-        message = 'The file is not in the expected text encoding. Name its own in the layout, like: encoding = "cp1252"'
+        message = (
+            "The file is not in the expected text encoding. Name its own in the layout, like: "
+            'encoding = "cp1252" or encoding = "utf-16"'
+        )
         raise ConfigurationError(message, file.url) from None
     except (*STORE_ERRORS, pa.ArrowException, EOFError, zlib.error, csv.Error) as error:
         # Decoders raise a bare OSError too, but without a number.

@@ -8,6 +8,7 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from octdx.errors import OctdxError
@@ -24,11 +25,14 @@ class DelimitedSource:
             raise OctdxError("A file is empty. Export it again, or exclude it.")
         headers = {mark: next(csv.reader([first], delimiter=mark)) for mark in ",;\t"}
         self._delimiter, self.header = max(headers.items(), key=lambda item: len(item[1]))
+        self._first = first
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
         read, blank = 0, f'{self._delimiter} \t\n"'
         while block := self._text.readlines(_BLOCK_CHARACTERS):
-            if lines := [line for line in block if line[0] not in blank or line.strip(blank)]:
+            # Exports that were joined end to end repeat the header.
+            lines = [line for line in block if (line[0] not in blank or line.strip(blank)) and line != self._first]
+            if lines:
                 yield self._parse(lines, positions, read)
                 read += len(lines)
 
@@ -69,4 +73,15 @@ class DelimitedSource:
         malformed[ragged] = True
         table = table.take(pa.array(np.cumsum(~malformed) - 1, mask=malformed)) if ragged else table[:-1]
         columns = {position: column.chunk(0) for position, column in zip(positions, table.columns, strict=True)}
+        self._refuse_other_headers(lines, columns[positions[0]], read)
         return Records(columns, read + 1 + np.arange(len(lines)), malformed)
+
+    def _refuse_other_headers(self, lines: list[str], cells: pa.Array, read: int) -> None:
+        """Below a header in another order, values would be read as other columns'. `cells` is any one column."""
+        names = set(self.header) - {""}
+        for row in pc.indices_nonzero(pc.is_in(cells, pa.array(names, pa.string()))).to_pylist():
+            line = next(csv.reader([lines[row].removeprefix("\ufeff")], delimiter=self._delimiter))
+            if line != self.header and len(names.intersection(line)) > len(names) / 2:
+                raise OctdxError(
+                    f"Record {read + row + 1} is a second header, unlike the first. Save each export as its own file."
+                )

@@ -1,6 +1,8 @@
 """pandas frames, read like files."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,10 +10,14 @@ import pyarrow as pa
 
 from octdx.inputs.formats.source import Records, batch_rows
 
+# Not dates: among those Arrow takes a stray number for a time since 1970, and moves all to one time zone.
+_ONE_TYPE = ("string", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+
 
 class FrameSource:
     def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        self._frame = frame = frame.reset_index(levels) if levels else frame
         self.header = [str(name) for name in frame.columns]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
@@ -23,8 +29,16 @@ class FrameSource:
 
 
 def _to_arrow(values: pd.Series) -> pa.Array:
-    try:
-        cells = pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # mixed types: read them as a CSV file would hold them
-        cells = pa.array(values.astype("string"), from_pandas=True)
+    """What is not of one type is read as a CSV file would hold it, so that a bad cell spoils only its row."""
+    holds_lists = values.dtype == object and any(map(pd.api.types.is_list_like, values))
+    cells = None
+    if holds_lists or values.dtype != object or pd.api.types.infer_dtype(values) in _ONE_TYPE:
+        with suppress(pa.ArrowException, TypeError, OverflowError):
+            cells = pa.array(values, from_pandas=True)
+    if cells is None:
+        cells = pa.array(map(_as_texts, values)) if holds_lists else pa.array(values.astype(object).astype("string"))
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+
+
+def _as_texts(cell: Any) -> list[str] | None:
+    return list(map(str, cell)) if pd.api.types.is_list_like(cell) else None

@@ -1,0 +1,51 @@
+"""Reads small inputs through the real reader, with every column that it finds."""
+
+import io
+
+import pandas as pd
+
+from octdx.conditions import find_condition
+from octdx.inputs.formats import open_source
+from octdx.inputs.formats.delimited import DelimitedSource
+from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.layout import Layout
+from octdx.inputs.reader import Reader
+from octdx.storage import Location
+
+
+def read(given, keep=(), row_groups=None, **keys):
+    """One dict for each scan of CSV text, a frame or a file."""
+    layout = Layout.of(keys)
+    reader = Reader(find_condition("glaucoma"), layout, set, tuple(keep))
+    if isinstance(given, str):
+        return _rows(reader, DelimitedSource(io.BytesIO(given.encode()), layout.encoding, gzipped=False))
+    if isinstance(given, pd.DataFrame):
+        return _rows(reader, FrameSource(given))
+    with open_source(Location.of(given), layout.encoding, row_groups) as source:
+        return _rows(reader, source)
+
+
+def _rows(reader, source):
+    rows = []
+    for scans in reader.read(source, None):
+        extra = {name: column.to_pylist() for name, column in scans.rejections.columns().items()}
+        if scans.series is not None:
+            extra["series"] = [[None if point != point else point for point in row] for row in scans.series.tolist()]
+        for at, row in enumerate(scans.table.to_pylist()):
+            rows.append(row | {name: values[at] for name, values in extra.items()})
+    return sorted(rows, key=lambda row: row["source_row"])
+
+
+def pick(rows, name):
+    return [row[name] for row in rows]
+
+
+def frame(rows=None, **columns):
+    """The given columns, with people and eyes to go with them."""
+    rows = rows or len(next(iter(columns.values())))
+    return pd.DataFrame({"person_id": [f"p{row}" for row in range(rows)], "eye": "OD", **columns})
+
+
+def outcomes(name, cells, **layout):
+    """For each cell of one column, its value or else the reason that its row is rejected."""
+    return [row["reason"] or row[name] for row in read(frame(**{name: cells}), **layout)]

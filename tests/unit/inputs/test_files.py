@@ -1,0 +1,25 @@
+import pytest
+
+from octdx.errors import OctdxError
+from octdx.inputs.files import find_inputs
+from octdx.storage import Location
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in ("b.CSV", "a.parquet", "x/c.tsv.gz", "x/old.csv", "out/t.parquet", "notes.txt", "_SUCCESS", ".d.csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    return tmp_path
+
+
+def test_each_file_is_found_once_without_the_excluded_and_the_output(folder):
+    found = find_inputs([f"{folder}/x/*", str(folder)], [f"{folder}/**/old*"], [Location.of(folder / "out")])
+    assert [file.location.name for file in found.files] == ["a.parquet", "b.CSV", "c.tsv.gz"]
+    assert found.passed_over == 1
+
+
+@pytest.mark.parametrize(("name", "message"), [("gone/*.csv", r"no file\."), ("notes.txt", "no file that ends in")])
+def test_every_input_must_name_a_readable_file(folder, name, message):
+    with pytest.raises(OctdxError, match=message):
+        find_inputs([str(folder), f"{folder}/{name}"])
