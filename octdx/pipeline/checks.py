@@ -39,7 +39,8 @@ def check_files(tallies: Iterable[Tally], condition: Condition) -> int:
     for file, fates in by_file.items():
         invalid = Counter({fate: rows for fate, rows in fates.items() if fate[0] not in routine})
         unclear = Counter({fate: rows for fate, rows in fates.items() if fate[0] == NEEDS_LAYOUT})
-        if unclear.total() > fates.total() / 2:
+        # More than stray cells. Where labels are 1 and 2, the few 2s are the only sign that 1 is no case.
+        if unclear.total() > min(fates.total() / 2, max(4, fates.total() / 100)):
             raise ConfigurationError(str(unclear.most_common(1)[0][0][1]), file)
         if fates.total() >= FEWEST_ROWS_TO_JUDGE and invalid.total() > fates.total() / 2:
             reason, detail = invalid.most_common(1)[0][0]

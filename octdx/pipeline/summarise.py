@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from octdx.conditions import Condition
 from octdx.schema.stratifiers import Deciles, Stratifier
-from octdx.stats.performance import performance
+from octdx.stats.performance import performance, rank_among_cases
 from octdx.stats.strata import count, decile_edges, decile_of, divide
 
 LoadColumn = Callable[[str], pa.ChunkedArray]
@@ -38,31 +38,33 @@ def summarise(load: LoadColumn, condition: Condition, stratifiers: Sequence[Stra
     person = np.cumsum(load("new_person").to_numpy(), dtype=np.int32)
     labels = load("label")
     is_labelled, is_case = labels.is_valid().to_numpy(), labels.fill_null(0).to_numpy() > 0
+    scores, flags = load("score").to_numpy(), _flags(load("flagged"))
     variants = {
-        name: (load(score).to_numpy(), _flags(load(flag))) for name, (score, flag) in condition.variants.items()
+        name: (rank_among_cases(load(score).to_numpy(), is_case), _flags(load(flag)))
+        for name, (score, flag) in condition.variants.items()
     }
-
-    def outcomes(variant: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        scores, flags = variants[variant]
-        return scores[rows], None if flags is None else flags[rows]
-
     strata, figures = [], []
     for stratifier in stratifiers:
         for stratum in divide(stratifier, load(stratifier.column)):
             key = {"stratifier": stratifier.name, "stratum": stratum.name, "stratum_order": stratum.order}
-            counts = count(_renumbered(person[stratum.rows]), *outcomes("model", stratum.rows))
+            rows, people = stratum.rows, _renumbered(person[stratum.rows])
+            counts = count(people, scores[rows], _take(flags, rows))
             strata.append({**key, "lower": stratum.lower, "upper": stratum.upper, **counts})
-            if len(rows := stratum.rows[is_labelled[stratum.rows]]):
-                cases, people = is_case[rows], _renumbered(person[rows])
-                figures += [
-                    {**key, "variant": name, **performance(cases, *outcomes(name, rows), people)} for name in variants
-                ]
+            if not (labelled := is_labelled[rows]).all():
+                rows, people = rows[labelled], _renumbered(people[labelled])
+            for name, (ranks, own_flags) in variants.items() if len(rows) else ():
+                found = performance(is_case[rows], ranks[rows], _take(own_flags, rows), people)
+                figures.append({**key, "variant": name, **found})
     return Statistics(strata, figures)
 
 
 def _flags(flagged: pa.ChunkedArray) -> np.ndarray | None:
     """None from a model without a threshold."""
     return None if flagged.null_count else flagged.to_numpy()
+
+
+def _take(flags: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if flags is None else flags[rows]
 
 
 def _renumbered(person: np.ndarray) -> np.ndarray:

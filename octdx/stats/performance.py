@@ -3,20 +3,27 @@
 import math
 
 import numpy as np
-import pandas as pd
 
 from octdx.stats.intervals import logit_interval, variance_by_person
 
 
-def performance(
-    cases: np.ndarray, scores: np.ndarray, flags: np.ndarray | None, people: np.ndarray
-) -> dict[str, float]:
-    """The figures of the `performance` table; NaN where one is undefined. `people` numbers them from 0."""
+def rank_among_cases(scores: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """Small integers that order every case and control as their scores do, in the whole or in any part of it."""
+    steps = np.append(np.unique(scores[cases]), np.inf)
+    below = np.searchsorted(steps, scores)
+    return np.asarray(2 * below + (steps[below] == scores), np.int32)
+
+
+def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, people: np.ndarray) -> dict[str, float]:
+    """The figures of the `performance` table; NaN where one is undefined.
+
+    `ranks` come from `rank_among_cases`, once for all strata. `people` numbers the people from 0.
+    """
     n_cases = int(cases.sum())
     n_controls = len(cases) - n_cases
     figures: dict[str, float] = {"n_cases": n_cases, "n_controls": n_controls}
     if n_cases and n_controls:
-        figures |= _auroc(cases, scores, people)
+        figures |= _auroc(cases, ranks, people)
     if flags is not None:
         hits = int((flags & cases).sum())
         false_alarms = int(flags.sum()) - hits
@@ -35,10 +42,9 @@ def performance(
     return figures
 
 
-def _auroc(cases: np.ndarray, scores: np.ndarray, people: np.ndarray) -> dict[str, float]:
+def _auroc(cases: np.ndarray, ranks: np.ndarray, people: np.ndarray) -> dict[str, float]:
     """AUROC with DeLong's placements, summed by person. A tie counts as half."""
-    rank, distinct = pd.factorize(scores, sort=True)
-    at_rank = np.bincount(cell := 2 * rank + cases, minlength=2 * len(distinct)).reshape(-1, 2)
+    at_rank = np.bincount(cell := 2 * ranks + cases, minlength=2 * ranks.max() + 2).reshape(-1, 2)
     n_controls, n_cases = at_rank.sum(axis=0)
     controls_below, cases_below = ((np.cumsum(at_rank, axis=0) - at_rank / 2) / (n_controls, n_cases)).T
     auroc = float((controls_below * at_rank[:, 1]).sum() / n_cases)

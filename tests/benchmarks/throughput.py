@@ -1,6 +1,6 @@
 """Times the whole glaucoma job beside a tuned Dask pipeline, and beside only decoding the input.
 
-    python -m tests.benchmarks.throughput [--eyes 1000000] [--format parquet] [--repeats 3]
+    python -m tests.benchmarks.throughput [--eyes 1000000] [--format parquet] [--method paper] [--repeats 5]
 
 The three take turns on the same simulated files. Every time leaves out process start-up, and nothing is reused
 between repeats. Run it on an otherwise idle machine, and read the ratios rather than the seconds.
@@ -54,12 +54,12 @@ def time_baseline(kind, folder):
         return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1])
 
 
-def prepare(folder, eyes, csv):
+def prepare(folder, eyes, csv, method):
     write_simulated("glaucoma", Location.of(folder / "training"), 1175, 1, Observer())
     write_simulated("glaucoma", Location.of(folder / "cohort"), eyes // 2, 2, Observer(), csv=csv)
     for seed in range(8):
         write_simulated("glaucoma", Location.of(folder / "warm" / str(seed)), 20, 3 + seed, Observer(), csv=csv)
-    trainer = Trainer.fitting("glaucoma", Layout())
+    trainer = Trainer.fitting("glaucoma", Layout(), method)
     trainer.fit_files([str(folder / "training")], Location.of(folder / "model"), Observer())
 
 
@@ -67,11 +67,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--eyes", type=int, default=1_000_000)
     parser.add_argument("--format", choices=["parquet", "csv"], default="parquet")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--method")
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        prepare(folder, options.eyes, options.format == "csv")
+        prepare(folder, options.eyes, options.format == "csv", options.method)
         rounds = []
         for _ in range(options.repeats):
             rounds.append((time_octdx(folder), time_baseline("dask", folder), time_baseline("floor", folder)))

@@ -12,7 +12,7 @@ from octdx.learning.validation import controls_needed, score_out_of_fold, thresh
 from octdx.schema.stratifiers import Categories, Decades, Deciles, TopDeciles
 from octdx.stats.disclosure import disclose, disclose_rate
 from octdx.stats.intervals import proportion_interval
-from octdx.stats.performance import performance
+from octdx.stats.performance import performance, rank_among_cases
 from octdx.stats.strata import decade_of, decile_edges, decile_of, divide
 
 LENGTHS = st.lists(st.none() | st.integers(200, 230).map(lambda tenths: tenths / 10), max_size=60)
@@ -63,7 +63,7 @@ def test_a_category_called_missing_is_counted_once():
 def test_performance_equals_scikit_learns(rows):
     cases, scores = np.array([case for case, _ in rows]), np.array([float(score) for _, score in rows])
     flags = scores > 2
-    figures = performance(cases, scores, flags, np.arange(len(rows)) // 2)
+    figures = performance(cases, rank_among_cases(scores, cases), flags, np.arange(len(rows)) // 2)
     expected = {
         "sensitivity": metrics.recall_score(cases, flags, zero_division=np.nan),
         "specificity": metrics.recall_score(~cases, ~flags, zero_division=np.nan),
@@ -92,7 +92,7 @@ def test_intervals_cover_the_truth_with_two_eyes_and_repeated_visits(visits):
         cases = (rng.random(people) < 0.3)[person]
         noise = 0.9 * rng.normal(size=people)[person] + math.sqrt(1 - 0.81) * rng.normal(size=len(person))
         low, high = proportion_interval(noise > 1.2816, person)
-        figures = performance(cases, noise + cases, None, person)
+        figures = performance(cases, rank_among_cases(noise + cases, cases), None, person)
         covered += low < 0.1 < high, figures["auroc_low"] < 0.7602 < figures["auroc_high"]
     assert ((covered / rounds > 0.925) & (covered / rounds < 0.975)).all()
 

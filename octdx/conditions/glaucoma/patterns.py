@@ -5,6 +5,7 @@ Like the kernel, each eye is computed alone and in a fixed order, and `tests/ref
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from octdx.conditions.glaucoma.kernel import compiled, inlined
@@ -84,7 +85,8 @@ def _limited(cells: float) -> float:
 @compiled
 def evidence(features: np.ndarray, design: np.ndarray, patterns: Patterns) -> np.ndarray:
     """Each eye's log likelihood ratio: of the mixture of all patterns, against health."""
-    count, kinds = patterns.filters.shape
+    filters = patterns.filters
+    count, kinds = filters.shape
     scores = np.empty(len(features))
     residual, fits = np.empty(count, np.float32), np.empty(kinds, np.float32)
     for eye in range(len(features)):
@@ -102,15 +104,17 @@ def evidence(features: np.ndarray, design: np.ndarray, patterns: Patterns) -> np
             fits[kind] = -patterns.energies[kind]
         for feature in range(count):
             correction += residual[feature] * patterns.correction[feature]
+        for feature in range(0, count, 2):  # two at a time halves the stores; every form has an even number
+            one, two = residual[feature], residual[feature + 1]
             for kind in range(kinds):
-                fits[kind] += residual[feature] * patterns.filters[feature, kind]
+                fits[kind] += one * filters[feature, kind] + two * filters[feature + 1, kind]
         for kind in range(kinds):
             fits[kind] = fits[kind] * precision + patterns.log_shares[kind]
         scores[eye] = _log_sum_exp(fits) + correction * np.sqrt(precision)
     return scores
 
 
-@inlined
+@numba.njit(fastmath=True)  # which vectorises the maximum. Only a rejected scan can bring a NaN here
 def _log_sum_exp(values: np.ndarray) -> float:
     highest = values[0]
     for place in range(len(values)):

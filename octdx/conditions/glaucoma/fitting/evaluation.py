@@ -9,7 +9,7 @@ import numpy as np
 from octdx.conditions.contract import FitOptions
 from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes
 from octdx.learning.validation import flag_out_of_fold
-from octdx.stats.performance import performance
+from octdx.stats.performance import performance, rank_among_cases
 
 LENGTH_GROUPS_MM = {"under 24 mm": (0, 24), "24 to 26 mm": (24, 26), "26 mm or more": (26, math.inf)}
 
@@ -27,7 +27,10 @@ def evaluate(eyes: Eyes, scores: Mapping[str, np.ndarray], assumed: np.ndarray, 
         for variant in scores if rows.any() else ():
             flagged = flags[variant]
             figures = performance(
-                is_case[rows], scores[variant][rows], flagged if flagged is None else flagged[rows], people
+                is_case[rows],
+                rank_among_cases(scores[variant], is_case)[rows],
+                flagged if flagged is None else flagged[rows],
+                people,
             )
             results.append(
                 {"group": group, "variant": variant} | {k: v for k, v in figures.items() if not math.isnan(v)}
