@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -32,22 +34,21 @@ class Reader:
     def read(self, source: Source, file: str | None) -> Iterator[Scans]:
         selection = select(source.header, self.condition, self.layout, self.choose_columns, self.keep)
         points = [selection.series] if isinstance(selection.series, int) else selection.series or []
-        for records in source.batches(sorted({*selection.positions.values(), *points})):
-            columns, faults = self._type(records, selection)
-            table = pa.table(
-                {
-                    **columns,
-                    "source_file": pa.repeat(pa.scalar(file, pa.string()), len(records.numbers)).dictionary_encode(),
-                    "source_row": records.numbers,
-                }
-            )
-            if selection.series is None:
-                yield self._scans(table, None, selection, faults)
-                continue
-            for rows, values, own_faults in self._series(records, selection.series):
-                part = table if rows is None else table.take(rows)
-                shared = faults if rows is None else [f._replace(cells=f.cells[rows]) for f in faults]
-                yield self._scans(part, values, selection, [*shared, *own_faults])
+        batches = source.batches(sorted({*selection.positions.values(), *points}))
+        # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.
+        return chain.from_iterable(map(partial(self._batch, selection, file), batches))
+
+    def _batch(self, selection: Selection, file: str | None, records: Records) -> Iterator[Scans]:
+        columns, faults = self._type(records, selection)
+        source_file = pa.repeat(pa.scalar(file, pa.string()), len(records.numbers)).dictionary_encode()
+        table = pa.table({**columns, "source_file": source_file, "source_row": records.numbers})
+        if selection.series is None:
+            yield self._scans(table, None, selection, faults)
+            return
+        for rows, values, own_faults in self._series(records, selection.series):
+            part = table if rows is None else table.take(rows)
+            shared = faults if rows is None else [f._replace(cells=f.cells[rows]) for f in faults]
+            yield self._scans(part, values, selection, [*shared, *own_faults])
 
     def _type(self, records: Records, selection: Selection) -> tuple[dict[str, pa.Array], list[Fault]]:
         rows = len(records.numbers)

@@ -67,15 +67,12 @@ class Cluster(ExitStack):
         items: Sequence[Item],
         observer: Observer,
     ) -> list[Result]:
-        """`work(shared, item)` for each item, in order. `shared` goes to each worker once."""
+        """`work(shared, item)` for each item, in order."""
         client, batch = self._client, uuid.uuid4().hex
-        # A task rather than scattered data, which would be lost with the worker that held it.
-        held = client.submit(_Opaque.open, _Opaque(shared), key=f"job-{batch}")
         keys = [f"{work.__name__}-{batch}-{number}" for number in range(len(items))]
-        pending = as_completed(
-            client.map(_guarded, [_Opaque(item) for item in items], key=keys, work=work, shared=held),
-            loop=client.loop,
-        )
+        # `shared` is small, and travels with each task: as a dependency it would draw them all to one worker.
+        futures = client.map(_guarded, [_Opaque(item) for item in items], key=keys, work=work, shared=_Opaque(shared))
+        pending = as_completed(futures, loop=client.loop)
         results: dict[Any, Result] = {}
         observer.progress(0, len(items))
         try:
@@ -101,10 +98,10 @@ class _Opaque:
         return self._value
 
 
-def _guarded(item: _Opaque, work: Callable[[Any, Any], Any], shared: Any) -> _Opaque:
+def _guarded(item: _Opaque, work: Callable[[Any, Any], Any], shared: _Opaque) -> _Opaque:
     """A failure comes back as a value: a worker would log a raised one, with all that caused it."""
     try:
         with failing_safely():
-            return _Opaque(work(shared, item.open()))
+            return _Opaque(work(shared.open(), item.open()))
     except OctdxError as error:
         return _Opaque(type(error)(str(error), error.file))

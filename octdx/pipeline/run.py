@@ -1,10 +1,10 @@
 """Runs a programme's cohorts through the five steps."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from octdx.errors import OctdxError
 from octdx.inputs.files import find_inputs
@@ -18,7 +18,7 @@ from octdx.pipeline.output import CohortOutput
 from octdx.pipeline.plan import PIECE_BYTES, plan
 from octdx.pipeline.publish import commit, end_attempt, write_rows
 from octdx.pipeline.score import score_piece
-from octdx.pipeline.summarise import summarise
+from octdx.pipeline.summarise import Statistics, summarise
 from octdx.pipeline.summary import RunSummary, facts_of
 from octdx.programme import Cohort, Programme
 from octdx.storage import STORE_ERRORS, Location
@@ -78,14 +78,16 @@ def _run(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSum
     partitions = partition([each.fingerprint for each in receipts if each.tallies], rows_read, options.partition_rows)
     assembly = Assembly(observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer)))
     facts = facts_of(rows_read, receipts, assembly)
-
-    with ThreadPoolExecutor(1) as background:  # both are serial, and Parquet is written without the GIL
-        writing = background.submit(write_rows, job, assembly)
-        statistics = observer.step("summarise", partial(summarise, assembly.column, condition, job.stratifiers))
-
-        def publish() -> bool:
-            writing.result()
-            return commit(job, statistics, facts, before["run_id"] if before else None)
-
-        is_current = observer.step("publish", publish)
+    # Each of these is serial, so two workers take one each.
+    both = [partial(write_rows, assembly=assembly), partial(_summarise, assembly=assembly)]
+    _, statistics = observer.step("summarise", partial(cluster.map, _call, job, both, observer))
+    is_current = observer.step("publish", partial(commit, job, statistics, facts, before["run_id"] if before else None))
     return RunSummary.of(job, assembly, facts, statistics, is_current, inputs.passed_over)
+
+
+def _summarise(job: Job, assembly: Assembly) -> Statistics:
+    return summarise(assembly.column, job.bundle.condition, job.stratifiers)
+
+
+def _call(job: Job, work: Callable[[Job], Any]) -> Any:
+    return work(job)

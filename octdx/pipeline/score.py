@@ -1,5 +1,6 @@
 """Step 2, on a worker: reads one piece from the store and leaves its narrow rows in `work/`."""
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,11 +30,11 @@ def score_piece(job: Job, piece: Piece) -> Receipt:
     target = job.output.piece(piece.fingerprint)
     if (tallies := _stored_tallies(target)) is not None:
         return Receipt(piece.fingerprint, tallies, reused=True)
-    batches = []
+    batches: list[pa.Table] = []
     for each in piece.slices:
         file = each.file.location
         with open_source(file, job.reader.layout.encoding, each.row_groups) as source:
-            batches += [measure_scans(job.bundle, scans) for scans in job.reader.read(source, file.url)]
+            batches += map(partial(measure_scans, job.bundle), job.reader.read(source, file.url))
             if each.file.has_changed():
                 raise OctdxError("A file changed while it was read. Run again when the export has finished.")
     if not batches:

@@ -29,6 +29,7 @@ class ParquetSource:
             columns = {position: by_name[self.header[position]] for position in positions}
             yield Records(columns, read + 1 + np.arange(batch.num_rows))
             read += batch.num_rows
+            del batch, by_name, columns  # so that the next batch can reuse their memory
 
 
 def row_group_sizes(stream: IO[bytes]) -> list[int]:
