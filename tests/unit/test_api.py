@@ -79,3 +79,10 @@ def test_the_compensator_keeps_rows_in_place_and_marks_failed_ones():
     assert compensated.loc[3].isna().all()
     pd.testing.assert_frame_equal(compensated.drop(3).sort_index(), compensator.transform(eyes).drop(3))
     assert compensated.corrwith(eyes).dropna().min() > 0.7
+
+
+def test_labels_coded_1_and_2_are_not_read_as_cases_and_a_few_bad_rows(sector_model):
+    eyes = cohort(100, form="sectors").assign(label=[1] * 194 + [2] * 6)
+    with pytest.raises(octdx.ConfigurationError, match="codes = { label"):
+        sector_model.score(eyes)
+    assert sector_model.score(eyes, layout={"codes": {"label": {"1": "no", "2": "yes"}}}).results["label"].sum() == 6

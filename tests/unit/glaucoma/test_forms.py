@@ -109,3 +109,11 @@ def test_centiles_of_unseen_controls_are_uniform(profile_model, sector_model, fo
     quartiles = centiles.dropna(axis=1).quantile([0.25, 0.5, 0.75]).T
     assert len(quartiles) == (9 if form == "profile" else 7)
     np.testing.assert_allclose(quartiles, np.tile([25, 50, 75], (len(quartiles), 1)), atol=8)
+
+
+def test_mirrored_left_profiles_are_caught_when_fitting():
+    frame, columns = cohort(60), np.array(PROFILE_COLUMNS)
+    left = frame["eye"] == "OS"
+    frame.loc[left, columns] = frame.loc[left, columns[(384 - np.arange(768)) % 768]].to_numpy()
+    with pytest.raises(octdx.ConfigurationError, match="mirror images"):
+        octdx.fit("glaucoma", frame)

@@ -7,13 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.conditions.glaucoma import covariates
-from octdx.conditions.glaucoma.geometry import CLOCK_HOURS
+from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.readings import read_thickness
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.schema.scans import Scans
 
 FEWEST_PEOPLE = 20  # the 5th centile of fewer is below their thinnest eye
+# Sectors and quadrants carry their side in their names.
+_UNMIRROR = {
+    PROFILE: "Export both eyes' profiles in the order temporal, superior, nasal, inferior.",
+    CLOCK_HOURS: 'If hour 3 is nasal in both eyes, add to the layout: constants = { clock_convention = "right_eye" }. '
+    "If it is there already, remove it.",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,8 +45,11 @@ class Eyes:
             table["exam_date"].cast(pa.int32()).fill_null(-(2**30)).to_numpy(),
             table["eye"].to_numpy() == "OS",
         )
-        if protocol.form == CLOCK_HOURS:
-            _check_mirroring(eyes.curves, eyes.is_left)
+        if protocol.form in _UNMIRROR and _are_mirrored(eyes.curves, eyes.is_left):
+            raise ConfigurationError(
+                "Left eyes look like mirror images of right eyes, with temporal and nasal swapped. "
+                + _UNMIRROR[protocol.form]
+            )
         return eyes
 
     def __len__(self) -> int:
@@ -67,15 +76,11 @@ class Eyes:
             )
 
 
-def _check_mirroring(curves: np.ndarray, is_left: np.ndarray) -> None:
-    """Devices number a left eye's hours in two ways, and the wrong one swaps its temporal and nasal sides."""
-    if min(is_left.sum(), (~is_left).sum()) < FEWEST_PEOPLE:
-        return
+def _are_mirrored(curves: np.ndarray, is_left: np.ndarray) -> bool:
+    fewer = min(is_left.sum(), (~is_left).sum())
+    if fewer < FEWEST_PEOPLE:
+        return False
     right, left = curves[~is_left].mean(axis=0), curves[is_left].mean(axis=0)
     swapped = left[(len(left) // 2 - np.arange(len(left))) % len(left)]
-    if np.abs(right - left).mean() > 2 * np.abs(right - swapped).mean():
-        raise ConfigurationError(
-            "Left eyes look like mirror images of right eyes, so their clock hours were read the wrong way round. "
-            'If hour 3 is nasal in both eyes, add to the layout: constants = { clock_convention = "right_eye" }. '
-            "If it is there already, remove it."
-        )
+    by_chance = max(2, 2 * curves[::10].std(axis=0).mean() / np.sqrt(fewer))
+    return bool(np.abs(right - left).mean() > max(2 * np.abs(right - swapped).mean(), by_chance))
