@@ -83,6 +83,6 @@ def test_the_compensator_keeps_rows_in_place_and_marks_failed_ones():
 
 def test_labels_coded_1_and_2_are_not_read_as_cases_and_a_few_bad_rows(sector_model):
     eyes = cohort(100, form="sectors").assign(label=[1] * 194 + [2] * 6)
-    with pytest.raises(octdx.ConfigurationError, match="codes = { label"):
+    with pytest.raises(octdx.ConfigurationError, match="label is a numeric code"):
         sector_model.score(eyes)
     assert sector_model.score(eyes, layout={"codes": {"label": {"1": "no", "2": "yes"}}}).results["label"].sum() == 6
