@@ -79,7 +79,7 @@ def _run(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSum
     assembly = Assembly(observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer)))
     facts = facts_of(rows_read, receipts, assembly)
     # Each of these is serial, so two workers take one each.
-    both = [partial(write_rows, assembly=assembly), partial(_summarise, assembly=assembly)]
+    both: list[Callable[[Job], Any]] = [partial(work, assembly=assembly) for work in (write_rows, _summarise)]
     _, statistics = observer.step("summarise", partial(cluster.map, _call, job, both, observer))
     is_current = observer.step("publish", partial(commit, job, statistics, facts, before["run_id"] if before else None))
     return RunSummary.of(job, assembly, facts, statistics, is_current, inputs.passed_over)
