@@ -26,6 +26,7 @@ class Bundle:
     method: str
     device: str | None
     simulated: bool
+    min_quality: float | None = None  # the training layout's, which is in its device's scale
     adapted_from: str | None = None  # a model_id
 
     @property
@@ -36,6 +37,7 @@ class Bundle:
             "method": self.method,
             "device": self.device,
             "simulated": self.simulated,
+            "min_quality": self.min_quality,
             "adapted_from": self.adapted_from,
             "settings": self.scorer.settings,
         }
@@ -88,9 +90,8 @@ def load_bundle(folder: Location) -> Bundle:
         with np.load(io.BytesIO((folder / f"{stored['model_id']}.npz").read()), allow_pickle=False) as arrays:
             condition = find_condition(stored["condition"])
             scorer = condition.restore(stored["settings"], dict(arrays))
-        bundle = Bundle(
-            condition, scorer, stored["method"], stored["device"], stored["simulated"], stored["adapted_from"]
-        )
+        names = ("method", "device", "simulated", "min_quality", "adapted_from")
+        bundle = Bundle(condition, scorer, **{name: stored[name] for name in names})
     except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile):
         raise damaged from None
     if bundle.model_id != stored["model_id"]:

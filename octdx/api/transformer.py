@@ -12,7 +12,6 @@ from octdx.api.model import fit
 from octdx.conditions.glaucoma.columns import COLUMNS
 from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE, PROFILE_COLUMNS
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
-from octdx.errors import ConfigurationError
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.header import Header
 from octdx.inputs.layout import Layout, LayoutLike
@@ -61,10 +60,8 @@ class RNFLCompensator(TransformerMixin, BaseEstimator):
 
     def _complete(self, X: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, Layout]:
         """Add what the reader asks of a cohort and a transformer does not: each row is a person of its own."""
-        if not isinstance(X, pd.DataFrame):
-            raise ConfigurationError("RNFLCompensator finds its columns by name, so X must be a pandas frame.")
         layout = Layout.of(self.layout)
-        header = Header(list(map(str, X.columns)), layout)
+        header = Header(FrameSource(X).header, layout)
         added: dict[str, Any] = {"person_id": np.arange(len(X))}
         if y is not None:
             added["label"] = np.asarray(y)

@@ -31,10 +31,8 @@ def resolve_visits(scans: pa.Table) -> Visits:
         rejections.add(_spread(visit, values) > allowed, IDENTITY_CONFLICT, detail)
     # Two sites that both number from 1 seldom see their person 1 on the same day.
     if (moved := _spread(person, site) > 0).any():
-        years = np.nan_to_num(_spread(person, np.where(day == _UNDATED, np.nan, day)), nan=0) / 365.25
-        unlike = (_spread(person, sex) > 0) | (_spread(person, age) > years + 1)
         detail = f"this person_id has another sex or age at another site. {way_out}"
-        rejections.add(moved & unlike, IDENTITY_CONFLICT, detail)
+        rejections.add(moved & _unlike(person, day, age, sex), IDENTITY_CONFLICT, detail)
 
     order = np.argsort(exam)
     repeated = np.bincount(exam)[exam[order]] > 1
@@ -47,12 +45,24 @@ def resolve_visits(scans: pa.Table) -> Visits:
     return Visits(order[rejections.usable[order]], rejections)
 
 
+def has_doubtful_identity(person: np.ndarray, results: pa.Table) -> np.ndarray:
+    """Whether a row's id has visits that cannot all be one person's. `person` numbers the ids from 0."""
+    return _unlike(person, _days(results["exam_date"]), results["age"].to_numpy(), _codes(results["sex"]))
+
+
 def is_latest_exam(person: np.ndarray, exam_dates: pa.ChunkedArray) -> np.ndarray:
     """`person` numbers the people from 0."""
     day = _days(exam_dates)
     latest = np.full(len(person), _UNDATED)
     np.maximum.at(latest, person, day)
     return np.asarray(day == latest[person])
+
+
+def _unlike(person: np.ndarray, day: np.ndarray, age: np.ndarray, sex: np.ndarray) -> np.ndarray:
+    """Two sexes, or ages further apart than the dates are. An undated visit may have been at any age."""
+    dated = day != _UNDATED
+    years = _spread(person, np.where(dated, day, np.nan)) / 365.25
+    return np.asarray((_spread(person, sex) > 0) | (_spread(person, np.where(dated, age, np.nan)) > years + 1))
 
 
 def _codes(texts: pa.ChunkedArray) -> np.ndarray:

@@ -58,3 +58,11 @@ def check_loss(rows_read: int, rows_before: int) -> None:
             f"The input has {1 - rows_read / rows_before:.0%} fewer rows than the current run read. Restore the "
             "missing files, or if the loss is meant, run once with --accept-loss (accept_loss=true for the flow)."
         )
+
+
+def check_not_emptied(rows_used: int, used_before: int) -> None:
+    if used_before and not rows_used:
+        raise OctdxError(
+            "Every scan was rejected, which would empty the published tables. If the quality scale or the circle has "
+            "changed, say so in the layout. To see the reasons, score into another output, or use --accept-loss."
+        )

@@ -84,8 +84,10 @@ class Trainer:
         with threadpool_limits(1):
             scorer = self.learn(batches, order)
         simulated = bool(pc.any(rows["simulated"]).as_py())
-        device = self.reader.layout.device or (original.device if original else None)
-        bundle = Bundle(condition, scorer, self.method, device, simulated, original.model_id if original else None)
+        layout = self.reader.layout
+        device = layout.device or (original.device if original else None)
+        origin = original.model_id if original else None
+        bundle = Bundle(condition, scorer, self.method, device, simulated, layout.min_quality, origin)
         return Fitted(bundle, rows_read, rejects)
 
     def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:

@@ -12,9 +12,9 @@ from octdx.errors import ConfigurationError
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.inputs.selection import CARRIED
-from octdx.inputs.visits import is_latest_exam, resolve_visits
+from octdx.inputs.visits import has_doubtful_identity, is_latest_exam, resolve_visits
 from octdx.models import Bundle
-from octdx.schema.scans import NOT_SIMULATED, Scans
+from octdx.schema.scans import NOT_SIMULATED, Scans, add_note
 from octdx.stats.strata import decade_of
 
 IDENTITY = ["source_file", "source_row", "person_id", "eye"]
@@ -34,6 +34,8 @@ def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = ()) -> Read
             f"The model was fitted on scans from {bundle.device}, and the layout says {layout.device}. "
             "Devices measure differently: fit a model on this one's controls."
         )
+    if layout.min_quality is None:
+        layout = layout.model_copy(update={"min_quality": bundle.min_quality})
     return Reader(bundle.condition, layout, partial(_choose_columns, bundle), tuple(keep))
 
 
@@ -75,12 +77,16 @@ def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
     person = results["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
     steps = np.diff(person, prepend=-1)
     assert (steps >= 0).all(), "`decide` must keep each person's results together"
+    # Such an id may be two people, and neither may drop out of a query for the latest visits.
+    doubtful = has_doubtful_identity(person, results)
+    notes = add_note(results["notes"], doubtful, "identity_doubtful")
+    results = results.set_column(results.column_names.index("notes"), "notes", notes)
     carried = [name.removeprefix(CARRIED) for name in results.column_names if name.startswith(CARRIED)]
     results = results.drop_columns([name for name in carried if name in results.column_names])
     results = (
         results.rename_columns([name.removeprefix(CARRIED) for name in results.column_names])
         .append_column("new_person", pa.array(steps > 0))
-        .append_column("is_latest_exam", pa.array(is_latest_exam(person, results["exam_date"])))
+        .append_column("is_latest_exam", pa.array(is_latest_exam(person, results["exam_date"]) | doubtful))
         .append_column("age_band", decade_of(results["age"].to_numpy()))
     )
     return Decided(results, rejects, used)

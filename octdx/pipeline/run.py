@@ -9,7 +9,7 @@ from typing import Any
 from octdx.errors import OctdxError
 from octdx.inputs.files import find_inputs
 from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, assemble_partition, partition
-from octdx.pipeline.checks import check_files, check_loss
+from octdx.pipeline.checks import check_files, check_loss, check_not_emptied
 from octdx.pipeline.cluster import Cluster
 from octdx.pipeline.failures import failing_safely, unexpected
 from octdx.pipeline.job import Job
@@ -78,6 +78,8 @@ def _run(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSum
     partitions = partition([each.fingerprint for each in receipts if each.tallies], rows_read, options.partition_rows)
     assembly = Assembly(observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer)))
     facts = facts_of(rows_read, receipts, assembly)
+    if before and not options.accept_loss:
+        check_not_emptied(facts["rows_used"], before["rows_used"])
     # Each of these is serial, so two workers take one each.
     both: list[Callable[[Job], Any]] = [partial(work, assembly=assembly) for work in (write_rows, _summarise)]
     _, statistics = observer.step("summarise", partial(cluster.map, _call, job, both, observer))

@@ -44,6 +44,14 @@ class RunSummary:
                 warnings.append(f"No result has a value for {name}, which is in `keep`.")
         if assembly.column("flagged").null_count:
             warnings.append("The model had too few controls to set a threshold, so `flagged` is null.")
+        if job.bundle.condition.min_quality is not None and assembly.column("quality").null_count:
+            warnings.append("Some or all scans have no `quality`, so poor ones among them were not left out.")
+        everyone = statistics.strata[0]
+        if everyone["n"] >= 50 and everyone.get("flagged_rate", 0) > 0.25:
+            warnings.append(
+                "Over a quarter of the results are flagged, far more than in a general population. Unless these are "
+                "patients, check the input's units, column names and orientation, and its device."
+            )
         if not is_current:
             warnings.append("A run that started later finished first. Its tables stay current.")
         return cls(

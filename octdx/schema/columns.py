@@ -89,7 +89,7 @@ SHARED_COLUMNS: tuple[Column, ...] = (
     BIRTH_DATE,
     Category("sex", {"F": ("f", "female"), "M": ("m", "male")}, aliases=("gender",)),
     Text("site"),
-    Number("quality", aliases=("quality_db",)),
-    Category("label", {1: YES, 0: NO}),
+    Number("quality", 0, 100, aliases=("quality_db", "image_quality", "scan_quality", "signal_strength")),
+    Category("label", {0: NO, 1: YES}),
     Category("simulated", {True: YES, False: NO}),
 )

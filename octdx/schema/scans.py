@@ -53,6 +53,16 @@ def join_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.Array:
     return pa.array([text or None for text in texts], pa.string()).take(of_row)
 
 
+def add_note(notes: pa.ChunkedArray, rows: np.ndarray, code: str) -> pa.Array:
+    texts = notes.cast(pa.string()).combine_chunks()
+    if not rows.any():
+        return texts
+    longer = [
+        ";".join(sorted([*filter(None, (text or "").split(";")), code])) for text in texts.filter(rows).to_pylist()
+    ]
+    return pc.replace_with_mask(texts, rows, pa.array(longer, pa.string()))
+
+
 @dataclass(eq=False)
 class Scans:
     """Typed scans from one file. Rejected rows stay in place, so wide data is never copied to drop them."""

@@ -95,6 +95,11 @@ BAD_NIGHTS = {
     "invalid": (lambda folder, scans: write(scans[:20].assign(age=900), folder / "e.csv"), "Over half", "e.csv"),
     "no folder": (lambda folder, _: shutil.rmtree(folder), "names no file", "exports"),
     "no rows": (lambda folder, scans: [write(scans[:0], file) for file in folder.iterdir()], "no rows", None),
+    "all rejected": (
+        lambda folder, scans: [write(scans[:60].assign(quality=8), file) for file in folder.iterdir()],
+        "Every scan was rejected",
+        None,
+    ),
     "a tenth lost": (lambda folder, _: (folder / "a.csv").unlink(), "10% fewer rows.*--accept-loss", None),
 }
 
@@ -187,3 +192,12 @@ def test_an_unexpected_error_fails_one_cohort_and_its_text_goes_nowhere(exports,
     assert "unexpected ValueError" in str(outcomes["first"]) and "Quennell" not in str(outcomes["first"])
     assert published(output, "status", "first").detail.item() == str(outcomes["first"])
     assert published(output, "status", "second").outcome.item() == "published"
+
+
+def test_the_summary_warns_of_no_quality_and_of_flagging_most_eyes(night, exports, scans):
+    assert night().warnings == []
+    thin = scans.assign(**scans.filter(like="rnfl") / 2, person_id="other " + scans["person_id"], quality=None)
+    write(thin, exports / "e.csv")
+    no_quality, flagged = night().warnings
+    assert "no `quality`" in no_quality
+    assert "Over a quarter" in flagged

@@ -86,3 +86,30 @@ def test_labels_coded_1_and_2_are_not_read_as_cases_and_a_few_bad_rows(sector_mo
     with pytest.raises(octdx.ConfigurationError, match="label is a numeric code"):
         sector_model.score(eyes)
     assert sector_model.score(eyes, layout={"codes": {"label": {"1": "no", "2": "yes"}}}).results["label"].sum() == 6
+
+
+def test_an_id_that_may_be_two_people_hides_neither(sector_model):
+    visits = cohort(1, form="sectors").iloc[[0] * 6].reset_index(drop=True).drop(columns="site")
+    visits = visits.assign(
+        person_id=list("aabbcc"),
+        exam_date=["2020-03-01", "2022-09-01"] * 3,
+        age=[60, 62.5, 60, 75, 60, 62.5],
+        sex=list("FFFFFM"),
+        axial_length_mm=None,
+    )
+    results = sector_model.score(visits).results
+    assert results["is_latest_exam"].tolist() == [False, True, True, True, True, True]
+    assert (
+        results["notes"].tolist() == ["axial_length_mm_imputed"] * 2 + ["axial_length_mm_imputed;identity_doubtful"] * 4
+    )
+
+
+def test_a_missing_value_code_for_quality_supersedes_nothing(sector_model):
+    twice = cohort(1, form="sectors").iloc[[0, 0]].reset_index(drop=True).assign(quality=[999, 30])
+    with pytest.warns(UserWarning, match="1 implausible_value"):
+        assert list(sector_model.score(twice).results.index) == [1]
+
+
+def test_what_is_not_a_frame_is_named(sector_model):
+    with pytest.raises(octdx.ConfigurationError, match="pandas frame, and not a str"):
+        sector_model.score("scans.csv")

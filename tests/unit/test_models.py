@@ -75,3 +75,12 @@ def test_a_model_refuses_another_device():
     assert len(model.score(eyes, layout={"device": "spectralis"}).results) == 60
     with pytest.raises(octdx.ConfigurationError, match="Spectralis, and the layout says Cirrus"):
         model.score(eyes, layout={"device": "Cirrus"})
+
+
+def test_a_model_remembers_its_devices_quality_cut(tmp_path):
+    eyes = cohort(30, form="sectors")
+    octdx.fit("glaucoma", eyes.assign(quality=60), layout={"min_quality": 40}).save(tmp_path / "model")
+    model, poor = octdx.load_model(tmp_path / "model"), eyes.head(2).assign(quality=[20, 41])
+    with pytest.warns(UserWarning, match="1 low_quality"):
+        model.score(poor)
+    assert model.score(poor, layout={"min_quality": 15}).rejects.empty

@@ -17,7 +17,11 @@ _METHODS = {
 
 def describe(settings: Settings) -> dict[str, str]:
     training, protocol = settings["training"], settings["protocol"]
-    facts = {"controls": f"{training['controls']:,} eyes of {training['people']:,} people"}
+    facts = {
+        "original controls"
+        if "adaptation" in settings
+        else "controls": f"{training['controls']:,} eyes of {training['people']:,} people"
+    }
     if training["assumed_healthy"]:
         facts["unlabelled"] = (
             f"{training['assumed_healthy']:,} taken as healthy, {training['unlabelled_left_out']:,} set aside"
@@ -34,6 +38,8 @@ def describe(settings: Settings) -> dict[str, str]:
     if training["covariates_left_out"]:
         facts["not used"] = f"{', '.join(training['covariates_left_out'])} (constant, or mostly empty)"
     facts["threshold"] = _threshold(settings)
+    if "auroc" in (overall := _overall(settings)):
+        facts["out-of-fold AUROC"] = f"{overall['auroc']:.3f}"
     if "adaptation" in settings:
         facts["adapted"] = _adaptation(settings["adaptation"])
     return facts
@@ -62,6 +68,11 @@ def sections(settings: Settings, method: str) -> Iterator[Section]:
     yield _results(settings["validation"])
     if settings["threshold"] is not None:
         yield Section("In screening", _screening(settings))
+
+
+def _overall(settings: Settings) -> Settings:
+    """The model's figures for all labelled eyes, if there were any."""
+    return next(iter(settings["validation"]["results"]), {})
 
 
 def _threshold(settings: Settings) -> str:
@@ -103,7 +114,7 @@ def _results(validation: Settings) -> Section:
 
 def _screening(settings: Settings) -> str:
     validation = settings["validation"]
-    overall: Settings = next(iter(validation["results"]), {})
+    overall = _overall(settings)
     specificity, prevalence = overall.get("specificity", settings["specificity"]), validation["prevalence"]
     if validation.get("healthy_pairs_flagged", 0) >= 5:
         referred, basis = validation["healthy_pairs_flagged"] / validation["healthy_pairs"], "measured out of fold"

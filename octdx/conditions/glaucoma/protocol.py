@@ -112,13 +112,18 @@ def _circle(scans: Scans) -> np.ndarray:
     return np.where((diameter >= 3) & (diameter < 4), STANDARD_CIRCLE_MM, diameter.round(1))
 
 
+def excess_over_global(scans: Scans) -> np.ndarray:
+    """(scans, conventions): the mean of the six sectors, less the global mean that the file states."""
+    sectors = np.column_stack([scans.numbers(name) for name in SECTORS.columns])
+    weights = np.hstack([geometry.shares_of(geometry.sector_arcs(each), WHOLE) for each in _CONVENTIONS])
+    return np.asarray(sectors @ weights - scans.numbers("rnfl_g_um")[:, None])
+
+
 def _convention_shown(scans: Scans) -> np.ndarray:
     """The convention that each scan states, or else the only one that rebuilds its global mean; or NaN."""
     shown = scans.numbers("sector_convention")
     if scans.present.issuperset([*SECTORS.columns, "rnfl_g_um"]):
-        sectors = np.column_stack([scans.numbers(name) for name in SECTORS.columns])
-        weights = np.hstack([geometry.shares_of(geometry.sector_arcs(each), WHOLE) for each in _CONVENTIONS])
-        fits = np.abs(sectors @ weights - scans.numbers("rnfl_g_um")[:, None]) <= _ROUNDING_UM
+        fits = np.abs(excess_over_global(scans)) <= _ROUNDING_UM
         rebuilt = np.where(fits.sum(axis=1) == 1, fits @ _CONVENTIONS, np.nan)
         shown = np.where(np.isnan(shown), rebuilt, shown)
     return shown

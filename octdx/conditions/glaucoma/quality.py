@@ -14,6 +14,7 @@ LONGEST_GAP_DEG = 10
 ALL_GAPS_DEG = 36
 TAPER_UM = 30  # lost tissue thins down to 0, where a lost boundary drops to it
 BELOW_ZERO_UM = -5  # noise reaches this far; anything lower is a missing-value code
+MISMATCH_UM = 3
 CLIFF_UM = 200  # between neighbouring points
 
 _SOUND, _EMPTY, _TOO_THICK, _TOO_THIN, _GAPS, _MOSTLY_ZERO, _CLIFF = range(7)
@@ -55,6 +56,13 @@ def check_sectors(sectors: np.ndarray, columns: tuple[str, ...], rejections: Rej
     rejections.add((zeros > 0) & thick_elsewhere, FAILED_SEGMENTATION, "a sector is 0 in an eye that is not thin")
     rejections.add(sectors.mean(axis=1) < THINNEST_MEAN_UM, *_CAUSES[_TOO_THIN])
     return {"zero_thickness": zeros > 0}
+
+
+def check_global_mean(excess: np.ndarray, rejections: Rejections) -> Notes:
+    """Sectors that cannot average to the stated mean are misnamed or miscopied. Thinner ones are still scored."""
+    detail = "the sectors average to more than rnfl_g_um. Check that their columns are not swapped"
+    rejections.add(excess.min(axis=1) > MISMATCH_UM, IMPLAUSIBLE_VALUE, detail)
+    return {"sectors_below_global_mean": excess.max(axis=1) < -MISMATCH_UM}
 
 
 @numba.njit(cache=True, nogil=True)

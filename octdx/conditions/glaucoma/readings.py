@@ -7,8 +7,8 @@ import numpy as np
 from octdx.conditions.glaucoma import geometry
 from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE, PROFILE_POINTS, SECTORS
 from octdx.conditions.glaucoma.kernel import span_means
-from octdx.conditions.glaucoma.protocol import Protocol
-from octdx.conditions.glaucoma.quality import Notes, check_sectors, clean_profiles
+from octdx.conditions.glaucoma.protocol import Protocol, excess_over_global
+from octdx.conditions.glaucoma.quality import Notes, check_global_mean, check_sectors, clean_profiles
 from octdx.schema.scans import Scans
 
 
@@ -34,6 +34,8 @@ def read_thickness(scans: Scans, protocol: Protocol) -> Readings:
     else:
         sectors = np.column_stack([scans.numbers(name) for name in source.columns])
         notes = check_sectors(sectors, source.columns, scans.rejections)
+        if source == SECTORS:
+            notes |= check_global_mean(excess_over_global(scans), scans.rejections)
         if source == CLOCK_HOURS:
             mirrored = scans.equals("eye", "OS") & ~scans.equals("clock_convention", "right_eye")
             sectors[mirrored] = sectors[mirrored][:, geometry.MIRRORED_HOURS]

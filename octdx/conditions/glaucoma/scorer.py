@@ -36,8 +36,8 @@ class GlaucomaScorer(Scorer):
         if missing := [name for name in needed if name not in available]:
             raise ConfigurationError(
                 f"The model needs {', '.join(missing)}, which the file lacks. If it has another name, add to the "
-                f'layout: columns = {{ {missing[0]} = "its name" }}. If it was not measured, fit a model without it, '
-                f"with this in the layout: ignore = {json.dumps(missing)}"
+                f'layout: columns = {{ {missing[0]} = "its name" }}. If it was not measured, have it imputed with '
+                f'constants = {{ {missing[0]} = "" }}, or fit a model with ignore = {json.dumps(missing)}'
             )
         optional = CONTEXT | ({"rnfl_g_um"} if source == SECTORS else set())
         return {*source.columns, *needed, *optional & available}

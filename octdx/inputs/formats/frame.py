@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from octdx.errors import ConfigurationError
 from octdx.inputs.formats.source import Records, batch_rows
 
 # Not dates: among those Arrow takes a stray number for a time since 1970, and moves all to one time zone.
@@ -16,6 +17,8 @@ _ONE_TYPE = ("string", "integer", "floating", "mixed-integer-float", "decimal", 
 
 class FrameSource:
     def __init__(self, frame: pd.DataFrame) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise ConfigurationError(f"Scans must be in a pandas frame, and not a {type(frame).__name__}.")
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         self._frame = frame = frame.reset_index(levels) if levels else frame
         self.header = [str(name) for name in frame.columns]

@@ -21,6 +21,8 @@ def test_a_model_uses_the_covariates_that_its_training_data_has(eyes):
     assert len(model.score(eyes.drop(columns=BIOMETRY)).results) == len(eyes)
     with pytest.raises(octdx.ConfigurationError, match="needs age"):
         model.score(eyes.drop(columns="age"))
+    imputed = model.score(eyes.drop(columns="age"), layout={"constants": {"age": ""}}).results
+    assert set(imputed["notes"]) == {"age_imputed"}
 
 
 def test_without_covariates_the_papers_score_is_the_raw_one(eyes):
@@ -77,3 +79,16 @@ def test_too_few_controls_say_how_many_are_needed(eyes):
 def test_unlabelled_eyes_are_not_taken_for_controls(eyes):
     with pytest.raises(octdx.ConfigurationError, match="--assume-mostly-healthy"):
         octdx.fit("glaucoma", eyes.drop(columns="label"))
+
+
+def test_reversed_labels_are_refused():
+    eyes = cohort(200, form="sectors", prevalence_scale=8)
+    with pytest.raises(octdx.ConfigurationError, match="reversed"):
+        octdx.fit("glaucoma", eyes.assign(label=1 - eyes["label"]))
+
+
+def test_a_model_is_not_adapted_to_pixels_or_to_patients(sector_model):
+    healthy, patients = (cohort(100, 3, "sectors", prevalence_scale=scale).assign(label=0) for scale in (0, 1000))
+    for eyes in healthy.assign(**healthy.filter(like="rnfl") / 3.87), patients:
+        with pytest.raises(octdx.OctdxError, match="more than devices differ"):
+            sector_model.adapt(eyes)

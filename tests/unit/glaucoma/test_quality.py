@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import octdx
 from octdx.conditions.glaucoma.geometry import SECTORS
 from octdx.conditions.glaucoma.quality import clean_profiles
 from octdx.schema.scans import Rejections
@@ -93,3 +94,12 @@ def test_sectors(sector_model, sectors, fate):
     scored = sector_model.score(eye.assign(**dict(zip(SECTORS.columns, sectors, strict=True))))
     assert scored.rejects["reason"].tolist() == ([fate] if fate else [])
     assert scored.results["flagged"].tolist() == ([] if fate else [True])
+
+
+def test_sectors_that_contradict_their_global_mean(sector_model):
+    eyes = cohort(20, form="sectors", prevalence_scale=0)
+    with pytest.raises(octdx.OctdxError, match="swapped"):
+        sector_model.score(eyes.rename(columns={"rnfl_t_um": "rnfl_ts_um", "rnfl_ts_um": "rnfl_t_um"}))
+    thinner = sector_model.score(eyes.assign(rnfl_ti_um=20)).results
+    assert len(thinner) == len(eyes)
+    assert thinner["notes"].str.contains("sectors_below_global_mean").all()

@@ -11,10 +11,12 @@ from octdx.conditions.glaucoma.kernel import Limits
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.patterns import features_of
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
+from octdx.errors import OctdxError
 from octdx.learning.validation import score_out_of_fold
 from octdx.schema.scans import Scans
 
 FEWEST_PEOPLE = 40
+WIDEST_SHIFT, WIDEST_SPREAD = 0.3, 1.5
 
 
 def adapt_scorer(scorer: GlaucomaScorer, batches: Sequence[Scans], order: np.ndarray) -> GlaucomaScorer:
@@ -29,11 +31,18 @@ def adapt_scorer(scorer: GlaucomaScorer, batches: Sequence[Scans], order: np.nda
     before = scorer.norms.measure(controls.curves, controls.values)[0]
     after = score_out_of_fold(controls.person, np.ones(len(controls), bool), adapt_and_score)
     norms, descriptions = _adapt(scorer, controls)
+    thicker_by = float(1 / norms.compensation.gain.mean() - 1)
+    spread = np.mean(descriptions["sd_curve"] / scorer.arrays["sd_curve"].clip(1e-6))
+    if abs(thicker_by) > WIDEST_SHIFT or spread > WIDEST_SPREAD:
+        raise OctdxError(
+            f"These controls read {thicker_by:+.0%} against the model's, and vary {spread:.1f} times as much. That is "
+            "more than devices differ. Check that they are healthy and in µm, or fit a new model."
+        )
     threshold = scorer.settings["threshold"]
     adaptation = {
         "controls": len(controls),
         "people": controls.people,
-        "reads_thicker_by": float(1 / norms.compensation.gain.mean() - 1),
+        "reads_thicker_by": thicker_by,
         "flagged_before": None if threshold is None else int((before > threshold).sum()),
         "flagged_after": None if threshold is None else int((after > threshold).sum()),
     }

@@ -1,6 +1,7 @@
 """Fits a glaucoma model, and sets its threshold on people whom the norms never saw."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,8 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions)
         return np.column_stack([scores, found.raw_run])
 
     scores, raw_scores = score_out_of_fold(eyes.person, is_control, fit_and_score).T
+    validation = evaluate(eyes, {"model": scores, "raw": raw_scores}, assumed, options)
+    _refuse_reversed_labels(validation["results"])
     norms = allow_for_missing_covariates(fit_norms(eyes, protocol, options.method), controls, options.specificity)
     offered = {name for scans in batches for name in scans.present}
     settings = {
@@ -49,7 +52,7 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions)
             "unlabelled_left_out": int((~in_use).sum()),
             "covariates_left_out": [n for n in eyes.values if n in offered and n not in norms.covariates.ranges],
         },
-        "validation": evaluate(eyes, {"model": scores, "raw": raw_scores}, assumed, options),
+        "validation": validation,
     }
     return GlaucomaScorer(settings, norms.arrays | _describe_controls(norms, controls.at_most(MOST_CONTROLS)))
 
@@ -67,6 +70,19 @@ def _with_controls(eyes: Eyes, protocol: Protocol, options: FitOptions) -> Eyes:
         )
     eyes[eyes.label == 0].require_people(FEWEST_PEOPLE, "with label 0", "Several hundred give stable limits.")
     return eyes
+
+
+def _refuse_reversed_labels(results: list[dict[str, Any]]) -> None:
+    for row in results:
+        if (
+            (row["group"], row["variant"]) == ("all", "raw")
+            and row["n_cases"] >= 20
+            and row.get("auroc_high", 1) < 0.48
+        ):
+            raise ConfigurationError(
+                "The controls are thinner than the cases, so the labels look reversed. 0 is healthy and 1 is glaucoma: "
+                "correct them, or the layout's `codes`."
+            )
 
 
 def _describe_controls(norms: Norms, controls: Eyes) -> dict[str, np.ndarray]:
