@@ -1,5 +1,6 @@
 """The Dask cluster: one worker process for each core, unless DASK_SCHEDULER_ADDRESS names another."""
 
+import gc
 import logging
 import os
 import uuid
@@ -58,7 +59,9 @@ class Cluster(ExitStack):
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
         )
-        return self.enter_context(Client(self.enter_context(local), set_as_default=False))
+        client = self.enter_context(Client(self.enter_context(local), set_as_default=False))
+        client.run(gc.set_threshold, 100_000)  # a wide batch's hundreds of columns would set off a collection
+        return client
 
     def map(
         self,

@@ -15,9 +15,10 @@ from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.job import Job
 from octdx.pipeline.output import FORMAT_VERSION, CohortOutput
 from octdx.pipeline.summarise import CohortDeciles, Statistics
-from octdx.schema.tables import FLOAT, INT64, PERFORMANCE, REJECTS, RUNS, STATUS, STRATA, Table
+from octdx.schema.tables import PERFORMANCE, REJECTS, RUNS, STATUS, STRATA, Table
 
 ROW_GROUP = 1 << 16
+DICTIONARY_BYTES = 1 << 14  # so that the writer soon gives up on a dictionary for values that hardly repeat
 
 
 def write_rows(job: Job, assembly: Assembly) -> None:
@@ -61,11 +62,9 @@ def commit(job: Job, statistics: Statistics, facts: Mapping[str, Any], started_a
 
 def _write(job: Job, table: Table, parts: Iterable[pa.Table]) -> None:
     constants = {"cohort": job.output.cohort, "run_id": job.run_id, "model_id": job.bundle.model_id}
-    # Trying a dictionary on values that hardly repeat takes a third of the time to write.
-    repetitive = [name for name, type_, _ in table.fields if type_ not in (FLOAT, INT64) and name != "person_id"]
     with (
         job.output.run_table(job.run_id, table.name).replacing() as draft,
-        pq.ParquetWriter(draft, table.schema, use_dictionary=repetitive) as writer,
+        pq.ParquetWriter(draft, table.schema, dictionary_pagesize_limit=DICTIONARY_BYTES) as writer,
     ):
         for rows in parts:
             for start in range(0, rows.num_rows, ROW_GROUP):

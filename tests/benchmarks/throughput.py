@@ -7,6 +7,7 @@ between repeats. Run it on an otherwise idle machine, and read the ratios rather
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -73,6 +74,7 @@ def main():
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         prepare(folder, options.eyes, options.format == "csv", options.method)
+        os.sync()  # or the first round would share the machine with writing the input to disk
         rounds = []
         for _ in range(options.repeats):
             rounds.append((time_octdx(folder), time_baseline("dask", folder), time_baseline("floor", folder)))

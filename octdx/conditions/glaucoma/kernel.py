@@ -137,10 +137,11 @@ def _compensate(
     middle = aged[margin:]
     for point in range(points):
         middle[point] = raw[point] * model.gain[point] - age * model.age_slope[point]
+    last, beyond = middle[points - margin :], middle[points:]
     for point in range(margin):
-        aged[point] = middle[points - margin + point]
+        aged[point] = last[point]
     for point in range(margin + 1):
-        middle[points + point] = middle[point]
+        beyond[point] = middle[point]
 
     # Three short loops, so that the first and the last are vectorised.
     ahead, reach = aged[1:], np.float32(margin)
