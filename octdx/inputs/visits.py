@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.schema.scans import IDENTITY_CONFLICT, SUPERSEDED, Rejections
+from octdx.schema.scans import IDENTITY_CONFLICT, SUPERSEDED, UNDATED, Rejections, days_of
 
-_UNDATED = -(2**30)  # before every date
 _SAME_AGE = 0.1 + 1e-6  # years: allows for rounding
 
 
@@ -19,8 +18,8 @@ class Visits(NamedTuple):
 
 def resolve_visits(scans: pa.Table) -> Visits:
     """The outcome depends on the scans' values alone, never on their order."""
-    person, day, eye = _ranks(scans["person_id"]), _days(scans["exam_date"]), _ranks(scans["eye"])
-    visit = _numbered((person << 32) + day - _UNDATED)
+    person, day, eye = _ranks(scans["person_id"]), days_of(scans["exam_date"]), _ranks(scans["eye"])
+    visit = _numbered((person << 32) + day - UNDATED)
     exam = visit * 4 + eye
     age, sex, site = scans["age"].to_numpy(), _codes(scans["sex"]), _codes(scans["site"])
 
@@ -47,20 +46,20 @@ def resolve_visits(scans: pa.Table) -> Visits:
 
 def has_doubtful_identity(person: np.ndarray, results: pa.Table) -> np.ndarray:
     """Whether a row's id has visits that cannot all be one person's. `person` numbers the ids from 0."""
-    return _unlike(person, _days(results["exam_date"]), results["age"].to_numpy(), _codes(results["sex"]))
+    return _unlike(person, days_of(results["exam_date"]), results["age"].to_numpy(), _codes(results["sex"]))
 
 
 def is_latest_exam(person: np.ndarray, exam_dates: pa.ChunkedArray) -> np.ndarray:
     """`person` numbers the people from 0."""
-    day = _days(exam_dates)
-    latest = np.full(len(person), _UNDATED)
+    day = days_of(exam_dates)
+    latest = np.full(len(person), UNDATED)
     np.maximum.at(latest, person, day)
     return np.asarray(day == latest[person])
 
 
 def _unlike(person: np.ndarray, day: np.ndarray, age: np.ndarray, sex: np.ndarray) -> np.ndarray:
     """Two sexes, or ages further apart than the dates are. An undated visit may have been at any age."""
-    dated = day != _UNDATED
+    dated = day != UNDATED
     years = _spread(person, np.where(dated, day, np.nan)) / 365.25
     return np.asarray((_spread(person, sex) > 0) | (_spread(person, np.where(dated, age, np.nan)) > years + 1))
 
@@ -74,10 +73,6 @@ def _ranks(texts: pa.ChunkedArray) -> np.ndarray:
     """Each text's place among the distinct ones, in sorted order."""
     encoded = texts.combine_chunks().dictionary_encode(null_encoding="encode")
     return np.asarray(pc.rank(encoded.dictionary).to_numpy().astype(np.int64)[encoded.indices.to_numpy()] - 1)
-
-
-def _days(dates: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(dates.cast(pa.int32()).fill_null(_UNDATED).to_numpy(), np.int64)
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:

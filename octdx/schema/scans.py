@@ -18,6 +18,12 @@ NOT_SIMULATED = "not_simulated"
 SUPERSEDED = "superseded"
 IDENTITY_CONFLICT = "identity_conflict"
 
+UNDATED = -(2**30)  # the day of a scan without a date: before every other
+
+
+def days_of(dates: pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(dates.cast(pa.int32()).fill_null(UNDATED).to_numpy(), np.int64)
+
 
 class Rejections:
     """Why each row is not used. A row keeps the first reason that it is given."""

@@ -18,6 +18,7 @@ def evaluate(eyes: Eyes, scores: Mapping[str, np.ndarray], assumed: np.ndarray, 
     """Eyes that were only assumed to be healthy help to set thresholds, and are never counted as controls."""
     is_case, length = eyes.label == 1, eyes.values["axial_length_mm"]
     flags = {name: flag_out_of_fold(eyes.person, ~is_case, each, options.specificity) for name, each in scores.items()}
+    ranks = {name: rank_among_cases(each, is_case) for name, each in scores.items()}
     groups = {"all": ~assumed} | {
         name: ~assumed & (length >= low) & (length < high) for name, (low, high) in LENGTH_GROUPS_MM.items()
     }
@@ -28,7 +29,7 @@ def evaluate(eyes: Eyes, scores: Mapping[str, np.ndarray], assumed: np.ndarray, 
             flagged = flags[variant]
             figures = performance(
                 is_case[rows],
-                rank_among_cases(scores[variant], is_case)[rows],
+                ranks[variant][rows],
                 flagged if flagged is None else flagged[rows],
                 people,
             )

@@ -11,7 +11,7 @@ from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.readings import read_thickness
 from octdx.errors import ConfigurationError, OctdxError
-from octdx.schema.scans import Scans
+from octdx.schema.scans import Scans, days_of
 
 FEWEST_PEOPLE = 20  # the 5th centile of fewer is below their thinnest eye
 # Sectors and quadrants carry their side in their names.
@@ -42,7 +42,7 @@ class Eyes:
             {name: np.concatenate([each[name] for each in by_batch])[order] for name in covariates.NAMES},
             table["label"].to_numpy().astype(float),
             table["person_id"].combine_chunks().dictionary_encode().indices.to_numpy(),
-            table["exam_date"].cast(pa.int32()).fill_null(-(2**30)).to_numpy(),
+            days_of(table["exam_date"]),
             table["eye"].to_numpy() == "OS",
         )
         if protocol.form in _UNMIRROR and _are_mirrored(eyes.curves, eyes.is_left):
