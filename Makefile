@@ -25,7 +25,7 @@ lint: install
 
 # Not after `install`, which the old pins may no longer allow.
 pins: | $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --extra statistics --extra spectralis --universal --python-version 3.11 --no-header --no-annotate \
 		--quiet --output-file $(PINS)
 
 install: $(INSTALLED)

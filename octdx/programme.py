@@ -41,6 +41,7 @@ class Cohort(Settings):
 class Programme(Settings):
     output: Where
     keep: Annotated[tuple[str, ...], ONE_OR_MANY, AfterValidator(_check_distinct)] = ()
+    withdrawn: Where | None = None
     cohorts: Annotated[dict[Name, Cohort], Field(min_length=1), AfterValidator(_check_distinct)]
 
     def chosen(self, name: str | None) -> list[str]:
@@ -67,4 +68,7 @@ def load_programme(where: str | os.PathLike[str]) -> Programme:
         )
         for name, cohort in programme.cohorts.items()
     }
-    return programme.model_copy(update={"output": resolve(programme.output), "cohorts": cohorts})
+    withdrawn = programme.withdrawn and resolve(programme.withdrawn)
+    return programme.model_copy(
+        update={"output": resolve(programme.output), "withdrawn": withdrawn, "cohorts": cohorts}
+    )

@@ -13,12 +13,14 @@ from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
 from octdx.inputs import series
 from octdx.inputs.cells import Fault, refusing_other_types, type_cells
+from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.layout import Layout
 from octdx.inputs.selection import CARRIED, ChooseColumns, Selection, select
 from octdx.schema.columns import AGE, BIRTH_DATE, Column, Text
 from octdx.schema.scans import IMPLAUSIBLE_VALUE, LOW_QUALITY, MALFORMED_ROW, MISSING_VALUE, Rejections, Scans
+from octdx.storage import Location
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +32,14 @@ class Reader:
 
     def __post_init__(self) -> None:
         self.layout.check_against(self.condition)
+
+    def read_file(self, file: Location, row_groups: range | None = None) -> Iterator[Scans]:
+        with open_source(file, self.layout.encoding, row_groups) as source:
+            yield from self.read(source, file.url)
+
+    def joined_digest(self, people: pa.Array) -> str:
+        """Changes whenever what side tables add to these people's scans could. Empty without side tables."""
+        return ""
 
     def read(self, source: Source, file: str | None) -> Iterator[Scans]:
         selection = select(source.header, self.condition, self.layout, self.choose_columns, self.keep)

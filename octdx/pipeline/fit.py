@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from octdx.conditions import FitOptions, Scorer, find_condition
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.files import find_inputs
-from octdx.inputs.formats import open_source
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.models import Bundle, refuse_to_overwrite
@@ -102,7 +101,6 @@ class Trainer:
     def _read(self, files: Sequence[StoredFile], observer: Observer) -> list[Scans]:
         batches: list[Scans] = []
         for done, file in enumerate(files, start=1):
-            with open_source(file.location, self.reader.layout.encoding) as source:
-                batches += self.reader.read(source, file.location.url)
+            batches += self.reader.read_file(file.location)
             observer.progress(done, len(files))
         return batches

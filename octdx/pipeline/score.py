@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.errors import OctdxError
-from octdx.inputs.formats import open_source
 from octdx.inputs.hashing import hash_texts
 from octdx.pipeline.checks import Tally, tally
 from octdx.pipeline.job import Job
@@ -33,10 +32,9 @@ def score_piece(job: Job, piece: Piece) -> Receipt:
     batches: list[pa.Table] = []
     for each in piece.slices:
         file = each.file.location
-        with open_source(file, job.reader.layout.encoding, each.row_groups) as source:
-            batches += map(partial(measure_scans, job.bundle), job.reader.read(source, file.url))
-            if each.file.has_changed():
-                raise OctdxError("A file changed while it was read. Run again when the export has finished.")
+        batches += map(partial(measure_scans, job.bundle), job.reader.read_file(file, each.row_groups))
+        if each.file.has_changed():
+            raise OctdxError("A file changed while it was read. Run again when the export has finished.", file.url)
     if not batches:
         return Receipt(piece.fingerprint, [], reused=False)
     rows = pa.concat_tables(batches)

@@ -1,0 +1,5 @@
+"""`octdx check`."""
+
+
+def check() -> None:
+    raise NotImplementedError

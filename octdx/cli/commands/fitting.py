@@ -1,0 +1,48 @@
+"""`octdx fit` and `octdx adapt`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from octdx.cli import summaries
+from octdx.cli.commands.options import Condition, Inputs, LayoutFile
+from octdx.cli.terminal import ProgressBars
+
+
+def fit(
+    condition: Condition,
+    inputs: Inputs,
+    model: Annotated[str, Option(metavar="URL", help="A new folder for the model.")],
+    method: Annotated[str | None, Option(metavar="NAME", help="pattern (the default) or paper.")] = None,
+    specificity: Annotated[float, Option(help="The share of controls that are not flagged.")] = 0.95,
+    assume_mostly_healthy: Annotated[
+        bool, Option("--assume-mostly-healthy", help="Find controls among unlabelled scans of a general population.")
+    ] = False,
+    prevalence: Annotated[float, Option(help="The share of diseased eyes for which the card states PPV.")] = 0.03,
+    layout: LayoutFile = None,
+) -> None:
+    """Fit a model on the controls in the input: the scans whose label is 0."""
+    from octdx.inputs.layout import Layout
+    from octdx.pipeline.fit import Trainer
+    from octdx.storage import Location
+
+    target = Location.of(model)
+    trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
+    summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars()), target.url)
+
+
+def adapt(
+    inputs: Inputs,
+    original: Annotated[str, Option("--from", metavar="URL", help="The model to adapt. It stays as it is.")],
+    model: Annotated[str, Option(metavar="URL", help="A new folder for the adapted model.")],
+    layout: LayoutFile = None,
+) -> None:
+    """Adapt a model to another site or device, from about 100 of its controls."""
+    from octdx.inputs.layout import Layout
+    from octdx.models import load_bundle
+    from octdx.pipeline.fit import Trainer
+    from octdx.storage import Location
+
+    target = Location.of(model)
+    trainer = Trainer.adapting(load_bundle(Location.of(original)), Layout.of(layout))
+    summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars()), target.url)

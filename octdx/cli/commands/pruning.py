@@ -1,0 +1,5 @@
+"""`octdx prune`."""
+
+
+def prune() -> None:
+    raise NotImplementedError

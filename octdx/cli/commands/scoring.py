@@ -1,0 +1,59 @@
+"""`octdx score` and `octdx run`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from octdx.cli import summaries
+from octdx.cli.commands.options import Inputs, LayoutFile, ProgrammeFile
+from octdx.cli.terminal import ProgressBars, show_error
+from octdx.errors import OctdxError
+
+if TYPE_CHECKING:
+    from octdx.programme import Programme
+
+AcceptLoss = Annotated[bool, Option("--accept-loss", help="Publish even if a tenth of the rows have gone.")]
+
+
+def score(
+    inputs: Inputs,
+    model: Annotated[str, Option(metavar="URL", help="The folder that `fit` wrote.")],
+    output: Annotated[str, Option(metavar="URL", help="The folder for the tables.")],
+    cohort: Annotated[str | None, Option(metavar="NAME", help="By default, the condition's name.")] = None,
+    layout: LayoutFile = None,
+    accept_loss: AcceptLoss = False,
+) -> None:
+    """Score one cohort and publish its tables."""
+    from octdx.inputs.layout import Layout
+    from octdx.models import load_bundle
+    from octdx.programme import Programme
+    from octdx.storage import Location
+
+    name = load_bundle(Location.of(model)).condition.name if cohort is None else cohort
+    cohorts = {name: {"input": inputs, "model": model, "layout": Layout.of(layout)}}
+    _run(Programme.parse({"output": output, "cohorts": cohorts}, "the command"), None, accept_loss)
+
+
+def run(
+    programme: ProgrammeFile,
+    cohort: Annotated[str | None, Option(metavar="NAME", help="Only this cohort.")] = None,
+    accept_loss: AcceptLoss = False,
+) -> None:
+    """Score a programme's cohorts, as the nightly flow does, without a Prefect server."""
+    from octdx.programme import load_programme
+
+    _run(load_programme(programme), cohort, accept_loss)
+
+
+def _run(programme: "Programme", only: str | None, accept_loss: bool) -> None:
+    from octdx.pipeline.run import Options, run_programme
+
+    status = 0
+    for name, outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):
+        if isinstance(outcome, OctdxError):
+            show_error(outcome, f"Cohort {name} failed")
+            status = max(status, outcome.exit_status)
+        else:
+            summaries.show_run(outcome)
+    raise typer.Exit(status)

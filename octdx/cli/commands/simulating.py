@@ -1,0 +1,31 @@
+"""`octdx simulate`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Option
+
+from octdx.cli.commands.options import Condition
+from octdx.cli.terminal import ProgressBars, show
+
+
+class FileFormat(StrEnum):
+    PARQUET = "parquet"
+    CSV = "csv"
+
+
+def simulate(
+    condition: Condition,
+    folder: Annotated[str, Argument(metavar="FOLDER", help="Where to write; it must hold no data.")],
+    people: Annotated[int, Option(min=1, help="How many people.")] = 2500,
+    seed: Annotated[int, Option(min=0, help="Another seed gives other people.")] = 0,
+    shape: Annotated[str | None, Option(help="profile (the default), sectors, quadrants or clock_hours.")] = None,
+    file_format: Annotated[FileFormat, Option("--format", help="The files' format.")] = FileFormat.PARQUET,
+) -> None:
+    """Write a simulated cohort."""
+    from octdx.pipeline.simulate import write_simulated
+    from octdx.storage import Location
+
+    target = Location.of(folder)
+    rows = write_simulated(condition, target, people, seed, ProgressBars(), shape, file_format == FileFormat.CSV)
+    show(f"Wrote {rows:,} simulated scans of {people:,} people to {target}")
