@@ -24,6 +24,10 @@ class ConfigurationError(OctdxError):
     exit_status = 2
 
 
+class StoreError(OctdxError):
+    """The store failed in a way that may pass, so trying again later can help."""
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """End a message about an unknown word with the nearest valid one, or else with all of them."""
     choices = list(valid)
