@@ -33,6 +33,7 @@ class RunSummary:
     performance: list[dict[str, Any]]
     headlines: Mapping[tuple[str, str], str]
     warnings: list[str]
+    unchanged: bool = False  # nothing was new, and all of the above is the current run's
 
     @classmethod
     def of(
@@ -97,4 +98,4 @@ def count_notes(notes: pa.ChunkedArray) -> Counter[str]:
 
 
 def warn_of_other_formats(files: int) -> list[str]:
-    return [f"{files:,} input file(s) are neither Parquet nor CSV, and were not read."] if files else []
+    return [f"{files:,} input file(s) are in a format that octdx does not know, and were not read."] if files else []

@@ -5,23 +5,35 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from botocore import exceptions as boto
 
-from octdx.errors import OctdxError
+from octdx.errors import OctdxError, StoreError
 
-STORE_ERRORS = (OSError, BotoCoreError, ClientError)
+STORE_ERRORS = (OSError, boto.BotoCoreError, boto.ClientError)
 _UNNUMBERED: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}  # as s3fs raises them
+_NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, ConnectionError, TimeoutError)
+_PASSING = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ESTALE, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EHOSTUNREACH}
+
+
+def store_failure(error: Exception, file: str | None = None) -> OctdxError:
+    """A StoreError if it may pass: not for missing credentials, permissions, a missing bucket or a full disk."""
+    kind = StoreError if _may_pass(error) else OctdxError
+    file = file or getattr(error, "filename", None)
+    return kind(f"Reading or writing failed: {describe_store_error(error)}.", file and str(file))
 
 
 def describe_store_error(error: Exception) -> str:
     """The cause without the library's own text, which quotes file names."""
-    if isinstance(error, NoCredentialsError):
+    if isinstance(error, boto.NoCredentialsError):
         return "no AWS credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-    if isinstance(error, BotoCoreError):
+    if isinstance(error, (boto.BotoCoreError, *_NO_ANSWER)):
         return f"the store cannot be reached ({type(error).__name__}). Check AWS_ENDPOINT_URL and the AWS profile"
-    number = getattr(error, "errno", None) or _UNNUMBERED.get(type(error))
-    cause = os.strerror(number) if number else type(error).__name__
-    return f"the store answered {cause!r}. Check that the folder or bucket exists, its permissions and its free space"
+    if _may_pass(error):
+        return f"the store is busy or failing ({_http_status(error) or _cause(error)}). Run again when it is back"
+    return (
+        f"the store answered {_cause(error)!r}. "
+        "Check that the folder or bucket exists, its permissions and its free space"
+    )
 
 
 @contextmanager
@@ -29,5 +41,22 @@ def explaining_store_errors() -> Iterator[None]:
     try:
         yield
     except STORE_ERRORS as error:
-        file = getattr(error, "filename", None)
-        raise OctdxError(f"Reading or writing failed: {describe_store_error(error)}.", file and str(file)) from None
+        raise store_failure(error) from None
+
+
+def _may_pass(error: Exception) -> bool:
+    if status := _http_status(error):
+        return status in (408, 429, 500, 502, 503, 504)
+    return isinstance(error, _NO_ANSWER) or getattr(error, "errno", None) in _PASSING
+
+
+def _http_status(error: Exception) -> int | None:
+    answer = error if isinstance(error, boto.ClientError) else error.__cause__  # s3fs wraps it in an OSError
+    if not isinstance(answer, boto.ClientError):
+        return None
+    return answer.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+
+
+def _cause(error: Exception) -> str:
+    number = getattr(error, "errno", None) or _UNNUMBERED.get(type(error))
+    return os.strerror(number) if number else type(error).__name__
