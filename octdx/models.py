@@ -17,6 +17,7 @@ from octdx.storage import Location, explaining_store_errors
 
 FORMAT_VERSION = 1
 DESCRIPTION, CARD = "model.json", "card.md"
+HOLDS_ROWS = "holds rows of training data, as support vectors, so keep it as you keep the patients' data"
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,6 +58,7 @@ class Bundle:
             "data": "simulated: the figures say nothing about real people"
             if self.simulated
             else "not marked as simulated",
+            **({"privacy": HOLDS_ROWS} if self.scorer.holds_training_rows else {}),
             **({"adapted from": self.adapted_from} if self.adapted_from else {}),
         }
         return render_card(f"{self.condition.name} model {self.model_id}", facts, self.scorer.card())
@@ -91,7 +93,7 @@ def load_bundle(folder: Location) -> Bundle:
             condition = find_condition(stored["condition"])
             scorer = condition.restore(stored["settings"], dict(arrays))
         names = ("method", "device", "simulated", "min_quality", "adapted_from")
-        bundle = Bundle(condition, scorer, **{name: stored[name] for name in names})
+        bundle = Bundle(condition.scored_by(scorer), scorer, **{name: stored[name] for name in names})
     except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile):
         raise damaged from None
     if bundle.model_id != stored["model_id"]:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -83,11 +84,13 @@ def fit(
     method: str | None = None,
     specificity: float = 0.95,
     assume_mostly_healthy: bool = False,
-    prevalence: float = 0.03,
+    prevalence: float | None = None,
+    features: Sequence[str] = (),
     layout: LayoutLike = None,
 ) -> Model:
     """`layout` is a layout file's path, or a dict of its keys."""
-    trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
+    options = (method, specificity, assume_mostly_healthy, prevalence, features)
+    trainer = Trainer.fitting(condition, Layout.of(layout), *options)
     return _train(trainer, frame)
 
 

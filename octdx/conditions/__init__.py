@@ -10,6 +10,8 @@ __all__ = ["REGISTRY", "Condition", "Decision", "FitOptions", "Scorer", "find_co
 # By name, so that a condition's libraries load only when it is used.
 REGISTRY = {
     "glaucoma": "octdx.conditions.glaucoma.condition:Glaucoma",
+    "ms": "octdx.conditions.ms.condition:MultipleSclerosis",
+    "keratoconus": "octdx.conditions.keratoconus.condition:Keratoconus",
 }
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,8 @@ from octdx.schema.columns import EYE, SHARED_COLUMNS, Column, Series
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import SHARED_STRATIFIERS, Stratifier
 from octdx.schema.tables import Field, Table, results_table
+
+USUAL_SPECIFICITY = 0.95
 
 
 class FitOptions(NamedTuple):
@@ -34,6 +36,9 @@ class Decision(NamedTuple):
 
 class Scorer(ABC):
     """A fitted model. `settings` (JSON) and `arrays` are all there is to it."""
+
+    method: str | None = None  # where the data left the fit another method than the one asked for
+    holds_training_rows = False
 
     def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         # Copies, so that the arrays are alike however they arrived: Numba compiles again for read-only ones.
@@ -79,6 +84,8 @@ class Condition(ABC):
     own_columns: ClassVar[tuple[Column, ...]]
     own_fields: ClassVar[tuple[Field, ...]] = ()
     own_stratifiers: ClassVar[tuple[Stratifier, ...]] = ()
+    prevalence: ClassVar[float] = 0.03  # in screening, for the card's PPV
+    finds_controls: ClassVar[bool] = False  # among unlabelled scans
     series: ClassVar[Series | None] = None
     min_quality: ClassVar[float | None] = None
     variants: ClassVar[Mapping[str, tuple[str, str]]] = {"model": ("score", "flagged")}
@@ -97,6 +104,16 @@ class Condition(ABC):
 
     def results_table(self, keep: Iterable[str] = ()) -> Table:
         return results_table(self.name, self.per_eye, self.own_fields, keep)
+
+    def offering(self, names: Iterable[str]) -> Self:
+        """The condition for fitting with these other numeric columns among its features."""
+        if list(names):
+            raise ConfigurationError(f"A {self.name} model takes no other features. Leave out --feature.")
+        return self
+
+    def scored_by(self, scorer: Scorer) -> Self:
+        """The condition with any columns that this model adds."""
+        return self
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         """The columns to read from a training file."""

@@ -1,1 +1,1 @@
-"""What conditions share when they fit: person-wise validation and thresholds."""
+"""What conditions share when they fit: feature selection, classifiers as arrays, validation by person, and cards."""

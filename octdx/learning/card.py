@@ -18,7 +18,7 @@ def render_card(title: str, facts: Mapping[str, str], sections: Iterable[Section
     for section in sections:
         blocks += [f"## {section.title}", section.text]
         if section.rows:
-            lines = [section.heads, ["---"] * len(section.heads), *section.rows]
+            lines = [section.heads, ["---"] * len(section.heads), *(map(_escaped, row) for row in section.rows)]
             blocks.append("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
     blocks.append(
         "A research and screening aid, not a diagnosis. Counts of 1 to 4 are hidden, the others are rounded to 5, "

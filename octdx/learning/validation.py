@@ -8,22 +8,20 @@ import numpy as np
 FOLDS = 5
 
 
-def score_out_of_fold(
-    people: np.ndarray, is_control: np.ndarray, fit_and_score: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> np.ndarray:
+def score_out_of_fold(fold: np.ndarray, fit_and_score: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
     """Call `fit_and_score(train, test)` on each fold's positions, and return its rows in the original order."""
-    fold = folds_of(people, is_control)
-    tests = [np.flatnonzero(fold == each) for each in range(FOLDS)]
-    scores = np.concatenate([fit_and_score(np.flatnonzero(fold != each), tests[each]) for each in range(FOLDS)])
-    return scores[np.argsort(np.concatenate(tests))]
+    tests = {each: np.flatnonzero(fold == each) for each in np.unique(fold)}
+    scores = np.concatenate([fit_and_score(np.flatnonzero(fold != each), test) for each, test in tests.items()])
+    return scores[np.argsort(np.concatenate(list(tests.values())))]
 
 
-def folds_of(people: np.ndarray, is_control: np.ndarray) -> np.ndarray:
-    """Each row's fold. People are dealt out in a seeded order, those with a control first so that all get some."""
-    person = np.unique(people, return_inverse=True)[1]
-    has_control = np.bincount(person, is_control) > 0
-    dealt = np.lexsort((np.random.default_rng(0).random(len(has_control)), ~has_control))
-    return np.asarray((np.argsort(dealt) % FOLDS)[person])
+def folds_of(people: np.ndarray, groups: np.ndarray, seed: int = 0, folds: int = FOLDS) -> np.ndarray:
+    """Each row's fold. People are dealt out in a seeded order, by their highest group, to spread each evenly."""
+    distinct, person = np.unique(people, return_inverse=True)
+    highest = np.zeros(len(distinct), int)
+    np.maximum.at(highest, person, groups)
+    dealt = np.lexsort((np.random.default_rng(seed).random(len(distinct)), -highest))
+    return np.asarray((np.argsort(dealt) % folds)[person])
 
 
 def flag_out_of_fold(

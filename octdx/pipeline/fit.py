@@ -14,7 +14,7 @@ from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.files import find_inputs
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
-from octdx.models import Bundle, refuse_to_overwrite
+from octdx.models import HOLDS_ROWS, Bundle, refuse_to_overwrite
 from octdx.pipeline.checks import check_files, tally
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.rows import measure_scans, narrow_rows, reader_for, settle_visits
@@ -49,9 +49,13 @@ class Trainer:
         method: str | None = None,
         specificity: float = 0.95,
         assume_mostly_healthy: bool = False,
-        prevalence: float = 0.03,
+        prevalence: float | None = None,
+        features: Sequence[str] = (),
     ) -> "Trainer":
-        condition = find_condition(name)
+        condition = find_condition(name).offering([features] if isinstance(features, str) else features)
+        prevalence = condition.prevalence if prevalence is None else prevalence
+        if assume_mostly_healthy and not condition.finds_controls:
+            raise ConfigurationError(f"A {name} model needs labels, so leave out --assume-mostly-healthy.")
         method = condition.methods[0] if method is None else method
         if method not in condition.methods:
             raise ConfigurationError(f"There is no method {method!r}. {suggest(method, condition.methods)}")
@@ -86,8 +90,9 @@ class Trainer:
         layout = self.reader.layout
         device = layout.device or (original.device if original else None)
         origin = original.model_id if original else None
-        bundle = Bundle(condition, scorer, self.method, device, simulated, layout.min_quality, origin)
-        return Fitted(bundle, rows_read, rejects)
+        method = scorer.method or self.method
+        bundle = Bundle(condition.scored_by(scorer), scorer, method, device, simulated, layout.min_quality, origin)
+        return Fitted(bundle, rows_read, rejects, [f"This model {HOLDS_ROWS}."] if scorer.holds_training_rows else [])
 
     def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:
         with explaining_store_errors():
@@ -96,7 +101,7 @@ class Trainer:
             batches = observer.step("read", partial(self._read, inputs.files, observer))
             fitted = observer.step("fit", partial(self.fit, batches))
             observer.step("save", partial(fitted.bundle.save, model))
-        return replace(fitted, warnings=warn_of_other_formats(inputs.passed_over))
+        return replace(fitted, warnings=[*fitted.warnings, *warn_of_other_formats(inputs.passed_over)])
 
     def _read(self, files: Sequence[StoredFile], observer: Observer) -> list[Scans]:
         batches: list[Scans] = []

@@ -23,7 +23,8 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
     n_controls = len(cases) - n_cases
     figures: dict[str, float] = {"n_cases": n_cases, "n_controls": n_controls}
     if n_cases and n_controls:
-        figures |= _auroc(cases, ranks, people)
+        auroc, influence = auroc_and_influence(cases, ranks)
+        figures |= auroc_with_interval(auroc, influence, people) if min(n_cases, n_controls) > 1 else {"auroc": auroc}
     if flags is not None:
         hits = int((flags & cases).sum())
         false_alarms = int(flags.sum()) - hits
@@ -42,16 +43,18 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
     return figures
 
 
-def _auroc(cases: np.ndarray, ranks: np.ndarray, people: np.ndarray) -> dict[str, float]:
-    """AUROC with DeLong's placements, summed by person. A tie counts as half."""
+def auroc_and_influence(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray]:
+    """AUROC, and each result's share of its error, by DeLong's placements. A tie counts as half."""
     at_rank = np.bincount(cell := 2 * ranks + cases, minlength=2 * ranks.max() + 2).reshape(-1, 2)
     n_controls, n_cases = at_rank.sum(axis=0)
     controls_below, cases_below = ((np.cumsum(at_rank, axis=0) - at_rank / 2) / (n_controls, n_cases)).T
     auroc = float((controls_below * at_rank[:, 1]).sum() / n_cases)
-    if min(n_cases, n_controls) < 2:
-        return {"auroc": auroc}
     influence = np.column_stack([(1 - cases_below - auroc) / n_controls, (controls_below - auroc) / n_cases])
-    low, high = logit_interval(auroc, variance_by_person(influence.ravel()[cell], people))
+    return auroc, influence.ravel()[cell]
+
+
+def auroc_with_interval(auroc: float, influence: np.ndarray, people: np.ndarray) -> dict[str, float]:
+    low, high = logit_interval(auroc, variance_by_person(influence, people))
     return {"auroc": auroc, "auroc_low": low, "auroc_high": high}
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from octdx.learning.validation import controls_needed, score_out_of_fold, threshold_for
+from octdx.learning.validation import controls_needed, folds_of, score_out_of_fold, threshold_for
 from octdx.schema.stratifiers import Categories, Decades, Deciles, TopDeciles
 from octdx.stats.disclosure import disclose, disclose_rate
 from octdx.stats.intervals import proportion_interval
@@ -105,7 +105,7 @@ def test_no_person_is_on_both_sides_of_a_fold():
         assert len(set(people[test]) & set(range(5))) <= 1  # the few with controls are spread out
         return test
 
-    assert score_out_of_fold(people, people < 5, fit_and_score).tolist() == list(range(100))
+    assert score_out_of_fold(folds_of(people, people < 5), fit_and_score).tolist() == list(range(100))
 
 
 def test_the_threshold_holds_its_specificity_for_new_controls():

@@ -5,29 +5,39 @@ from typing import Annotated
 from typer import Option
 
 from octdx.cli import summaries
-from octdx.cli.commands.options import Condition, Inputs, LayoutFile
+from octdx.cli.commands.options import Condition, Features, Inputs, LayoutFile
 from octdx.cli.terminal import ProgressBars
+
+METHODS = (
+    "The first is the default. Glaucoma: pattern, paper. MS: adjusted, paper, kenney. "
+    "Keratoconus: ordinal, lda, paper, paper-tuned, normative."
+)
 
 
 def fit(
     condition: Condition,
     inputs: Inputs,
     model: Annotated[str, Option(metavar="URL", help="A new folder for the model.")],
-    method: Annotated[str | None, Option(metavar="NAME", help="pattern (the default) or paper.")] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help=METHODS)] = None,
+    feature: Features = None,
     specificity: Annotated[float, Option(help="The share of controls that are not flagged.")] = 0.95,
     assume_mostly_healthy: Annotated[
-        bool, Option("--assume-mostly-healthy", help="Find controls among unlabelled scans of a general population.")
+        bool,
+        Option(
+            "--assume-mostly-healthy", help="Glaucoma: find controls among unlabelled scans of a general population."
+        ),
     ] = False,
-    prevalence: Annotated[float, Option(help="The share of diseased eyes for which the card states PPV.")] = 0.03,
+    prevalence: Annotated[float | None, Option(help="The share with the disease, for the card's PPV.")] = None,
     layout: LayoutFile = None,
 ) -> None:
-    """Fit a model on the controls in the input: the scans whose label is 0."""
+    """Fit a model on labelled scans. Controls have the label 0."""
     from octdx.inputs.layout import Layout
     from octdx.pipeline.fit import Trainer
     from octdx.storage import Location
 
     target = Location.of(model)
-    trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
+    options = (method, specificity, assume_mostly_healthy, prevalence, feature or ())
+    trainer = Trainer.fitting(condition, Layout.of(layout), *options)
     summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars()), target.url)
 
 

@@ -8,3 +8,6 @@ Condition = Annotated[str, Argument(metavar="CONDITION", help="glaucoma, ms or k
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders, globs or URLs.")]
 LayoutFile = Annotated[str | None, Option(metavar="FILE", help="A TOML file that says how to read the input.")]
 ProgrammeFile = Annotated[str, Argument(metavar="PROGRAMME.toml", help="The programme file's path or URL.")]
+Features = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Another numeric column to offer the model. Repeatable.")
+]

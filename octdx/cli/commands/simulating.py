@@ -19,7 +19,9 @@ def simulate(
     folder: Annotated[str, Argument(metavar="FOLDER", help="Where to write; it must hold no data.")],
     people: Annotated[int, Option(min=1, help="How many people.")] = 2500,
     seed: Annotated[int, Option(min=0, help="Another seed gives other people.")] = 0,
-    shape: Annotated[str | None, Option(help="profile (the default), sectors, quadrants or clock_hours.")] = None,
+    shape: Annotated[
+        str | None, Option(help="Glaucoma: profile, sectors, quadrants or clock_hours. MS: table or paper.")
+    ] = None,
     file_format: Annotated[FileFormat, Option("--format", help="The files' format.")] = FileFormat.PARQUET,
 ) -> None:
     """Write a simulated cohort."""

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from octdx.learning import wording
 from octdx.learning.card import Section
-from octdx.learning.validation import FOLDS, controls_needed
-from octdx.stats.disclosure import disclose, disclose_rate
+from octdx.learning.validation import FOLDS
+from octdx.stats.disclosure import disclose
 
 Settings = Mapping[str, Any]
 
@@ -37,7 +38,7 @@ def describe(settings: Settings) -> dict[str, str]:
         facts["sector convention"] = f"{known}°" if known else "not known, so the model cannot score profiles"
     if training["covariates_left_out"]:
         facts["not used"] = f"{', '.join(training['covariates_left_out'])} (constant, or mostly empty)"
-    facts["threshold"] = _threshold(settings)
+    facts["threshold"] = wording.threshold_text(settings["threshold"], settings["specificity"])
     if "auroc" in (overall := _overall(settings)):
         facts["out-of-fold AUROC"] = f"{overall['auroc']:.3f}"
     if "adaptation" in settings:
@@ -75,13 +76,6 @@ def _overall(settings: Settings) -> Settings:
     return next(iter(settings["validation"]["results"]), {})
 
 
-def _threshold(settings: Settings) -> str:
-    specificity = settings["specificity"]
-    if settings["threshold"] is None:
-        return f"none, so `flagged` will be null. This specificity needs {controls_needed(specificity):,} controls"
-    return f"a score above {settings['threshold']:.2f}, for {100 * specificity:g}% specificity on out-of-fold controls"
-
-
 def _adaptation(adaptation: Settings) -> str:
     controls = adaptation["controls"]
     text = f"on {disclose(controls)} control eyes that read {adaptation['reads_thicker_by']:+.1%} against the original"
@@ -95,21 +89,12 @@ def _results(validation: Settings) -> Section:
     title = "Out-of-fold results"
     if not validation["results"]:
         return Section(title, "No eye had a label, so the model has not been validated.")
-    rows = []
-    for row in validation["results"]:
-        cases, controls = row["n_cases"], row["n_controls"]
-        auroc = "-"
-        if min(cases, controls) >= 5 and "auroc_low" in row:
-            auroc = f"{row['auroc']:.3f} ({row['auroc_low']:.3f} to {row['auroc_high']:.3f})"
-        found = disclose_rate(round(row["sensitivity"] * cases), cases) if "sensitivity" in row else "-"
-        alarms = disclose_rate(round((1 - row["specificity"]) * controls), controls) if "specificity" in row else "-"
-        rows.append((row["group"], row["variant"], disclose(cases), disclose(controls), auroc, found, alarms))
+    rows = [(row["group"], row["variant"], *wording.performance_cells(row)) for row in validation["results"]]
     text = (
         f"{FOLDS} folds, split by person. Each eye's norms and threshold were set without its person. "
         "`raw` is the paper's rule without compensation."
     )
-    heads = ("axial length", "variant", "cases", "controls", "AUROC (95% interval)", "sensitivity", "controls flagged")
-    return Section(title, text, heads, rows)
+    return Section(title, text, ("axial length", "variant", *wording.PERFORMANCE_HEADS), rows)
 
 
 def _screening(settings: Settings) -> str:
@@ -120,12 +105,7 @@ def _screening(settings: Settings) -> str:
         referred, basis = validation["healthy_pairs_flagged"] / validation["healthy_pairs"], "measured out of fold"
     else:
         referred, basis = 1 - specificity**2, "taking a person's eyes as independent, which gives the most"
-    sensitivity = overall.get("sensitivity") if overall.get("n_cases", 0) >= 10 else None
-    hits = prevalence * (1 if sensitivity is None else sensitivity)
-    alarms = (1 - prevalence) * (1 - min(specificity, 1 - 1 / (settings["training"]["controls"] + 1)))
-    ppv = f"{hits / (hits + alarms):.0%}"
-    if sensitivity is None:
-        ppv = f"at most {ppv}: there were too few labelled cases to measure sensitivity"
+    ppv = wording.ppv_text(overall, specificity, settings["training"]["controls"], prevalence)
     return (
         f"About {5 * round(200 * referred)} in 1,000 people with two healthy eyes are falsely referred ({basis}). "
         f"If {100 * prevalence:g}% of eyes have glaucoma, the share of flagged eyes that have it (PPV) is {ppv}."

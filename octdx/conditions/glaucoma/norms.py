@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from octdx.conditions.glaucoma.covariates import Covariates, Inputs, Values
+from octdx.conditions.glaucoma.covariates import NAMES, Covariates, Inputs
 from octdx.conditions.glaucoma.kernel import Compensation, Limits, Measures, compensate_eyes, measure_eyes
 from octdx.conditions.glaucoma.patterns import Alignment, Patterns, evidence, features_of
 from octdx.conditions.glaucoma.protocol import Protocol
+from octdx.learning.covariates import Values
 
 
 class Detector(NamedTuple):
@@ -58,5 +59,5 @@ class Norms:
             return kind(*(arrays[name] for name in kind._fields))
 
         detector = Detector(part(Alignment), part(Patterns)) if "filters" in arrays else None
-        covariates = Covariates.restore(settings, arrays)
+        covariates = Covariates.restore(settings["covariates"], NAMES, arrays["correlations"])
         return cls(Protocol(**settings["protocol"]), covariates, part(Compensation), part(Limits), detector)

@@ -1,6 +1,5 @@
 """A fitted glaucoma model."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,8 +13,8 @@ from octdx.conditions.glaucoma.columns import MEANS, THICKEST_UM
 from octdx.conditions.glaucoma.geometry import PROFILE, SECTORS, column_of
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.readings import read_thickness
-from octdx.errors import ConfigurationError
 from octdx.learning.card import Section
+from octdx.learning.covariates import require_covariates
 from octdx.schema.scans import Scans, join_notes
 
 CENTILES = np.linspace(0, 100, 201)
@@ -33,12 +32,7 @@ class GlaucomaScorer(Scorer):
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         source, needed = self.norms.protocol.source_in(available), self.norms.covariates.ranges
-        if missing := [name for name in needed if name not in available]:
-            raise ConfigurationError(
-                f"The model needs {', '.join(missing)}, which the file lacks. If it has another name, add to the "
-                f'layout: columns = {{ {missing[0]} = "its name" }}. If it was not measured, have it imputed with '
-                f'constants = {{ {missing[0]} = "" }}, or fit a model with ignore = {json.dumps(missing)}'
-            )
+        require_covariates(needed, available)
         optional = CONTEXT | ({"rnfl_g_um"} if source == SECTORS else set())
         return {*source.columns, *needed, *optional & available}
 

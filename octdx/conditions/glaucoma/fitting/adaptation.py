@@ -12,7 +12,7 @@ from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.patterns import features_of
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
 from octdx.errors import OctdxError
-from octdx.learning.validation import score_out_of_fold
+from octdx.learning.validation import folds_of, score_out_of_fold
 from octdx.schema.scans import Scans
 
 FEWEST_PEOPLE = 40
@@ -29,7 +29,7 @@ def adapt_scorer(scorer: GlaucomaScorer, batches: Sequence[Scans], order: np.nda
         return _adapt(scorer, controls[train])[0].measure(held_out.curves, held_out.values)[0]
 
     before = scorer.norms.measure(controls.curves, controls.values)[0]
-    after = score_out_of_fold(controls.person, np.ones(len(controls), bool), adapt_and_score)
+    after = score_out_of_fold(folds_of(controls.person, np.ones(len(controls), bool)), adapt_and_score)
     norms, descriptions = _adapt(scorer, controls)
     thicker_by = float(1 / norms.compensation.gain.mean() - 1)
     spread = np.mean(descriptions["sd_curve"] / scorer.arrays["sd_curve"].clip(1e-6))

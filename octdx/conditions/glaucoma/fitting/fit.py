@@ -14,7 +14,7 @@ from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.scorer import CENTILES, GlaucomaScorer
 from octdx.errors import ConfigurationError
-from octdx.learning.validation import score_out_of_fold, threshold_for
+from octdx.learning.validation import folds_of, score_out_of_fold, threshold_for
 from octdx.schema.scans import Scans
 
 FEWEST_UNLABELLED_PEOPLE = 200  # fewer cannot show how prevalence follows age
@@ -34,7 +34,7 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions)
         scores, found = fit_norms(eyes[train], protocol, options.method).measure(held_out.curves, held_out.values)
         return np.column_stack([scores, found.raw_run])
 
-    scores, raw_scores = score_out_of_fold(eyes.person, is_control, fit_and_score).T
+    scores, raw_scores = score_out_of_fold(folds_of(eyes.person, is_control), fit_and_score).T
     validation = evaluate(eyes, {"model": scores, "raw": raw_scores}, assumed, options)
     _refuse_reversed_labels(validation["results"])
     norms = allow_for_missing_covariates(fit_norms(eyes, protocol, options.method), controls, options.specificity)

@@ -11,6 +11,7 @@ from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.readings import read_thickness
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.learning.covariates import Values
 from octdx.schema.scans import Scans, days_of
 
 FEWEST_PEOPLE = 20  # the 5th centile of fewer is below their thinnest eye
@@ -27,7 +28,7 @@ class Eyes:
     """Sorted by person, visit and eye."""
 
     curves: np.ndarray
-    values: covariates.Values
+    values: Values
     label: np.ndarray  # 0, 1 or NaN
     person: np.ndarray
     day: np.ndarray

@@ -8,10 +8,8 @@ from octdx.conditions.glaucoma.simulator.disease import draw_glaucoma, surviving
 from octdx.conditions.glaucoma.simulator.people import draw_eyes, for_both_eyes
 from octdx.conditions.glaucoma.simulator.population import Population
 from octdx.conditions.glaucoma.simulator.scanner import PROFILE_POINTS, draw_quality_db, scan
+from octdx.conditions.simulating import FIRST_EXAM_DATE, SITES, STUDY_DAYS, person_ids
 
-SITES = ("Eastfield", "Northgate", "Southbank", "Westbrook")
-FIRST_EXAM_DATE = np.datetime64("2025-01-01")
-STUDY_DAYS = 730
 BLOCK_PEOPLE = 256  # small enough for a block's profiles to stay in the cache
 
 
@@ -33,19 +31,19 @@ def simulate_eyes(
     if seed < 0 or first_person < 0:
         raise ValueError("seed and first_person must be at least 0")
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(first_person,)))
-    person_ids = [f"S{seed}-{first_person + number:07d}" for number in range(1, people + 1)]
+    ids = person_ids(seed, first_person, people)
 
     tables = []
     profiles = np.empty((2 * people, PROFILE_POINTS), np.float32)
     for start in range(0, people, BLOCK_PEOPLE):
         stop = start + BLOCK_PEOPLE
-        table, profiles[2 * start : 2 * stop] = examine(rng, person_ids[start:stop], population)
+        table, profiles[2 * start : 2 * stop] = examine(rng, ids[start:stop], population)
         tables.append(table)
     return pa.concat_tables(tables).combine_chunks(), profiles
 
 
-def examine(rng: np.random.Generator, person_ids: list[str], population: Population) -> tuple[pa.Table, np.ndarray]:
-    people = len(person_ids)
+def examine(rng: np.random.Generator, ids: list[str], population: Population) -> tuple[pa.Table, np.ndarray]:
+    people = len(ids)
     eyes = draw_eyes(rng, people, population.myopic_share)
     anatomy = grow_anatomy(rng, eyes, population.bundle_width_scale)
     has_glaucoma = draw_glaucoma(rng, eyes, population)
@@ -53,7 +51,7 @@ def examine(rng: np.random.Generator, person_ids: list[str], population: Populat
     quality_db = draw_quality_db(rng, eyes)
     table = pa.table(
         {
-            "person_id": for_both_eyes(np.array(person_ids)),
+            "person_id": for_both_eyes(np.array(ids)),
             "eye": np.tile(["OD", "OS"], people),
             "exam_date": for_both_eyes(FIRST_EXAM_DATE + rng.integers(STUDY_DAYS, size=people)),
             "age": eyes.age,

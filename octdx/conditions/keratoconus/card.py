@@ -1,0 +1,99 @@
+"""What a keratoconus model tells its user: a few lines after fitting, and its card."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from octdx.conditions.keratoconus.columns import STAGES
+from octdx.learning import wording
+from octdx.learning.card import Section
+from octdx.learning.validation import FOLDS
+from octdx.stats.disclosure import disclose, disclose_rate
+
+Settings = Mapping[str, Any]
+
+
+def describe(settings: Settings) -> dict[str, str]:
+    stager, training, validation = settings["stager"], settings["training"], settings["validation"]
+    unseen = [STAGES[stage] for stage in range(len(STAGES)) if stage not in stager["stages"]]
+    detection = validation["detection"][0]
+    facts = {
+        "eyes": _eyes(training, "{:,}".format),
+        "not used": ", ".join(f"{eyes:,} {code}" for code, eyes in training["not_used"].items() if eyes),
+        "left out": ", ".join(training["left_out"]) + " (constant, or often empty)" * bool(training["left_out"]),
+        "classifier": f"{stager['family']} on {', '.join(stager['features'])}",
+        "stages": ""
+        if not unseen
+        else "none: fitted on healthy eyes, so `stage` is null"
+        if stager["stages"] == [0]
+        else f"never {' or '.join(unseen)}, which the data lacks",
+        "flags": _rule(settings),
+        "nested accuracy": f"{validation['accuracy']:.1%}" if "accuracy" in validation else "",
+        "nested AUROC": f"{wording.auroc_text(detection)}, for any keratoconus" if "auroc" in detection else "",
+    }
+    return {name: fact for name, fact in facts.items() if fact}
+
+
+def sections(settings: Settings) -> Iterator[Section]:
+    facts, training, validation = describe(settings), settings["training"], settings["validation"]
+    not_used = ", ".join(f"{disclose(eyes)} {code}" for code, eyes in training["not_used"].items() if eyes)
+    yield Section("Data", f"Eyes: {_eyes(training, disclose)}.{f' Not used: {not_used}.' * bool(not_used)}")
+    score = "the expected stage" if len(settings["stager"]["stages"]) > 1 else "in healthy SDs towards keratoconus"
+    stages = f" Stages: {facts['stages']}." if "stages" in facts else ""
+    yield Section(
+        "Method", f"Classifier: {facts['classifier']}. The score is {score}. Flags: {facts['flags']}.{stages}"
+    )
+    yield Section(
+        "Detection of any keratoconus",
+        f"{validation['repeats']} × {FOLDS} folds, split by person. Features and threshold were chosen anew "
+        "in each, and AUROC is averaged over the folds. The device's CBI and TBI are never features.",
+        ("index", "eyes", *wording.PERFORMANCE_HEADS),
+        [(row["index"], row["eyes"], *wording.performance_cells(row)) for row in validation["detection"]],
+    )
+    if "confusion" in validation:
+        yield from _staging(validation)
+    if settings["stager"]["cut_offs"] or settings["stager"]["threshold"] is not None:
+        overall, prevalence = validation["detection"][0], settings["prevalence"]
+        specificity = overall.get("specificity", settings["specificity"])
+        ppv = wording.ppv_text(overall, specificity, training["eyes"][0], prevalence)
+        yield Section(
+            "In screening",
+            f"If {100 * prevalence:g}% of eyes have keratoconus, the share of the flagged that have it (PPV) is {ppv}.",
+        )
+
+
+def _eyes(training: Settings, show: Callable[[int], str]) -> str:
+    counts = ", ".join(f"{show(eyes)} {stage}" for stage, eyes in zip(STAGES, training["eyes"], strict=True) if eyes)
+    return f"{counts}, of {show(training['people'])} people"
+
+
+def _rule(settings: Settings) -> str:
+    if cut_offs := settings["stager"]["cut_offs"]:
+        return f"a stage above 0, by the cut-offs {', '.join(f'{each:.2f}' for each in cut_offs)}"
+    return wording.threshold_text(settings["stager"]["threshold"], settings["specificity"])
+
+
+def _staging(validation: Settings) -> Iterator[Section]:
+    confusion = validation["confusion"]
+    right, eyes = sum(row[at] for at, row in enumerate(confusion)), sum(map(sum, confusion))
+    yield Section(
+        "Confusion matrix",
+        f"Eyes in those folds, averaged over the repeats. Accuracy: {disclose_rate(right, eyes)}.",
+        ("label", *(f"staged {stage}" for stage in STAGES)),
+        [(stage, *map(disclose, row)) for stage, row in zip(STAGES, confusion, strict=True) if any(row)],
+    )
+    rows = []
+    for row in validation["stages"]:
+        (found, wrong), others = wording.flagged_counts(row), row["n_controls"]
+        specificity = disclose_rate(others - (wrong or 0), others)
+        rows.append((row["stage"], disclose_rate(found or 0, row["n_cases"]), specificity, wording.auroc_text(row)))
+    heads = ("stage", "sensitivity", "specificity", "AUROC (95% interval)")
+    yield Section("Each stage", "Against the others. AUROC is that of the stage's probability.", heads, rows)
+    yield Section(
+        "Feature importances",
+        "The accuracy that is lost when held-out eyes swap their values. Features that go together hide each other's.",
+        ("feature", "points of accuracy", "folds that chose it"),
+        [
+            (row["feature"], f"{100 * row['accuracy_lost']:.1f}", f"{row['chosen']:.0%}")
+            for row in sorted(validation["importances"], key=lambda row: -row["accuracy_lost"])
+        ],
+    )

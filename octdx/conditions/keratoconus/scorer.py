@@ -1,0 +1,54 @@
+"""A fitted keratoconus model."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from octdx.conditions.contract import Decision, Scorer
+from octdx.conditions.keratoconus import card
+from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES, out_of_scope, stages_of
+from octdx.conditions.keratoconus.stager import Stager, with_logarithms
+from octdx.learning.card import Section
+from octdx.learning.covariates import values_in
+from octdx.learning.features import reject_incomplete, require_features
+from octdx.schema.scans import Scans, join_notes
+
+
+class KeratoconusScorer(Scorer):
+    def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        super().__init__(settings, arrays)
+        self.stager = Stager.restore(self.settings["stager"], self.arrays)
+        self.method = self.settings["method"]
+
+    def choose_columns(self, available: frozenset[str]) -> set[str]:
+        require_features(self.stager.classifier.names, available)
+        return {*self.stager.classifier.names, *DEVICE_CUT_OFFS, "operated"} & available
+
+    def measure(self, scans: Scans) -> dict[str, Any]:
+        classifier, eyes = self.stager.classifier, len(scans)
+        reject_incomplete(scans, classifier.names)
+        values = with_logarithms(values_in(scans.table, classifier.names), self.settings["logarithms"])
+        with np.errstate(invalid="ignore"):  # in the rows just rejected
+            staged = self.stager(values)
+        partial = np.full(eyes, 1 < len(self.stager.stages) < len(STAGES))
+        notes = [*out_of_scope(scans.table).items(), *classifier.notes(values), ("stages_untrained", partial)]
+        return {
+            "score": staged.score,
+            "stage": pa.nulls(eyes, pa.int32()) if staged.stage is None else staged.stage.astype(np.int32),
+            "flagged": pa.nulls(eyes, pa.bool_()) if staged.flagged is None else staged.flagged,
+            **{f"probability_{stage}": each for stage, each in zip(STAGES, staged.probabilities.T, strict=True)},
+            **{name: scans.table[name] for name in DEVICE_CUT_OFFS},
+            "label": stages_of(scans.table),
+            "notes": join_notes(eyes, notes),
+        }
+
+    def decide(self, measured: pa.Table) -> Decision:
+        return Decision(measured)
+
+    def describe(self) -> dict[str, str]:
+        return card.describe(self.settings)
+
+    def card(self) -> Iterator[Section]:
+        return card.sections(self.settings)

@@ -1,0 +1,57 @@
+"""The three ways to choose features and a classifier."""
+
+from functools import partial
+
+import numpy as np
+
+from octdx.conditions.ms.pairs import MEAN
+from octdx.learning import families
+from octdx.learning.detection import Method
+from octdx.learning.examples import Examples
+from octdx.learning.nested import best_recipe, leave_one_out
+from octdx.learning.recipe import Recipe
+from octdx.learning.selection import best_by_auroc, split_on_by_tree
+
+MOST_PAPER_FEATURES = 8
+KENNEY_FEATURES = 3
+
+
+def adjusted(examples: Examples) -> Recipe:
+    counts = sorted({min(count, len(examples.names)) for count in (1, 3, 6, 12)})
+    classifiers: dict[str, families.Family] = {
+        "logistic regression": families.logistic_regression,
+        "quadratic discriminant": families.quadratic_discriminant,
+        "Gaussian SVM": families.gaussian_svm,
+    }
+    recipes = [
+        Recipe(title, family, partial(best_by_auroc, count=count), adjusted=True)
+        for count in counts
+        for title, family in classifiers.items()
+    ]
+    return best_recipe(examples, recipes)
+
+
+def paper(examples: Examples) -> Recipe:
+    """The two-eye means with the highest AUROC, as many as give the best MCC by leave-one-out."""
+
+    def best_means(count: int) -> Recipe:
+        return Recipe("Gaussian SVM", families.gaussian_svm, partial(_best_means, count=count))
+
+    def mcc(count: int) -> float:
+        return leave_one_out(examples, best_means(count).keeping(ranked[:count])).get("mcc", 0)
+
+    ranked = examples.only(_best_means(examples, MOST_PAPER_FEATURES)).names
+    return best_means(max(range(1, len(ranked) + 1), key=mcc))
+
+
+def kenney(examples: Examples) -> Recipe:
+    select = partial(split_on_by_tree, splits=KENNEY_FEATURES)
+    linear = {"logistic regression": families.logistic_regression, "linear SVM": families.linear_svm}
+    return best_recipe(examples, [Recipe(title, family, select) for title, family in linear.items()])
+
+
+def _best_means(examples: Examples, count: int) -> np.ndarray:
+    return np.array([at for at in best_by_auroc(examples) if examples.names[at].startswith(MEAN)][:count])
+
+
+METHODS: dict[str, Method] = {"adjusted": adjusted, "paper": paper, "kenney": kenney}

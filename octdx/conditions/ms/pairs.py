@@ -1,0 +1,72 @@
+"""Brings the two eyes of a visit together."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.conditions.ms.columns import COVARIATES, RULE_LIMITS_UM
+from octdx.learning.covariates import values_in
+from octdx.schema.scans import days_of
+
+MEAN, DIFFERENCE = "mean ", "difference in "  # how a feature's name starts; the measurement's follows
+
+
+def measurement_of(feature: str) -> str:
+    return feature.removeprefix(MEAN if feature.startswith(MEAN) else DIFFERENCE)
+
+
+class Pairs:
+    """One for each visit, of scans that are sorted by person, visit and eye. A lone eye is paired with itself."""
+
+    def __init__(self, scans: pa.Table) -> None:
+        self.scans = scans
+        new_person = pc.not_equal(scans["person_id"][1:], scans["person_id"][:-1]).to_numpy()
+        ends_visit = new_person | (np.diff(days_of(scans["exam_date"])) != 0)
+        self.last = np.flatnonzero(np.append(ends_visit, True)[: len(scans)])
+        self.first = np.append(0, self.last + 1)[:-1]
+        self.person = np.append(0, np.cumsum(new_person))[self.first]
+        self.has_both = self.first != self.last
+
+    def eyes(self, name: str) -> np.ndarray:
+        """(2, visits)"""
+        return values_in(self.scans, [name])[name][[self.first, self.last]]
+
+    def mean(self, name: str) -> np.ndarray:
+        """Of the eyes that have a value."""
+        eyes = self.eyes(name)
+        return np.asarray((np.fmin(*eyes) + np.fmax(*eyes)) / 2)
+
+    def difference(self, name: str) -> np.ndarray:
+        # Rounded, or 96.1 - 90.1 would fall short of 6.
+        return np.where(self.has_both, np.abs(np.subtract(*self.eyes(name))).round(6), np.nan)
+
+    def values(self, features: Iterable[str]) -> dict[str, np.ndarray]:
+        """Features and covariates by name, as a classifier takes them."""
+        values = {name: self.mean(name) for name in COVARIATES}
+        for name in features:
+            values[name] = (self.mean if name.startswith(MEAN) else self.difference)(measurement_of(name))
+        return values
+
+    def labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """MS is a person's diagnosis: NaN where the eyes' labels conflict, and a mask of where that is."""
+        conflicts = self.difference("label") > 0
+        return np.where(conflicts, np.nan, self.mean("label")), conflicts
+
+    def inter_eye_rule(self) -> pa.Array:
+        over = np.array([self.difference(name) - limit for name, limit in RULE_LIMITS_UM.items()])
+        return pa.array((over >= 0).any(axis=0), mask=np.isnan(over).all(axis=0))
+
+    def notes(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Each code that either eye has."""
+        notes = self.scans["notes"].cast(pa.string())
+        texts = pc.unique(notes).drop_null().to_pylist()
+        for code in {code for text in texts for code in text.split(";")}:
+            has = pc.is_in(notes, pa.array([text for text in texts if code in text.split(";")])).to_numpy()
+            yield code, has[self.first] | has[self.last]
+
+    def either(self, name: str) -> pa.ChunkedArray:
+        """The right eye's value, or where it has none, the left's."""
+        column = self.scans[name]
+        return column.take(np.where(column.is_valid().to_numpy()[self.first], self.first, self.last))

@@ -1,0 +1,94 @@
+"""A fitted classifier: which features it reads, how it prepares them, and its predictor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from octdx.learning.covariates import Covariates, Values
+from octdx.learning.predictors import PREDICTORS, GaussianKernel, Linear, Predictor
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """What the covariates add to each feature in the controls."""
+
+    covariates: Covariates
+    slopes: np.ndarray  # (covariates, features), for each SD
+
+    @classmethod
+    def of(cls, features: np.ndarray, values: Values) -> "Adjustment":
+        covariates = Covariates.of(values)
+        scores, _ = covariates.standardised(values)
+        return cls(covariates, np.linalg.lstsq(scores - scores.mean(axis=0), features)[0])
+
+    def remove_from(self, features: np.ndarray, values: Values) -> np.ndarray:
+        return features - Linear(self.slopes, np.zeros(features.shape[1]))(self.covariates.standardised(values)[0])
+
+
+@dataclass(frozen=True)
+class Classifier:
+    family: str  # in words
+    names: tuple[str, ...]
+    scaling: np.ndarray  # (4, features): in training, the mean, SD, lowest and highest value
+    predictor: Predictor
+    adjustment: Adjustment | None = None
+
+    def __call__(self, values: Values) -> np.ndarray:
+        """(rows, outputs), from features and covariates by name.
+
+        A feature is held within its training range: far outside it, a kernel would take the worst eye for an
+        ordinary one.
+        """
+        mean, sd, low, high = self.scaling
+        return self.predictor((self.features(values).clip(low, high) - mean) / sd)
+
+    def features(self, values: Values) -> np.ndarray:
+        """(rows, names), adjusted for the covariates."""
+        features = np.stack([values[name] for name in self.names]).T
+        return self.adjustment.remove_from(features, values) if self.adjustment else features
+
+    @property
+    def covariates(self) -> list[str]:
+        return list(self.adjustment.covariates.ranges) if self.adjustment else []
+
+    @property
+    def holds_training_rows(self) -> bool:
+        return isinstance(self.predictor, GaussianKernel)
+
+    def notes(self, values: Values) -> list[tuple[str, np.ndarray]]:
+        _, sd, low, high = self.scaling
+        features = self.features(values)
+        unseen = ((features < low - sd) | (features > high + sd)).any(axis=1)
+        return [
+            ("feature_out_of_range", unseen),
+            *(self.adjustment.covariates.notes(values) if self.adjustment else ()),
+        ]
+
+    def store(self, prefix: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """Its settings, and its arrays with `prefix` before their names."""
+        settings: dict[str, Any] = {
+            "family": self.family,
+            "features": list(self.names),
+            "predictor": type(self.predictor).__name__,
+            "holds_training_rows": self.holds_training_rows,
+        }
+        arrays = {"scaling": self.scaling, **self.predictor._asdict()}
+        if self.adjustment:
+            covariates = self.adjustment.covariates
+            settings["covariates"] = [{"name": name, **held._asdict()} for name, held in covariates.ranges.items()]
+            arrays |= {"slopes": self.adjustment.slopes, "correlations": covariates.correlations}
+        return settings, {prefix + name: array for name, array in arrays.items()}
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Arrays, prefix: str) -> "Classifier":
+        own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+        kind, adjustment = PREDICTORS[settings["predictor"]], None
+        if "covariates" in settings:
+            ranges = {each["name"]: each for each in settings["covariates"]}
+            adjustment = Adjustment(Covariates.restore(ranges, ranges, own["correlations"]), own["slopes"])
+        predictor = kind(*(own[name] for name in kind._fields))
+        return cls(settings["family"], tuple(settings["features"]), own["scaling"], predictor, adjustment)

@@ -1,0 +1,37 @@
+"""Fits a detector, and measures it by nested validation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from octdx.learning.detector import Detector
+from octdx.learning.examples import Examples
+from octdx.learning.nested import HeldOut
+from octdx.learning.recipe import Recipe
+from octdx.learning.validation import threshold_for
+
+Method = Callable[[Examples], Recipe]  # makes every choice that depends on the data
+
+THRESHOLD_SEED = 100  # other folds than those that chose the recipe, which happen to suit it
+
+
+def fit_detector(examples: Examples, recipe: Recipe, specificity: float) -> Detector:
+    held = HeldOut(examples, recipe, seed=THRESHOLD_SEED)
+    healthy = held.collect(lambda classifier, test: classifier(test.values)[:, 0])[held.examples.is_control]
+    centre, spread = float(healthy.mean()), float(healthy.std()) or 1.0
+    return Detector(recipe(examples), centre, spread, threshold_for((healthy - centre) / spread, specificity))
+
+
+def validate_detector(examples: Examples, method: Method, specificity: float, repeats: int) -> dict[str, Any]:
+    """Figures for everyone and for each sex. Features, classifier and threshold are chosen anew in each fold."""
+    held = HeldOut(examples, lambda train: fit_detector(train, method(train), specificity), repeats)
+    scores = held.collect(lambda detector, test: detector.score(test.values))
+    thresholds = [detector.threshold for detector in held.models]
+    flags = None if None in thresholds else scores > np.array(thresholds)[held.fold]
+    cases, sex = ~held.examples.is_control, held.examples.covariates["sex"]
+    groups = {"all": np.ones(len(cases), bool), "women": sex == 1, "men": sex == 0}
+    results = [
+        {"group": name, **held.figures(cases, scores, flags, rows)} for name, rows in groups.items() if rows.any()
+    ]
+    return {"repeats": repeats, "results": results}

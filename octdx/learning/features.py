@@ -1,0 +1,65 @@
+"""From the columns of scans to a classifier's features. A feature is never imputed: it is the evidence."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from octdx.errors import ConfigurationError, OctdxError
+from octdx.learning.covariates import Values, values_in
+from octdx.schema.scans import MISSING_VALUE, Scans
+
+LEAST_COMPLETE = 0.8  # of each label's scans
+PLAUSIBLE_SD = 10
+
+Labels = Callable[[pa.Table], np.ndarray]  # NaN for a scan that is not learnt from
+
+
+def require_features(needed: Iterable[str], available: frozenset[str]) -> None:
+    if missing := [name for name in needed if name not in available]:
+        raise ConfigurationError(
+            f"The model needs {', '.join(missing)}, which the file lacks. If it has another name, add to the layout: "
+            f'columns = {{ "{missing[0]}" = "its name" }}. If it was not measured, fit a model without it.'
+        )
+
+
+def reject_incomplete(scans: Scans, names: Iterable[str], among: np.ndarray | bool = True) -> None:
+    for name in names:
+        scans.rejections.add(np.isnan(scans.numbers(name)) & among, MISSING_VALUE, f"{name} is empty")
+
+
+def screen_features(batches: Sequence[Scans], names: Sequence[str], labels_of: Labels) -> None:
+    """Rejects the labelled scans that lack a feature which most have. A feature that many lack is left out instead."""
+    table = pa.concat_tables(scans.table.filter(scans.rejections.usable) for scans in batches)
+    labels, kept, complete = labels_of(table), [], np.ones(table.num_rows, bool)
+    groups = [labels == each for each in np.unique(labels[~np.isnan(labels)])]
+    known = {name: ~np.isnan(values) for name, values in values_in(table, names).items()}
+    for name in sorted(names, key=lambda name: -known[name].sum()):
+        if all((complete & known[name])[rows].mean() >= LEAST_COMPLETE for rows in groups):
+            kept.append(name)
+            complete &= known[name]
+    for scans in batches:
+        reject_incomplete(scans, kept, among=~np.isnan(labels_of(scans.table)))
+
+
+def complete_features(labelled: pa.Table, names: Sequence[str]) -> list[str]:
+    """Those that `screen_features` kept, if they vary."""
+    kept = [name for name, values in values_in(labelled, names).items() if np.ptp(values) > 0]  # NaN if any is
+    if not kept:
+        raise OctdxError(
+            f"No feature both varies and is known for {LEAST_COMPLETE:.0%} of the scans of each label. "
+            "Check that cases and controls have the same columns."
+        )
+    return kept
+
+
+def plausible_ranges(values: Values) -> dict[str, list[float]]:
+    """Limits for a user's own features, which declare none, so that another unit or a code like 999 is rejected."""
+    ranges = {}
+    for name, column in values.items():
+        low, high, margin = column.min(), column.max(), PLAUSIBLE_SD * column.std()
+        least = low / 20 if low > high / 10 > 0 else -np.inf  # what is never near zero does not shrink that far
+        ranges[name] = [float(f"{limit:.4g}") for limit in (max(low - margin, least), high + margin)]
+        if not ranges[name][0] < low <= high < ranges[name][1]:  # too narrow for four digits
+            ranges[name] = [float(low - margin), float(high + margin)]
+    return ranges

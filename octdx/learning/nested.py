@@ -1,0 +1,81 @@
+"""Cross-validation by person of a whole way of fitting, with whatever it chooses along the way."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from octdx.learning.examples import Examples
+from octdx.learning.recipe import Recipe
+from octdx.learning.validation import FOLDS, folds_of, score_out_of_fold
+from octdx.stats.performance import auroc_and_influence, auroc_with_interval, performance, rank_among_cases
+
+Fitted = TypeVar("Fitted")
+
+MOST_LEFT_OUT_SINGLY = 200  # rows; beyond that, ten folds give the same for far less
+
+
+def repeats_for(examples: Examples) -> int:
+    """How the folds fall matters less as they grow."""
+    return min(4, math.ceil(400 / examples.people))
+
+
+class HeldOut(Generic[Fitted]):
+    """Every example once for each repeat, with a model that never saw its person."""
+
+    def __init__(self, examples: Examples, fit: Callable[[Examples], Fitted], repeats: int = 1, seed: int = 0) -> None:
+        shuffles = [folds_of(examples.person, examples.label, seed + repeat) for repeat in range(repeats)]
+        tests = [fold == each for fold in shuffles for each in range(FOLDS)]
+        self.models = [fit(examples[~test]) for test in tests]
+        self.repeats = repeats
+        self.fold, self.rows = np.nonzero(tests)
+        self.examples = examples[self.rows]
+
+    def collect(self, predict: Callable[[Fitted, Examples], np.ndarray]) -> np.ndarray:
+        return np.concatenate([predict(model, self.examples[self.fold == at]) for at, model in enumerate(self.models)])
+
+    def figures(
+        self, cases: np.ndarray, scores: np.ndarray, flags: np.ndarray | None, among: np.ndarray | None = None
+    ) -> dict[str, float]:
+        """As in the `performance` table, for one repeat on average, and without those that are undefined.
+
+        AUROC is the mean of the folds'. Pooled scores would come from different models, each leaning against the
+        class that its fold holds most of, and would put pure noise well below 0.5.
+        """
+        among = np.ones(len(cases), bool) if among is None else among
+        people, ranks = np.unique(self.examples.person, return_inverse=True)[1], rank_among_cases(scores, cases)
+        figures = performance(cases[among], ranks[among], None if flags is None else flags[among], people[among])
+        figures = {name: value for name, value in figures.items() if not name.startswith("auroc")}
+        figures |= {name: round(figures[name] / self.repeats) for name in ("n_cases", "n_controls")}
+        aurocs, influence = [], np.zeros(len(cases))
+        for fold in range(len(self.models)):
+            rows = among & (self.fold == fold)
+            if cases[rows].any() and not cases[rows].all():
+                auroc, influence[rows] = auroc_and_influence(cases[rows], ranks[rows])
+                aurocs.append(auroc)
+        if aurocs:
+            figures |= auroc_with_interval(float(np.mean(aurocs)), influence / len(aurocs), people)
+        return {name: value for name, value in figures.items() if not math.isnan(value)}
+
+
+def best_recipe(examples: Examples, recipes: Sequence[Recipe]) -> Recipe:
+    """By AUROC on people held out. Of equals, the first."""
+
+    def auroc(recipe: Recipe) -> float:
+        held = HeldOut(examples, recipe)
+        scores = held.collect(lambda classifier, test: classifier(test.values)[:, 0])
+        return held.figures(~held.examples.is_control, scores, None)["auroc"]
+
+    return max(recipes, key=auroc) if len(recipes) > 1 else recipes[0]
+
+
+def leave_one_out(examples: Examples, recipe: Recipe) -> dict[str, float]:
+    """As papers do it, which flatters: by record rather than by person, and pooled. Flags are at the boundary."""
+    fold = np.arange(len(examples))
+    if len(fold) > MOST_LEFT_OUT_SINGLY:
+        fold = folds_of(fold, examples.label, folds=10)
+    scores = score_out_of_fold(fold, lambda train, test: recipe(examples[train])(examples[test].values)[:, 0])
+    cases = ~examples.is_control
+    figures = performance(cases, rank_among_cases(scores, cases), scores > 0, np.arange(len(cases)))
+    return {name: value for name, value in figures.items() if not math.isnan(value)}

@@ -1,0 +1,42 @@
+"""How a classifier is made from examples, with nothing left to choose. Validation repeats all of it in each fold."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import sklearn
+
+from octdx.learning.classifier import Adjustment, Classifier
+from octdx.learning.examples import Examples
+from octdx.learning.families import Family
+
+Selection = Callable[[Examples], Sequence[int] | np.ndarray]  # the places of the features to keep
+
+
+@dataclass(frozen=True)
+class Recipe:
+    title: str
+    family: Family
+    select: Selection
+    adjusted: bool = False  # for the covariates, against the controls, before anything else
+
+    def __call__(self, examples: Examples) -> Classifier:
+        adjustment = None
+        if self.adjusted:
+            controls = examples[examples.is_control]
+            adjustment = Adjustment.of(controls.features, controls.covariates)
+            examples = replace(examples, features=adjustment.remove_from(examples.features, examples.covariates))
+        # scikit-learn's checks take longer than these small fits, of which nested validation makes thousands.
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            places = self.select(examples)
+            chosen = examples.only(places)
+            features = chosen.features
+            mean, sd = features.mean(axis=0), np.where(np.ptp(features, axis=0) > 0, features.std(axis=0), 1)
+            predictor = self.family((features - mean) / sd, chosen.label)
+        scaling = np.stack([mean, sd, features.min(axis=0), features.max(axis=0)])
+        adjustment = adjustment and replace(adjustment, slopes=adjustment.slopes[:, places])
+        return Classifier(self.title, chosen.names, scaling, predictor, adjustment)
+
+    def keeping(self, names: Sequence[str]) -> "Recipe":
+        """With its features already chosen."""
+        return replace(self, select=lambda examples: [examples.names.index(name) for name in names])

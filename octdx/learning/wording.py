@@ -1,0 +1,54 @@
+"""Figures in words, for every condition's card. Counts follow disclosure control."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from octdx.learning.validation import controls_needed
+from octdx.stats.disclosure import disclose, disclose_rate
+
+Figures = Mapping[str, Any]  # as in the `performance` table, without those that are undefined
+
+PERFORMANCE_HEADS = ("cases", "controls", "AUROC (95% interval)", "sensitivity", "controls flagged")
+
+
+def performance_cells(figures: Figures) -> tuple[str, ...]:
+    cases, controls = figures["n_cases"], figures["n_controls"]
+    found, alarms = flagged_counts(figures)
+    return (
+        disclose(cases),
+        disclose(controls),
+        auroc_text(figures),
+        "-" if found is None else disclose_rate(found, cases),
+        "-" if alarms is None else disclose_rate(alarms, controls),
+    )
+
+
+def flagged_counts(figures: Figures) -> tuple[int | None, int | None]:
+    """Of the cases, and of the controls."""
+    return (
+        round(figures["sensitivity"] * figures["n_cases"]) if "sensitivity" in figures else None,
+        round((1 - figures["specificity"]) * figures["n_controls"]) if "specificity" in figures else None,
+    )
+
+
+def auroc_text(figures: Figures) -> str:
+    if min(figures["n_cases"], figures["n_controls"]) < 5 or "auroc" not in figures:
+        return "-"
+    interval = f" ({figures['auroc_low']:.3f} to {figures['auroc_high']:.3f})" if "auroc_low" in figures else ""
+    return f"{figures['auroc']:.3f}{interval}"
+
+
+def threshold_text(threshold: float | None, specificity: float) -> str:
+    if threshold is None:
+        return f"none, so `flagged` will be null. This specificity needs {controls_needed(specificity):,} controls"
+    return f"a score above {threshold:.2f}, for {100 * specificity:g}% specificity on out-of-fold controls"
+
+
+def ppv_text(figures: Figures, specificity: float, controls: int, prevalence: float) -> str:
+    """The share of the flagged that have the disease. No set of controls can show that none is ever flagged."""
+    sensitivity = figures.get("sensitivity") if figures.get("n_cases", 0) >= 10 else None
+    hits = prevalence * (1 if sensitivity is None else sensitivity)
+    alarms = (1 - prevalence) * (1 - min(specificity, 1 - 1 / (controls + 1)))
+    ppv = hits / (hits + alarms)
+    text = f"{ppv:.0%}" if ppv >= 0.1 else f"{ppv:.1%}"
+    return f"at most {text}: there were too few labelled cases to measure sensitivity" if sensitivity is None else text
