@@ -7,11 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from octdx.errors import OctdxError
+from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options, run_programme
 from octdx.programme import Programme
 from octdx.storage import Location
+from octdx.storage.listing import list_all
 
 OCTDX = Path(sys.executable).with_name("octdx")
 PROVENANCE = ["cohort", "run_id", "source_file", "source_row"]
@@ -28,15 +31,29 @@ def succeed(*arguments, **how):
     return done
 
 
-def score(input, model, output, *, name="study", keep=(), options=None, **settings):
+def score(input, model, output, *, name="study", keep=(), withdrawn=None, options=None, **settings):
     """One cohort's summary. Its failure is raised."""
     inputs = [str(each) for each in (input if isinstance(input, list) else [input])]
     cohorts = {name: {"input": inputs, "model": str(model), **settings}}
-    programme = Programme.parse({"output": str(output), "keep": keep, "cohorts": cohorts}, "the test")
+    shared = {"output": str(output), "keep": keep, **({"withdrawn": str(withdrawn)} if withdrawn else {})}
+    programme = Programme.parse({**shared, "cohorts": cohorts}, "the test")
     ((_, outcome),) = run_programme(programme, None, options or Options())
     if isinstance(outcome, OctdxError):
         raise outcome
     return outcome
+
+
+class Before(Observer):
+    """Does something just before one step, the first `times` that it comes."""
+
+    def __init__(self, name, act, times=1):
+        self.name, self.act, self.times = name, act, times
+
+    def step(self, name, work):
+        if name == self.name and self.times:
+            self.times -= 1
+            self.act()
+        return work()
 
 
 def write(frame, where, row_group_size=None):
@@ -55,6 +72,24 @@ def arrow_table(output, table, name="study") -> pa.Table:
 
 def published(output, table, name="study"):
     return arrow_table(output, table, name).to_pandas()
+
+
+def files_in(folder):
+    """Each file's path below the folder, with its version."""
+    return {file.location.url.removeprefix(f"{folder}/"): file.version for file in list_all(Location.of(folder))}
+
+
+def files_holding(text, folder):
+    def content(file):
+        data = Location.of(f"{folder}/{file}").read()
+        return str(pq.read_table(pa.BufferReader(data)).to_pydict()).encode() if data.startswith(b"PAR1") else data
+
+    return [file for file in files_in(folder) if text.encode() in content(file)]
+
+
+def assert_same_results(output, expected, tables=("glaucoma", "rejects", "strata", "performance")):
+    for table in tables:
+        assert_same_rows(published(output, table), published(expected, table))
 
 
 def assert_same_rows(actual, expected):

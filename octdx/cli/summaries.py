@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rich import box
+from rich import box, filesize
 from rich.table import Table
 
 from octdx.cli.terminal import show
 
 if TYPE_CHECKING:
     from octdx.pipeline.fit import Fitted
+    from octdx.pipeline.prune import Removal
     from octdx.pipeline.summary import RejectCount, RunSummary
 
 SIMULATED = "The data is simulated: these figures say nothing about real people."
@@ -36,7 +37,11 @@ def show_fit(fitted: "Fitted", url: str) -> None:
 
 def show_run(summary: "RunSummary") -> None:
     facts, everyone = summary.facts, summary.strata[0]
-    show(f"Scored cohort {summary.cohort} in run {summary.run_id}", "bold")
+    if summary.unchanged:
+        show(f"Nothing is new in cohort {summary.cohort}: run {summary.run_id} stays current", "bold")
+    else:
+        show(f"Scored cohort {summary.cohort} in run {summary.run_id}", "bold")
+    pieces = f"{facts['pieces_scored']:,} scored, {facts['pieces_reused']:,} reused"
     flagged = (
         f", {everyone['n_flagged']:,} flagged ({everyone['flagged_rate']:.1%})" if "flagged_rate" in everyone else ""
     )
@@ -52,12 +57,23 @@ def show_run(summary: "RunSummary") -> None:
                 ("notes" if not place else "", f"{rows:,} {code}")
                 for place, (code, rows) in enumerate(summary.notes.most_common())
             ),
-            ("pieces", f"{facts['pieces_scored']:,} scored, {facts['pieces_reused']:,} reused"),
+            *([] if summary.unchanged else [("pieces", pieces)]),
             ("tables in", summary.tables.url),
         ]
     )
     _show_performance(summary.performance, summary.headlines)
     _show_warnings([*summary.warnings, *([SIMULATED] if facts["simulated"] else [])])
+
+
+def show_removals(removals: Sequence["Removal"], output: str) -> None:
+    show(f"To delete from {output}: {amount(removals)}" if removals else f"Nothing to delete from {output}", "bold")
+    if removals:
+        _show_facts([(each.cohort or "", f"{each.what} ({amount([each])}): {each.why}") for each in removals])
+
+
+def amount(removals: Iterable["Removal"]) -> str:
+    sizes = [file.size for each in removals for file in each.files]
+    return f"{len(sizes):,} file{'s' * (len(sizes) != 1)}, {filesize.decimal(sum(sizes))}"
 
 
 def _rejects(counts: Iterable["RejectCount"]) -> list[tuple[str, str]]:

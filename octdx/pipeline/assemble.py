@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from octdx.pipeline.job import Job
-from octdx.pipeline.rows import decide_people
+from octdx.pipeline import withdrawn
+from octdx.pipeline.job import Job, Run
+from octdx.pipeline.plan import Outdated
+from octdx.pipeline.rows import Decided, decide_people
 from octdx.pipeline.score import BUCKETS
+from octdx.schema.tables import REJECTS
 from octdx.storage import Location
 from octdx.storage.arrow import read_arrow, write_arrow
 
@@ -17,40 +20,58 @@ PARTITION_ROWS = 250_000
 
 class Partition(NamedTuple):
     buckets: range
-    fingerprints: list[str]
+    pieces: list[str]
 
 
 class Assembled(NamedTuple):
     results: Location
     rejects: Location
+    columns: list[str]  # of the results
     rows_used: int
     rows_rejected: int
 
 
 class Assembly(NamedTuple):
-    """Every partition's rows, left in the store so that no process need hold them all."""
+    """Every partition's rows, left in the store so that no process need hold them all. A run is made from these."""
 
     parts: list[Assembled]
+    rows_withdrawn: int
 
-    def results(self) -> Iterator[pa.Table]:
-        return (read_arrow(part.results) for part in self.parts)
+    def results(self, *columns: str) -> Iterator[pa.Table]:
+        return (read_arrow(part.results, columns=columns) for part in self.parts)
 
     def rejects(self) -> Iterator[pa.Table]:
-        return (read_arrow(part.rejects) for part in self.parts)
+        yield from (read_arrow(part.rejects) for part in self.parts)
+        if self.rows_withdrawn:
+            anonymous = REJECTS.from_records([{"reason": withdrawn.REASON, "detail": withdrawn.DETAIL}])
+            yield anonymous.take(pa.repeat(0, self.rows_withdrawn))
+
+    def has(self, name: str) -> bool:
+        return name in self.parts[0].columns
 
     def column(self, name: str) -> pa.ChunkedArray:
-        return pa.concat_tables(read_arrow(part.results, columns=[name]) for part in self.parts)[name]
+        return pa.concat_tables(self.results(name))[name]
 
 
-def partition(fingerprints: list[str], rows: int, partition_rows: int = PARTITION_ROWS) -> list[Partition]:
+def bucket_ranges(rows: int, partition_rows: int = PARTITION_ROWS) -> list[range]:
     count = min(math.ceil(rows / partition_rows), BUCKETS)
-    return [Partition(range(BUCKETS * n // count, BUCKETS * (n + 1) // count), fingerprints) for n in range(count)]
+    return [range(BUCKETS * n // count, BUCKETS * (n + 1) // count) for n in range(count)]
 
 
 def assemble_partition(job: Job, part: Partition) -> Assembled:
-    pieces = (read_arrow(job.output.piece(fingerprint), part.buckets) for fingerprint in part.fingerprints)
-    decided = decide_people(job.bundle, pa.concat_tables(pieces).combine_chunks())
-    results, rejects = (job.scratch / f"{name}-{part.buckets.start}.arrow" for name in ("results", "rejects"))
-    for file, table in ((results, decided.results), (rejects, decided.rejects)):
-        write_arrow(file, table.schema, table.combine_chunks().to_batches())
-    return Assembled(results, rejects, decided.rows_used, decided.rejects.num_rows)
+    try:
+        pieces = [read_arrow(job.output.piece(name), part.buckets) for name in part.pieces]
+    except (FileNotFoundError, pa.ArrowInvalid):
+        raise Outdated(
+            "A scored piece was removed or damaged during the run. Leave `work/` alone, and run again."
+        ) from None
+    rows = pa.concat_tables(pieces).combine_chunks()
+    del pieces
+    return set_aside(job, part.buckets, decide_people(job.bundle, rows))
+
+
+def set_aside(run: Run, buckets: range, decided: Decided) -> Assembled:
+    results, rejects = (run.scratch / f"{name}-{buckets.start}.arrow" for name in ("results", "rejects"))
+    write_arrow(results, decided.results)
+    write_arrow(rejects, decided.rejects)
+    return Assembled(results, rejects, decided.results.column_names, decided.rows_used, decided.rejects.num_rows)

@@ -3,25 +3,33 @@
 import gc
 import logging
 import os
+import pickle
+import time
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+from io import BytesIO
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import dask.config
 from dask.system import CPU_COUNT
-from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed import Client, Future, KilledWorker, LocalCluster
+from distributed.protocol.pickle import dumps
 
-from octdx.errors import OctdxError
+from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.observer import Observer
+from octdx.pipeline.version import code_version
+from octdx.storage.patience import waiting_once
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-WAIT_SECONDS = 60
+WAIT_SECONDS = 60  # without any worker
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,  # for the dashboard, which is off
     # By default, freed memory is handed back so eagerly that NumPy and Arrow spend their time faulting pages in.
@@ -31,20 +39,35 @@ _LOCAL_SETTINGS = {
 }
 
 
-class Cluster(ExitStack):
-    """Connects on first use, so that a mistake in the configuration is reported without waiting for it."""
+class Workers:
+    """This process alone, for work that must not depend on a cluster."""
+
+    def map(
+        self, work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], observer: Observer
+    ) -> list[Result]:
+        """`work(shared, item)` for each item, in order."""
+        results: dict[int, Result] = {}
+        observer.progress(0, len(items))
+        for number, result in self._as_completed(work, shared, items):
+            results[number] = result
+            observer.progress(len(results), len(items))
+        return [results[number] for number in range(len(items))]
+
+    def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        return enumerate(work(shared, item) for item in items)
+
+
+class Cluster(Workers, ExitStack):
+    """Connects on first use, so that a mistake in the configuration, or a night with nothing new, does not wait."""
+
+    _lost: OctdxError | None = None
 
     @cached_property
     def _client(self) -> Client:
         if address := os.environ.get("DASK_SCHEDULER_ADDRESS"):
-            try:
-                client = self.enter_context(Client(address, set_as_default=False))
-                client.wait_for_workers(1, timeout=WAIT_SECONDS)
-            except (OSError, ValueError):
-                raise OctdxError(
-                    f"No Dask scheduler with a worker answers at {address}. Start them, or unset "
-                    "DASK_SCHEDULER_ADDRESS to run on this machine."
-                ) from None
+            client = self.enter_context(Client(address, set_as_default=False))
+            for answer in client.run(_on_the_same_version(), on_error="ignore").values():
+                _check_version(answer)
             return client
         self.enter_context(dask.config.set(_LOCAL_SETTINGS))
         # `silence_logs` quiets only Dask's own handlers, and Prefect's would print every connection.
@@ -63,48 +86,96 @@ class Cluster(ExitStack):
         client.run(gc.set_threshold, 100_000)  # a wide batch's hundreds of columns would set off a collection
         return client
 
-    def map(
-        self,
-        work: Callable[[Shared, Item], Result],
-        shared: Shared,
-        items: Sequence[Item],
-        observer: Observer,
-    ) -> list[Result]:
-        """`work(shared, item)` for each item, in order."""
-        client, batch = self._client, uuid.uuid4().hex
-        keys = [f"{work.__name__}-{batch}-{number}" for number in range(len(items))]
-        # `shared` is small, and travels with each task: as a dependency it would draw them all to one worker.
-        futures = client.map(_guarded, [_Opaque(item) for item in items], key=keys, work=work, shared=_Opaque(shared))
-        pending = as_completed(futures, loop=client.loop)
-        results: dict[Any, Result] = {}
-        observer.progress(0, len(items))
+    def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        # BytesIO keeps the values out of what Dask prints, and lets a scheduler without octdx pass them on.
+        # `shared` travels with each task: as a dependency it would draw them all to one worker.
+        common, parcels = BytesIO(dumps(partial(_guarded, work, shared))), [BytesIO(dumps(item)) for item in items]
+        batch = uuid.uuid4().hex
+        numbers = {f"{work.__name__}-{batch}-{number}": number for number in range(len(items))}
+        done: SimpleQueue[Future] = SimpleQueue()
+        with self._reaching():
+            futures = self._client.map(_on_the_same_version(), parcels, key=list(numbers), common=common)
         try:
-            for future in pending:
-                if isinstance(result := future.result().open(), OctdxError):
+            for future in futures:
+                future.add_done_callback(done.put)
+            for _ in futures:
+                with self._reaching():
+                    future, answer = self._next_answer(done)
+                    _check_version(answer)
+                future.release()  # or else a worker's death would have it computed again
+                if isinstance(result := pickle.loads(answer.getvalue()), OctdxError):
                     raise result
-                results[future.key] = result
-                observer.progress(len(results), len(items))
+                yield numbers[str(future.key)], result
+        finally:
+            for future in futures:
+                future.release()
+
+    def _next_answer(self, done: "SimpleQueue[Future]") -> tuple[Future, Any]:
+        """Dask alone would wait for ever when no worker is left."""
+        client, last_seen = self._client, time.monotonic()
+        while time.monotonic() - last_seen < WAIT_SECONDS:
+            with suppress(Empty):
+                future = done.get(timeout=min(5, WAIT_SECONDS))
+                try:
+                    return future, future.result(timeout=1)
+                except TimeoutError:  # its worker died before handing it over
+                    future.add_done_callback(done.put)
+            if not client.scheduler or client.status != "running":
+                break
+            if client.sync(client.scheduler.ncores, callback_timeout=WAIT_SECONDS):
+                last_seen = time.monotonic()
+        raise ConnectionError
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        """A cluster that is lost stays so, or each cohort would wait for it again."""
+        if self._lost:
+            raise self._lost
+        try:
+            yield
         except KilledWorker:
             raise OctdxError("Dask workers keep dying on one task. Give them more memory, and run again.") from None
-        finally:
-            client.cancel(list(pending.futures))
-        return [results[key] for key in keys]
+        except (OSError, ValueError, CancelledError):
+            address = os.environ.get("DASK_SCHEDULER_ADDRESS")
+            self._lost = OctdxError(
+                f"No Dask scheduler with a worker answers at {address}. Start them, or unset "
+                "DASK_SCHEDULER_ADDRESS to run on this machine."
+                if address
+                else "The Dask workers on this machine failed. Check its free memory and disk, and run again."
+            )
+            raise self._lost from None
 
 
-class _Opaque:
-    """Keeps a value out of what Dask prints, in logs and on its dashboard."""
+def _on_the_same_version() -> Callable[..., Any]:
+    """Opens a parcel only on a worker with this octdx, even one that joins late. Any other answers with its own."""
+    wanted = code_version()
 
-    def __init__(self, value: Any) -> None:
-        self._value = value
+    # Being local, this is sent whole, so it runs whatever the worker has installed.
+    def run(item: BytesIO | None = None, common: BytesIO | None = None) -> BytesIO | str | None:
+        try:
+            from octdx.pipeline.version import code_version
+        except ImportError:
+            return "an older octdx, or none"
+        if code_version() != wanted:
+            return f"octdx {code_version()}"
+        return item and common and pickle.loads(common.getvalue())(item.getvalue())
 
-    def open(self) -> Any:
-        return self._value
+    return run
 
 
-def _guarded(item: _Opaque, work: Callable[[Any, Any], Any], shared: _Opaque) -> _Opaque:
+def _check_version(answer: object) -> None:
+    if isinstance(answer, str):
+        raise ConfigurationError(
+            f"A Dask worker has {answer}, and this is octdx {code_version()}. "
+            "Install the same on every worker, and restart them."
+        )
+
+
+def _guarded(work: Callable[[Any, Any], Any], shared: Any, item: bytes) -> BytesIO:
     """A failure comes back as a value: a worker would log a raised one, with all that caused it."""
     try:
-        with failing_safely():
-            return _Opaque(work(shared.open(), item.open()))
+        with failing_safely(), waiting_once():
+            result = work(shared, pickle.loads(item))
     except OctdxError as error:
-        return _Opaque(type(error)(str(error), error.file))
+        result = type(error)(str(error), error.file)
+    return BytesIO(dumps(result))

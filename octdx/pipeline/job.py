@@ -2,7 +2,8 @@
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -13,39 +14,66 @@ from octdx.inputs.reader import Reader
 from octdx.models import Bundle, load_bundle
 from octdx.pipeline.output import CohortOutput
 from octdx.pipeline.rows import reader_for
-from octdx.programme import Cohort
+from octdx.pipeline.withdrawn import Withdrawn
+from octdx.programme import Programme
 from octdx.schema.stratifiers import ALL, Categories, Stratifier
-from octdx.storage import Location
+from octdx.storage import STORE_ERRORS, Location
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}Z-{uuid.uuid4().hex[:6]}"  # sorts by starting time
 
 
 @dataclass(frozen=True, repr=False)
-class Job:
+class Run:
+    """What it takes to publish."""
+
     run_id: str
     output: CohortOutput
-    bundle: Bundle
-    reader: Reader
+    condition: Condition
+    model_id: str
+    keep: tuple[str, ...]
     stratifiers: tuple[Stratifier, ...]
-
-    @classmethod
-    def of(cls, cohort: Cohort, output: CohortOutput, keep: Sequence[str]) -> "Job":
-        bundle = load_bundle(Location.of(cohort.model))
-        _check_keep(keep, bundle.condition)
-        run_id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}Z-{uuid.uuid4().hex[:6]}"  # sorts by starting time
-        stratifiers = choose_stratifiers(bundle.condition, cohort.strata, keep)
-        return cls(run_id, output, bundle, reader_for(bundle, cohort.layout, keep), stratifiers)
+    withdrawn: Withdrawn
 
     @property
     def scratch(self) -> Location:
         """Holds assembled partitions until they are published."""
         return self.output.work / self.run_id
 
+    @contextmanager
+    def using_scratch(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            with suppress(*STORE_ERRORS):
+                self.scratch.remove_folder()
+
+
+@dataclass(frozen=True, repr=False)
+class Job(Run):
+    """What it takes to score as well."""
+
+    bundle: Bundle
+    reader: Reader
+
+    @classmethod
+    def of(cls, programme: Programme, output: CohortOutput) -> "Job":
+        run_id = new_run_id()  # first, so that a later run never has an older list of the withdrawn
+        cohort, keep = programme.cohorts[output.cohort], programme.keep
+        withdrawn, bundle = Withdrawn.of(programme, output.cohort), load_bundle(Location.of(cohort.model))
+        _check_keep(keep, bundle.condition)
+        stratifiers = choose_stratifiers(bundle.condition, cohort.strata, keep)
+        reader = reader_for(bundle, cohort.layout, keep)
+        return cls(run_id, output, bundle.condition, bundle.model_id, keep, stratifiers, withdrawn, bundle, reader)
+
     def check_fits_output(self, replaced: Sequence[str]) -> None:
         """A BI tool reads a table's folder as one, so its files need the same columns once `replaced` are written."""
-        condition = self.bundle.condition.name
+        condition = self.condition.name
         if (own := self.output.current()) and own["condition"] != condition:
             raise ConfigurationError(f"This cohort holds {own['condition']} results. Give the new one another name.")
         for other in self.output.published(apart_from=replaced):
-            if other["condition"] == condition and other["keep"] != list(self.reader.keep):
+            if other["condition"] == condition and other["keep"] != list(self.keep):
                 raise ConfigurationError(
                     f"Cohort {other['cohort']} in this output has keep = {json.dumps(other['keep'])}, and a table has "
                     "the same columns in every cohort. Use that `keep`, run both cohorts together, or name another "

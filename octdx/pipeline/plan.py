@@ -1,20 +1,27 @@
 """Step 1: cuts the input into pieces, each named by all that its result depends on."""
 
-import hashlib
-import json
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
+import pyarrow as pa
+
+from octdx.errors import OctdxError
 from octdx.inputs.formats import is_parquet, opened
 from octdx.inputs.formats.parquet import row_group_sizes
 from octdx.pipeline.job import Job
+from octdx.pipeline.output import digest
+from octdx.pipeline.version import code_version
 from octdx.storage import StoredFile
 
 PIECE_BYTES = 32 << 20
 FILES_PER_BUNDLE = 64  # on average
+
+
+class Outdated(OctdxError):
+    """The plan no longer holds, and a new one may."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,15 +34,39 @@ class Slice:
 class Piece:
     slices: tuple[Slice, ...]
     fingerprint: str
+    stored: tuple[str, ...]  # the names in `work/` with this fingerprint, of which one may be reusable
 
 
 def plan(job: Job, files: Sequence[StoredFile], piece_bytes: int = PIECE_BYTES) -> list[Piece]:
-    context = [_code_digest(), job.bundle.model_id, job.reader.layout.model_dump_json(), job.reader.keep]
+    context = [code_version(), job.bundle.model_id, job.reader.layout.model_dump_json(), job.reader.keep]
+    stored = defaultdict(list)
+    for name in job.output.piece_names():
+        stored[name.partition("-")[0]].append(name)
     pieces = []
     for slices in _cut(files, piece_bytes):
         parts = [(each.file.location.url, each.file.size, each.file.version, str(each.row_groups)) for each in slices]
-        pieces.append(Piece(tuple(slices), hashlib.sha256(json.dumps([context, parts]).encode()).hexdigest()[:32]))
+        fingerprint = digest([context, parts])
+        pieces.append(Piece(tuple(slices), fingerprint, tuple(stored[fingerprint])))
     return pieces
+
+
+def sources_digest(job: Job, pieces: Sequence[Piece]) -> str | None:
+    """Of all that the run would be made from. None where only the pieces themselves can tell."""
+    if job.reader.joined_digest(pa.array([""])):
+        return None
+    strata = [each.name for each in job.stratifiers]
+    return digest([[piece.fingerprint for piece in pieces], strata, job.withdrawn.digest()])
+
+
+@contextmanager
+def unchanging(file: StoredFile) -> Iterator[None]:
+    """Whether reading it works or fails, that says nothing of a file that is no longer the one listed."""
+    try:
+        yield
+    finally:
+        if file.has_changed():
+            message = "A file changed while it was read. Run again when the export has finished."
+            raise Outdated(message, file.location.url) from None
 
 
 def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[Slice]]:
@@ -57,7 +88,7 @@ def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[Slice]]
 
 
 def _row_group_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
-    with opened(file.location) as stream:
+    with unchanging(file), opened(file.location) as stream:
         sizes = row_group_sizes(stream)
     start, held = 0, 0
     for end, size in enumerate(sizes, start=1):
@@ -65,10 +96,3 @@ def _row_group_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
         if held >= piece_bytes or end == len(sizes):
             yield range(start, end)
             start, held = end, 0
-
-
-@cache
-def _code_digest() -> str:
-    """Stands for octdx's version, and also changes when the code does and the version does not."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

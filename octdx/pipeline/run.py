@@ -1,95 +1,122 @@
-"""Runs a programme's cohorts through the five steps."""
+"""Runs a programme's cohorts. However an attempt goes, it ends with the withdrawn out and the tables in order."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from contextlib import ExitStack, contextmanager
 
 from octdx.errors import OctdxError
-from octdx.inputs.files import find_inputs
-from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, assemble_partition, partition
-from octdx.pipeline.checks import check_files, check_loss, check_not_emptied
 from octdx.pipeline.cluster import Cluster
 from octdx.pipeline.failures import failing_safely, unexpected
 from octdx.pipeline.job import Job
+from octdx.pipeline.night import Options, score_night
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.output import CohortOutput
-from octdx.pipeline.plan import PIECE_BYTES, plan
-from octdx.pipeline.publish import commit, end_attempt, write_rows
-from octdx.pipeline.score import score_piece
-from octdx.pipeline.summarise import Statistics, summarise
-from octdx.pipeline.summary import RunSummary, facts_of
-from octdx.programme import Cohort, Programme
-from octdx.storage import STORE_ERRORS, Location
+from octdx.pipeline.output import CohortOutput, published_cohorts
+from octdx.pipeline.presence import present_in
+from octdx.pipeline.publish import mirror_current, point_status_at_current, write_status
+from octdx.pipeline.summary import RunSummary
+from octdx.pipeline.withdrawal import take_out_withdrawn
+from octdx.pipeline.withdrawn import Withdrawn
+from octdx.programme import Programme
+from octdx.storage import Location
+from octdx.storage.patience import waiting_once
 
-
-@dataclass(frozen=True)
-class Options:
-    observer: Observer = field(default_factory=Observer)
-    accept_loss: bool = False
-    piece_bytes: int = PIECE_BYTES
-    partition_rows: int = PARTITION_ROWS
+__all__ = ["Options", "run_cohort", "run_programme", "withdraw_from"]
 
 
 def run_programme(
     programme: Programme, only: str | None, options: Options
 ) -> Iterator[tuple[str, RunSummary | OctdxError]]:
-    """Each cohort's name and outcome. One that fails does not stop the others."""
-    chosen = programme.chosen(only)
-    with Cluster() as cluster:
+    """Each cohort's name and outcome. One that fails does not stop the others.
+
+    Last come any other cohorts of the output that withdrawn people had to be taken out of.
+    """
+    chosen, failed = programme.chosen(only), False
+    with waiting_once(), Cluster() as cluster:
         for name in chosen:
             try:
                 yield name, run_cohort(programme, name, cluster, options, alongside=chosen)
             except OctdxError as error:
+                failed = True
                 yield name, error
+        try:
+            with failing_safely():
+                others = published_cohorts(Location.of(programme.output)) if programme.withdrawn else []
+        except OctdxError:
+            if failed:  # and so the output's failure has been reported
+                return
+            raise
+        for name in (name for name in others if name not in chosen):
+            try:
+                if summary := withdraw_from(programme, name, options.observer):
+                    yield name, summary
+            except OctdxError as error:
+                yield name, OctdxError(str(error), error.file)  # never one to retry: it is not tonight's cohort
 
 
 def run_cohort(
     programme: Programme, name: str, cluster: Cluster, options: Options, alongside: Sequence[str] = ()
 ) -> RunSummary:
-    output, cohort = CohortOutput(Location.of(programme.output), name), programme.cohorts[name]
-    try:
-        with failing_safely():
-            job = Job.of(cohort, output, programme.keep)
-            job.check_fits_output(replaced=[name, *alongside])
-            try:
-                summary = _run(job, cohort, cluster, options)
-            finally:
-                with suppress(*STORE_ERRORS):
-                    job.scratch.remove_folder()
-            end_attempt(output, None)
-    except Exception as error:
-        with suppress(OctdxError, *STORE_ERRORS):  # the first failure is the one to report
-            end_attempt(output, error if isinstance(error, OctdxError) else unexpected(error))
-        raise
+    def night(output: CohortOutput) -> RunSummary:
+        cohort = programme.cohorts[name]
+        if programme.withdrawn:  # which may lie in an input folder
+            cohort = cohort.model_copy(update={"exclude": [*cohort.exclude, programme.withdrawn]})
+        job = Job.of(programme, output)
+        job.check_fits_output(replaced=[name, *alongside])
+        with job.using_scratch():
+            return score_night(job, cohort, cluster, options)
+
+    summary = _attempt(programme, name, night, options.observer)
+    assert summary
     return summary
 
 
-def _run(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSummary:
-    observer, condition = options.observer, job.bundle.condition
-    before = job.output.current()
-    inputs = find_inputs(cohort.input, cohort.exclude, job.output.own_folders)
-    pieces = observer.step("plan", partial(plan, job, inputs.files, options.piece_bytes))
-    receipts = observer.step("score", partial(cluster.map, score_piece, job, pieces, observer))
-    rows_read = check_files((each for receipt in receipts for each in receipt.tallies), condition)
-    if before and not options.accept_loss:
-        check_loss(rows_read, before["rows_read"])
-    partitions = partition([each.fingerprint for each in receipts if each.tallies], rows_read, options.partition_rows)
-    assembly = Assembly(observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer)))
-    facts = facts_of(rows_read, receipts, assembly)
-    if before and not options.accept_loss:
-        check_not_emptied(facts["rows_used"], before["rows_used"])
-    # Each of these is serial, so two workers take one each.
-    both: list[Callable[[Job], Any]] = [partial(work, assembly=assembly) for work in (write_rows, _summarise)]
-    _, statistics = observer.step("summarise", partial(cluster.map, _call, job, both, observer))
-    is_current = observer.step("publish", partial(commit, job, statistics, facts, before["run_id"] if before else None))
-    return RunSummary.of(job, assembly, facts, statistics, is_current, inputs.passed_over)
+def withdraw_from(programme: Programme, name: str, observer: Observer) -> RunSummary | None:
+    """For a cohort that is not being scored. None if it holds nobody who has withdrawn."""
+    return _attempt(programme, name, None, observer)
 
 
-def _summarise(job: Job, assembly: Assembly) -> Statistics:
-    return summarise(assembly.column, job.bundle.condition, job.stratifiers)
+def _attempt(
+    programme: Programme, name: str, night: Callable[[CohortOutput], RunSummary] | None, observer: Observer
+) -> RunSummary | None:
+    """Each part is tried whatever became of those before it, so any attempt finishes the work of a killed one."""
+    output, summary = CohortOutput(Location.of(programme.output), name), None
+    errors: list[Exception] = []
+    with ExitStack() as stack:
+        with _noting(errors):
+            stack.enter_context(present_in(output))
+            summary = night(output) if night else None
+        with _noting(stayed := list[Exception]()):
+            if programme.withdrawn:  # read again: it may have grown during the night
+                summary = take_out_withdrawn(output, Withdrawn.of(programme, name), observer) or summary
+        if stayed:
+            errors = [_with_withdrawal_failure(errors[0] if errors else None, _explained(stayed[0]))]
+        with _noting(errors):
+            mirror_current(output)
+        with _noting(errors):
+            if errors:
+                write_status(output, "failed", _explained(errors[0]))
+            elif night and summary:
+                write_status(output, "unchanged" if summary.unchanged else "published")
+            else:
+                point_status_at_current(output)
+    if errors:
+        raise errors[0]
+    return summary
 
 
-def _call(job: Job, work: Callable[[Job], Any]) -> Any:
-    return work(job)
+@contextmanager
+def _noting(errors: list[Exception]) -> Iterator[None]:
+    try:
+        with failing_safely():
+            yield
+    except Exception as error:
+        errors.append(error)
+
+
+def _explained(error: Exception) -> OctdxError:
+    return error if isinstance(error, OctdxError) else unexpected(error)
+
+
+def _with_withdrawal_failure(first: Exception | None, failure: OctdxError) -> OctdxError:
+    cause = _explained(first or failure)
+    texts = dict.fromkeys([str(cause), "Withdrawn people may still be in this cohort's tables.", str(failure)])
+    return type(cause)(" ".join(texts), cause.file)

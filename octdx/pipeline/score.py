@@ -1,60 +1,107 @@
 """Step 2, on a worker: reads one piece from the store and leaves its narrow rows in `work/`."""
 
+import zlib
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from octdx.errors import OctdxError
 from octdx.inputs.hashing import hash_texts
 from octdx.pipeline.checks import Tally, tally
 from octdx.pipeline.job import Job
-from octdx.pipeline.plan import Piece
+from octdx.pipeline.plan import Piece, unchanging
 from octdx.pipeline.rows import measure_scans
-from octdx.storage import Location
-from octdx.storage.arrow import read_about, write_arrow
+from octdx.storage.arrow import decode_arrow, encode_arrow, read_whole
 
 BUCKETS = 32  # of people; a partition is a range of them
 
 
 class Receipt(NamedTuple):
-    fingerprint: str
+    name: str | None  # in `work/`; None for a piece without rows
     tallies: list[Tally]
+    withdrawn: int  # scans that are counted in the tallies, and not stored
     reused: bool
 
 
 def score_piece(job: Job, piece: Piece) -> Receipt:
-    target = job.output.piece(piece.fingerprint)
-    if (tallies := _stored_tallies(target)) is not None:
-        return Receipt(piece.fingerprint, tallies, reused=True)
+    for name in piece.stored:
+        if about := _reusable(job, piece, name):
+            return Receipt(name, [Tally(*each) for each in about["tallies"]], about["withdrawn"], reused=True)
     batches: list[pa.Table] = []
     for each in piece.slices:
-        file = each.file.location
-        batches += map(partial(measure_scans, job.bundle), job.reader.read_file(file, each.row_groups))
-        if each.file.has_changed():
-            raise OctdxError("A file changed while it was read. Run again when the export has finished.", file.url)
-    if not batches:
-        return Receipt(piece.fingerprint, [], reused=False)
-    rows = pa.concat_tables(batches)
-    tallies = tally(rows)
-    write_arrow(target, rows.schema, _by_bucket(rows), about=tallies)
-    return Receipt(piece.fingerprint, tallies, reused=False)
+        with unchanging(each.file):
+            batches += map(
+                partial(measure_scans, job.bundle), job.reader.read_file(each.file.location, each.row_groups)
+            )
+    if not sum(map(len, batches)):
+        return Receipt(None, [], 0, reused=False)
+    read = pa.concat_tables(batches)
+    rows, tallies = _without_withdrawn(job, read)
+    withdrawn = len(read) - len(rows)
+    listed = len(job.withdrawn) if withdrawn else 0
+    buckets = _by_bucket(rows)
+    context = _context(job, pa.Table.from_batches(buckets), listed)
+    about = {"tallies": tallies, "withdrawn": withdrawn, "listed": listed, "context": context}
+    data = encode_arrow(rows.schema, buckets, about)
+    job.output.piece(name := _name(piece, data)).write(data, durable=False)
+    return Receipt(name, tallies, withdrawn, reused=False)
+
+
+def bucket_of(person_ids: pa.Array) -> np.ndarray:
+    return (hash_texts(person_ids) % BUCKETS).astype(np.uint8)
+
+
+def _name(piece: Piece, data: pa.Buffer) -> str:
+    """With the checksum, a name never stands for two contents, and any damage shows."""
+    return f"{piece.fingerprint}-{zlib.crc32(data):08x}"
+
+
+def _context(job: Job, rows: pa.Table, listed: int) -> list[str]:
+    """What the rows depend on that is not known until they have been read, and so is not in the fingerprint."""
+    return [job.reader.joined_digest(rows["person_id"].combine_chunks()), job.withdrawn.digest(listed)]
+
+
+def _reusable(job: Job, piece: Piece, name: str) -> dict[str, Any] | None:
+    try:
+        data = read_whole(job.output.piece(name))
+    except FileNotFoundError:
+        return None
+    if _name(piece, data) != name:
+        return None
+    rows, about = decode_arrow(data)
+    if job.withdrawn and pc.any(job.withdrawn.among(rows["person_id"])).as_py():
+        return None
+    return about if about["context"] == _context(job, rows, about["listed"]) else None
+
+
+def _without_withdrawn(job: Job, rows: pa.Table) -> tuple[pa.Table, list[Tally]]:
+    """Nothing of them stays but a count: not even the name of a file that holds nobody else."""
+    if not job.withdrawn or not pc.any(gone := job.withdrawn.among(rows["person_id"])).as_py():
+        return rows, tally(rows)
+    kept = rows.filter(pc.invert(gone))
+    kept = pa.table(list(map(_without_unused_texts, kept.columns)), kept.schema)
+    tallies = tally(kept)
+    files = {each.file for each in tallies}
+    # They count as valid, so that a withdrawal never makes a file mostly invalid.
+    left = [
+        Tally(each.file if each.file in files else None, None, None, each.rows) for each in tally(rows.filter(gone))
+    ]
+    return kept, [*tallies, *left]
+
+
+def _without_unused_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(column.type):
+        return column
+    return column.cast(column.type.value_type).dictionary_encode().cast(column.type)
 
 
 def _by_bucket(rows: pa.Table) -> list[pa.RecordBatch]:
     """One batch for each bucket, so that a partition fetches its own people and no others."""
-    (batch,) = rows.combine_chunks().to_batches()
-    bucket = (hash_texts(batch["person_id"]) % BUCKETS).astype(np.uint8)
+    batch = pa.record_batch([column.combine_chunks() for column in rows.columns], rows.schema)
+    bucket = bucket_of(batch["person_id"])
     ordered = batch.take(np.argsort(bucket, kind="stable"))
     ends = np.cumsum(np.bincount(bucket, minlength=BUCKETS))
     return [ordered[start:end] for start, end in pairwise([0, *ends])]
-
-
-def _stored_tallies(piece: Location) -> list[Tally] | None:
-    """None when the piece is absent or cut short, so that it is scored again."""
-    try:
-        return [Tally(*each) for each in read_about(piece)]
-    except (FileNotFoundError, pa.ArrowInvalid):
-        return None

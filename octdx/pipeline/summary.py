@@ -1,18 +1,23 @@
 """What a finished run tells its caller."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from octdx.conditions import Condition
 from octdx.pipeline.assemble import Assembly
-from octdx.pipeline.job import Job
-from octdx.pipeline.score import Receipt
+from octdx.pipeline.job import Run
+from octdx.pipeline.output import CohortOutput, Manifest
 from octdx.pipeline.summarise import Statistics
+from octdx.schema.tables import PERFORMANCE, STRATA
 from octdx.storage import Location
+
+_FACTS = ("rows_read", "rows_used", "rows_rejected", "pieces_scored", "pieces_reused", "simulated", "latest_exam_date")
 
 
 class RejectCount(NamedTuple):
@@ -36,49 +41,66 @@ class RunSummary:
     unchanged: bool = False  # nothing was new, and all of the above is the current run's
 
     @classmethod
-    def of(
-        cls, job: Job, assembly: Assembly, facts: dict[str, Any], statistics: Statistics, is_current: bool, unread: int
-    ) -> "RunSummary":
-        warnings = warn_of_other_formats(unread)
-        for name in job.reader.keep:
-            if not pc.count(assembly.column(name)).as_py():
-                warnings.append(f"No result has a value for {name}, which is in `keep`.")
-        if assembly.column("flagged").null_count:
-            warnings.append("The model had too few controls to set a threshold, so `flagged` is null.")
-        if job.bundle.condition.min_quality is not None and assembly.column("quality").null_count:
-            warnings.append("Some or all scans have no `quality`, so poor ones among them were not left out.")
-        everyone = statistics.strata[0]
-        if everyone["n"] >= 50 and everyone.get("flagged_rate", 0) > 0.25:
-            warnings.append(
-                "Over a quarter of the results are flagged, far more than in a general population. Unless these are "
-                "patients, check the input's units, column names and orientation, and its device."
-            )
-        if not is_current:
-            warnings.append("A run that started later finished first. Its tables stay current.")
+    def of(cls, output: CohortOutput, condition: Condition, manifest: Manifest, statistics: Statistics) -> "RunSummary":
+        described = manifest["summary"]
         return cls(
-            job.output.cohort,
-            job.run_id,
-            job.output.root / "tables",
-            facts,
-            count_rejects(assembly.rejects()),
-            count_notes(assembly.column("notes")),
+            output.cohort,
+            manifest["run_id"],
+            output.root / "tables",
+            {name: manifest[name] for name in _FACTS},
+            [RejectCount(*each) for each in described["rejects"]],
+            Counter(described["notes"]),
             statistics.strata,
             statistics.performance,
-            job.bundle.condition.headlines,
-            warnings,
+            condition.headlines,
+            described["warnings"],
         )
 
+    @classmethod
+    def of_unchanged(cls, output: CohortOutput, condition: Condition, current: Manifest) -> "RunSummary":
+        def records(name: str) -> list[dict[str, Any]]:
+            rows = output.run_table(current["run_id"], name).read_table().drop_columns(["cohort", "run_id"])
+            return [
+                {key: value for key, value in row.items() if value is not None or key in ("lower", "upper")}
+                for row in rows.to_pylist()
+            ]
 
-def facts_of(rows_read: int, receipts: Sequence[Receipt], assembly: Assembly) -> dict[str, Any]:
+        latest = current["latest_exam_date"]
+        current = current | {"latest_exam_date": latest and date.fromisoformat(latest)}
+        statistics = Statistics(records(STRATA.name), records(PERFORMANCE.name))
+        return replace(cls.of(output, condition, current, statistics), unchanged=True)
+
+    def warned(self, *warnings: str) -> "RunSummary":
+        return replace(self, warnings=[*self.warnings, *warnings])
+
+
+def facts_of(assembly: Assembly) -> dict[str, Any]:
     return {
-        "rows_read": rows_read,
         "rows_used": sum(part.rows_used for part in assembly.parts),
-        "rows_rejected": sum(part.rows_rejected for part in assembly.parts),
-        "pieces_scored": sum(not receipt.reused for receipt in receipts),
-        "pieces_reused": sum(receipt.reused for receipt in receipts),
+        "rows_rejected": sum(part.rows_rejected for part in assembly.parts) + assembly.rows_withdrawn,
         "simulated": bool(pc.any(assembly.column("simulated")).as_py()),
         "latest_exam_date": pc.max(assembly.column("exam_date")).as_py(),
     }
+
+
+def describe(run: Run, assembly: Assembly, statistics: Statistics) -> dict[str, Any]:
+    """The manifest keeps this, so that a night with nothing new can tell it again."""
+    warnings = []
+    for name in run.keep:
+        if not pc.count(assembly.column(name)).as_py():
+            warnings.append(f"No result has a value for {name}, which is in `keep`.")
+    if assembly.column("flagged").null_count:
+        warnings.append("The model had too few controls to set a threshold, so `flagged` is null.")
+    if run.condition.min_quality is not None and assembly.has("quality") and assembly.column("quality").null_count:
+        warnings.append("Some or all scans have no `quality`, so poor ones among them were not left out.")
+    everyone = statistics.strata[0]
+    if everyone["n"] >= 50 and everyone.get("flagged_rate", 0) > 0.25:
+        warnings.append(
+            "Over a quarter of the results are flagged, far more than in a general population. Unless these are "
+            "patients, check the input's units, column names and orientation, and its device."
+        )
+    rejects, notes = count_rejects(assembly.rejects()), count_notes(assembly.column("notes"))
+    return {"rejects": rejects, "notes": notes, "warnings": warnings}
 
 
 def count_rejects(tables: Iterable[pa.Table]) -> list[RejectCount]:

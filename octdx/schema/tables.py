@@ -141,6 +141,9 @@ REJECTS = Table(
     ),
 )
 
+# Stays in the run's folder, so that people can be taken out of a run whose results rest on several scans.
+SCAN_COUNTS = Table("_scan_counts", (PERSON_ID, Field("n_scans", INT64, "The scans behind the result in this row.")))
+
 RUNS = Table(
     "runs",
     (
@@ -162,7 +165,7 @@ STATUS = Table(
         RUN[0],
         Field("run_id", TEXT, "The current run; null until one is published."),
         Field("checked_at", TIMESTAMP, "When the last attempt ended."),
-        Field("outcome", TEXT, "`published` or `failed`."),
+        Field("outcome", TEXT, "`published`, `unchanged` when nothing was new, or `failed`."),
         Field("latest_exam_date", DATE, "The latest exam in the current run."),
         Field("detail", TEXT, "Why the attempt failed, and the way out."),
         Field("source_file", TEXT, "The input file that made it fail, if one did."),

@@ -11,17 +11,28 @@ from octdx.storage.location import Location
 _CHEAPER_WHOLE = 1 << 20  # bytes: one request for these costs less than one for each part
 
 
-def write_arrow(file: Location, schema: pa.Schema, batches: Sequence[pa.RecordBatch], about: Any = None) -> None:
-    """`about` is any JSON, which `read_about` returns without reading the rows."""
-    schema = schema.with_metadata({"about": json.dumps(about)})
-    with file.replacing() as draft, pa.ipc.new_file(str(draft), schema) as writer:
+def encode_arrow(schema: pa.Schema, batches: Sequence[pa.RecordBatch], about: Any) -> pa.Buffer:
+    """`about` is any JSON to store beside the rows."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, schema.with_metadata({"about": json.dumps(about)})) as writer:
         for batch in batches:
             writer.write_batch(batch)
+    return sink.getvalue()
 
 
-def read_about(file: Location) -> Any:
+def decode_arrow(data: pa.Buffer) -> tuple[pa.Table, Any]:
+    table = pa.ipc.open_file(data).read_all()
+    return table, json.loads(table.schema.metadata[b"about"])
+
+
+def read_whole(file: Location) -> pa.Buffer:
     with _open(file) as stream:
-        return json.loads(pa.ipc.open_file(stream).schema.metadata[b"about"])
+        return stream.read_buffer() if isinstance(stream, pa.NativeFile) else pa.py_buffer(stream.read())
+
+
+def write_arrow(file: Location, table: pa.Table) -> None:
+    with file.replacing(durable=False) as draft, pa.ipc.new_file(str(draft), table.schema) as writer:
+        writer.write_table(table.combine_chunks())
 
 
 def read_arrow(file: Location, batches: range | None = None, columns: Sequence[str] = ()) -> pa.Table:

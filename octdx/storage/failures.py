@@ -11,8 +11,13 @@ from octdx.errors import OctdxError, StoreError
 
 STORE_ERRORS = (OSError, boto.BotoCoreError, boto.ClientError)
 _UNNUMBERED: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}  # as s3fs raises them
-_NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, ConnectionError, TimeoutError)
+NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, ConnectionError, TimeoutError)
+PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 _PASSING = {errno.EIO, errno.EBUSY, errno.EAGAIN, errno.ESTALE, errno.ETIMEDOUT, errno.EHOSTDOWN, errno.EHOSTUNREACH}
+
+
+class StoreDown(ConnectionError):
+    """A request was tried again for long enough. Its text is safe to log."""
 
 
 def store_failure(error: Exception, file: str | None = None) -> OctdxError:
@@ -26,8 +31,9 @@ def describe_store_error(error: Exception) -> str:
     """The cause without the library's own text, which quotes file names."""
     if isinstance(error, boto.NoCredentialsError):
         return "no AWS credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
-    if isinstance(error, (boto.BotoCoreError, *_NO_ANSWER)):
-        return f"the store cannot be reached ({type(error).__name__}). Check AWS_ENDPOINT_URL and the AWS profile"
+    if isinstance(error, (boto.BotoCoreError, *NO_ANSWER)):
+        cause = error if isinstance(error, StoreDown) else type(error).__name__
+        return f"the store cannot be reached ({cause}). Check the store, AWS_ENDPOINT_URL and the AWS profile"
     if _may_pass(error):
         return f"the store is busy or failing ({_http_status(error) or _cause(error)}). Run again when it is back"
     return (
@@ -46,8 +52,8 @@ def explaining_store_errors() -> Iterator[None]:
 
 def _may_pass(error: Exception) -> bool:
     if status := _http_status(error):
-        return status in (408, 429, 500, 502, 503, 504)
-    return isinstance(error, _NO_ANSWER) or getattr(error, "errno", None) in _PASSING
+        return status in PASSING_STATUSES
+    return isinstance(error, NO_ANSWER) or getattr(error, "errno", None) in _PASSING
 
 
 def _http_status(error: Exception) -> int | None:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from glob import has_magic
 from pathlib import Path
@@ -31,7 +32,10 @@ class StoredFile:
         return cls(location, info["size"], info.get("ETag") or location.fs.ukey(location.path))
 
     def has_changed(self) -> bool:
-        return StoredFile.at(self.location) != self
+        try:
+            return StoredFile.at(self.location) != self
+        except FileNotFoundError:
+            return True
 
 
 def list_files(pattern: Location) -> list[StoredFile]:
@@ -39,7 +43,7 @@ def list_files(pattern: Location) -> list[StoredFile]:
     root = pattern
     while has_magic(root.path) and not root.exists():
         root = root.parent
-    if root.fs.isfile(root.path):
+    if _is_file(root):
         return [StoredFile.at(root)]
     wanted = re.compile(glob_translate(pattern.url.removeprefix(root.url).strip("/") or "*"))
     return sorted(
@@ -51,7 +55,35 @@ def list_files(pattern: Location) -> list[StoredFile]:
     )
 
 
-def _walk(root: Location) -> Iterator[tuple[list[str], dict[str, Any] | None]]:
+def list_all(folder: Location) -> list[StoredFile]:
+    """The files under one of octdx's own folders, drafts too, while other processes write and remove them."""
+    files = []
+    for parts, info in _walk(folder, onerror=_fail_unless_gone):
+        with suppress(FileNotFoundError):
+            files.append(StoredFile.at(folder / "/".join(parts), info))
+    return sorted(files)
+
+
+def _is_file(location: Location) -> bool:
+    """fsspec's own `isfile` takes a failing store's silence for a no."""
+    try:
+        return bool(location.fs.info(location.path)["type"] == "file")
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _fail(error: OSError) -> None:
+    raise error
+
+
+def _fail_unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+def _walk(
+    root: Location, onerror: Callable[[OSError], None] = _fail
+) -> Iterator[tuple[list[str], dict[str, Any] | None]]:
     """Each file's path below `root`, in parts, and what the listing said of it."""
     if not root.is_local:
         try:
@@ -63,10 +95,6 @@ def _walk(root: Location) -> Iterator[tuple[list[str], dict[str, Any] | None]]:
                 yield path.removeprefix(root.path).strip("/").split("/"), info
     elif root.exists():
         # fsspec passes over linked and unreadable folders, which would silently lose their scans.
-        for folder, folders, names in os.walk(root.path, onerror=_fail, followlinks=True):
+        for folder, folders, names in os.walk(root.path, onerror=onerror, followlinks=True):
             folders[:] = [name for name in folders if not name.startswith(_HIDDEN)]  # often unreadable, like .Trash
             yield from ((Path(folder, name).relative_to(root.path).as_posix().split("/"), None) for name in names)
-
-
-def _fail(error: OSError) -> None:
-    raise error

@@ -1,5 +1,6 @@
 """One file or folder, wherever it is stored. Every write replaces a whole object or nothing."""
 
+import filecmp
 import os
 import posixpath
 import shutil
@@ -16,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.errors import ConfigurationError
+from octdx.storage.patience import teach_patience
 
 
 @dataclass(frozen=True, order=True, repr=False)
@@ -44,6 +46,10 @@ class Location:
         return "://" not in self.url
 
     @property
+    def is_s3(self) -> bool:
+        return self.protocol in ("s3", "s3a")
+
+    @property
     def protocol(self) -> str:
         return "file" if self.is_local else self.url.partition("://")[0]
 
@@ -63,9 +69,12 @@ class Location:
     def fs(self) -> fsspec.AbstractFileSystem:
         try:
             # A cached listing would hide what another process has just written.
-            return fsspec.filesystem(self.protocol, use_listings_cache=False)
+            fs = fsspec.filesystem(self.protocol, use_listings_cache=False)
         except (ValueError, ImportError) as error:
             raise ConfigurationError(f"Cannot open {self.protocol}:// URLs: {error}") from None
+        if self.is_s3:
+            teach_patience(fs.s3)
+        return fs
 
     def exists(self) -> bool:
         return bool(self.fs.exists(self.path))
@@ -79,15 +88,24 @@ class Location:
     def read(self) -> bytes:
         return bytes(self.fs.cat_file(self.path))
 
+    def read_if_there(self) -> bytes | None:
+        try:
+            return self.read()
+        except FileNotFoundError:
+            return None
+
     def read_table(self) -> pa.Table:
         return pq.read_table(pa.BufferReader(self.read()))
 
     @contextmanager
-    def replacing(self) -> Iterator[Path]:
-        """A local path to fill. It becomes this object only if the block ends without an error."""
+    def replacing(self, durable: bool = True) -> Iterator[Path]:
+        """A local path to fill. It becomes this object only if the block ends without an error.
+
+        `durable` waits for the disk, so that a power cut cannot leave the name with half of the content.
+        """
         if not self.is_local:
             # fsspec would commit a half-written object on an exception, so finish the file first.
-            with TemporaryDirectory() as folder:
+            with TemporaryDirectory(prefix="octdx-") as folder:
                 yield (draft := Path(folder, "draft"))
                 self.fs.put_file(str(draft), self.path)
             return
@@ -96,12 +114,15 @@ class Location:
         draft = target.with_name(f".{uuid.uuid4().hex}.tmp")  # BI tools skip names that start with a dot
         try:
             yield draft
+            if durable:
+                with draft.open("rb+") as written:
+                    os.fsync(written.fileno())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
 
-    def write(self, data: bytes) -> None:
-        with self.replacing() as draft:
+    def write(self, data: bytes | pa.Buffer, durable: bool = True) -> None:
+        with self.replacing(durable) as draft:
             draft.write_bytes(data)
 
     def write_table(self, table: pa.Table) -> None:
@@ -123,8 +144,28 @@ class Location:
         with self.replacing() as draft:
             shutil.copyfile(source.path, draft)
 
+    def is_copy_of(self, source: "Location") -> bool:
+        """False also when the store cannot tell without a download."""
+        try:
+            if self.is_local:
+                filecmp.clear_cache()
+                return filecmp.cmp(source.path, self.path, shallow=False)
+            tag = self.fs.info(self.path).get("ETag")
+            return bool(tag and tag == self.fs.info(source.path).get("ETag"))
+        except FileNotFoundError:
+            return False
+
+    def remove(self, empty_folders_below: "Location | None" = None) -> None:
+        """By its exact name: fsspec's `rm` would expand brackets in a path."""
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(self.path)
+        if self.is_local and empty_folders_below:
+            with suppress(OSError):
+                for folder in Path(self.path).relative_to(empty_folders_below.path).parents[:-2]:
+                    Path(empty_folders_below.path, folder).rmdir()
+
     def remove_folder(self) -> None:
-        """Remove a flat folder, by its files' exact names: fsspec's `rm` would expand brackets in a path."""
+        """Remove a flat folder, by its files' exact names."""
         for path in self.fs.find(self.path):
             self.fs.rm_file(path)
         if self.is_local:

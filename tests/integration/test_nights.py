@@ -6,10 +6,12 @@ import shutil
 import pytest
 
 from octdx import OctdxError, fit
+from octdx.pipeline import night as night_module
+from octdx.pipeline import plan, release
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options, run_programme
 from octdx.programme import Programme
-from tests.running import assert_same_rows, published, score, write
+from tests.running import Before, assert_same_rows, files_in, published, score, write
 
 
 @pytest.fixture
@@ -74,19 +76,79 @@ def test_another_model_layout_or_kept_column_scores_everything_again(night, scan
     assert pieces(night(strata=["sex"])) == (0, 4)
 
 
-@pytest.mark.parametrize("share", [0, 0.5, 0.999])
-def test_a_truncated_piece_is_scored_again(share, night, output):
+def test_other_code_scores_everything_again(night, monkeypatch):
+    night()
+    monkeypatch.setattr(plan, "code_version", lambda: "99")
+    assert pieces(night()) == (4, 0)
+
+
+def test_a_deleted_files_rows_leave_the_tables(night, exports, scans, output):
+    write(scans[:10].assign(person_id=lambda rows: "new " + rows.person_id), exports / "e.csv")
+    night()
+    (exports / "e.csv").unlink()
+    assert pieces(night()) == (0, 4)
+    assert set(published(output, "glaucoma").person_id) == set(scans.person_id)
+
+
+def test_a_night_with_nothing_new_needs_no_workers_and_writes_only_its_status(
+    night, exports, scans, output, monkeypatch
+):
+    write(scans[:3].assign(quality=3), exports / "e.csv")
+    first = night()
+    shutil.rmtree(output / "work")
+    before = files_in(output)
+    monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", "not an address")
+    second = night()
+
+    assert [file for file, version in files_in(output).items() if before.get(file) != version] == [
+        "tables/status/study.parquet"
+    ]
+    assert published(output, "status")[["outcome", "run_id"]].to_numpy().tolist() == [["unchanged", first.run_id]]
+    assert (first.unchanged, second.unchanged) == (False, True)
+    for name in ("run_id", "facts", "rejects", "notes", "warnings"):
+        assert getattr(second, name) == getattr(first, name)
+    assert second.strata[0] == first.strata[0]
+    assert second.performance[0]["auroc"] == first.performance[0]["auroc"]
+
+
+def test_a_night_with_nothing_new_repairs_the_tables(night, output):
+    night()
+    before = results_in(output)
+    (output / "tables/strata/study.parquet").unlink()
+    (file := output / "tables/glaucoma/study.parquet").write_bytes(bytes(file.stat().st_size))
+    assert night().unchanged
+    assert results_in(output) == before
+
+
+def test_a_current_run_that_is_cut_short_is_never_copied_and_is_replaced(night, exports, output):
+    os.truncate(output / "runs/study" / night().run_id / "glaucoma.parquet", 100)
+    with pytest.raises(OctdxError, match="no model"):
+        night(model=exports)
+    assert len(published(output, "glaucoma")) == 200
+    assert not night().unchanged
+    assert len(published(output, "runs")) == 2
+
+
+DAMAGE = {
+    "emptied": lambda data: b"",
+    "halved": lambda data: data[: len(data) // 2],
+    "cut at the end": lambda data: data[:-3],
+    "one letter of an id": lambda data: data.replace(b"S2-", b"S3-", 1),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_piece_is_scored_again(damage, night, output):
     night()
     before, piece = published(output, "glaucoma"), next((output / "work/study").iterdir())
-    os.truncate(piece, int(piece.stat().st_size * share))
-    assert pieces(night()) == (1, 3)
+    piece.write_bytes(damage(piece.read_bytes()))
+    assert pieces(night(strata=["sex"])) == (1, 3)
     assert_same_rows(published(output, "glaucoma"), before)
 
 
-def test_work_is_safe_to_delete(night, output):
-    night()
-    shutil.rmtree(output / "work")
-    assert pieces(night()) == (4, 0)
+def test_work_is_safe_to_delete_even_during_a_run(night, output):
+    assert pieces(night(observer=Before("assemble", lambda: shutil.rmtree(output / "work")))) == (4, 0)
+    assert len(published(output, "glaucoma")) == 200
 
 
 BAD_NIGHTS = {
@@ -154,22 +216,44 @@ def test_status_shows_a_failure_when_the_current_run_is_damaged(lost, night, out
     assert published(output, "status").outcome.item() == "failed"
 
 
-class Before(Observer):
-    """Does something just before one step."""
-
-    def __init__(self, name, act):
-        self.name, self.act = name, act
-
-    def step(self, name, work):
-        if name == self.name:
-            self.act()
-        return work()
+CHANGES = {
+    "rewritten": lambda file, scans: write(scans[:10], file),
+    "emptied": lambda file, scans: write(scans[:0], file),
+    "removed": lambda file, _: file.unlink(),
+}
 
 
-def test_a_file_that_changes_after_planning_is_not_stored_under_its_old_fingerprint(night, exports, scans):
-    with pytest.raises(OctdxError, match="changed while it was read"):
-        night(observer=Before("score", lambda: write(scans[:10], exports / "a.csv")))
-    assert night().facts["rows_read"] == 190
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_file_that_changes_after_planning_is_planned_again(change, night, exports, scans, output):
+    night(observer=Before("score", lambda: change(exports / "a.csv", scans)))
+    assert len(published(output, "glaucoma")) == sum(
+        len(file.read_text().splitlines()) - 1 for file in exports.iterdir()
+    )
+
+
+def test_a_file_that_keeps_changing_fails_the_night_and_is_never_stored(night, exports, scans, output, monkeypatch):
+    monkeypatch.setattr(night_module, "REPLAN_PAUSES", (0, 0))
+    observer = Before("score", lambda: write(scans[:10], exports / "a.csv"), times=10)
+    with pytest.raises(OctdxError, match="changed while it was read") as failure:
+        night(observer=observer)
+    assert (observer.times, failure.value.file) == (7, str(exports / "a.csv"))
+    assert not any(b"a.csv" in piece.read_bytes() for piece in output.glob("work/study/*.arrow"))
+
+
+def test_a_run_that_commits_meanwhile_stays_in_the_history(night, output, monkeypatch):
+    ids = iter(["20270101T000000000002Z-000000", "20270101T000000000001Z-000000"])
+    monkeypatch.setattr("octdx.pipeline.job.new_run_id", lambda: next(ids))
+    swap, rivals = release.swap, [night]
+
+    def after_a_rival(*arguments):
+        if rivals:
+            rivals.pop()()
+        return swap(*arguments)
+
+    monkeypatch.setattr(release, "swap", after_a_rival)
+    later = night()
+    assert len(published(output, "runs")) == 2
+    assert set(published(output, "glaucoma").run_id) == {later.run_id}
 
 
 def test_a_slow_run_does_not_replace_one_that_started_later(night, output):

@@ -37,6 +37,8 @@ def test_a_programme_on_s3_gives_the_tables_of_a_local_run(s3, bucket, scans, se
 
     for piece in pieces:
         s3.pipe_file(piece, s3.cat_file(piece)[:-10])
+    Location.of(f"{bucket}/setup/programme.toml").write(PROGRAMME + b'strata = ["sex"]')
+    programme = load_programme(f"{bucket}/setup/programme.toml")
     ((_, second),) = run_programme(programme, None, options)
     write(scans[:30].assign(label=None), f"{bucket}/exports/a.csv")
     ((_, third),) = run_programme(programme, None, options)

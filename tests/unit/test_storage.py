@@ -1,9 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pyarrow as pa
 import pytest
 
 from octdx import ConfigurationError, OctdxError
 from octdx.storage import Location, explaining_store_errors, list_files
-from octdx.storage.arrow import read_about, read_arrow, write_arrow
+from octdx.storage.arrow import decode_arrow, encode_arrow, read_arrow, read_whole
+from octdx.storage.swap import swap
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -54,6 +57,29 @@ def test_create_never_overwrites(root):
     assert (root / "a").read() == b"first"
 
 
+def test_a_swap_needs_the_content_that_its_writer_saw(root):
+    file = root / "folder/pointer"
+    swaps = [(b"0", b"1"), (None, b"1"), (None, b"2"), (b"0", b"2"), (b"1", b"3")]
+    assert [swap(file, old, new) for old, new in swaps] == [False, True, False, False, True]
+    assert file.read() == b"3"
+
+
+def test_of_many_swaps_at_once_on_a_disk_one_wins(tmp_path):
+    (file := Location.of(tmp_path / "pointer")).write(b"old")
+    with ThreadPoolExecutor(8) as pool:
+        won = list(pool.map(lambda number: swap(file, b"old", b"%d" % number), range(8)))
+    assert won.count(True) == 1 and file.read() == b"%d" % won.index(True)
+
+
+def test_a_copy_is_known_by_its_content(root):
+    (root / "a").write(b"1")
+    assert not (root / "b").is_copy_of(root / "a")
+    (root / "b").copy_from(root / "a")
+    assert (root / "b").is_copy_of(root / "a")
+    (root / "b").write(b"2")
+    assert not (root / "b").is_copy_of(root / "a")
+
+
 def test_copying_and_removing_take_brackets_literally(root):
     (root / "a[1]/f").write(b"meant")
     (root / "a1/f").write(b"other")
@@ -100,8 +126,8 @@ def test_a_version_changes_with_the_content(root):
 @pytest.mark.parametrize("padding", [1, 1 << 20], ids=["fetched whole", "fetched in parts"])
 def test_part_of_a_working_file_can_be_read(root, padding):
     table = pa.table({"a": [bytes(padding)] * 3, "b": list("xyz")})
-    write_arrow(root / "piece", table.schema, table.to_batches(1), about=["any", 1])
-    assert read_about(root / "piece") == ["any", 1]
+    (root / "piece").write(encode_arrow(table.schema, table.to_batches(1), about=["any", 1]))
+    assert decode_arrow(read_whole(root / "piece")) == (table, ["any", 1])
     assert read_arrow(root / "piece") == table
     assert read_arrow(root / "piece", range(1, 3), ["b"]).to_pydict() == {"b": ["y", "z"]}
 

@@ -1,0 +1,92 @@
+"""One cohort's night: plans, scores and assembles its input, unless the current run already holds it."""
+
+import time
+from dataclasses import dataclass, field
+from functools import partial
+
+from octdx.inputs.files import find_inputs
+from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, Partition, assemble_partition, bucket_ranges
+from octdx.pipeline.checks import check_files, check_loss, check_not_emptied
+from octdx.pipeline.cluster import Cluster
+from octdx.pipeline.job import Job
+from octdx.pipeline.observer import Observer
+from octdx.pipeline.output import Manifest, digest
+from octdx.pipeline.plan import PIECE_BYTES, Outdated, Piece, plan, sources_digest
+from octdx.pipeline.release import Origin, release
+from octdx.pipeline.score import score_piece
+from octdx.pipeline.summary import RunSummary, warn_of_other_formats
+from octdx.pipeline.withdrawal import count_withdrawn
+from octdx.programme import Cohort
+
+REPLAN_PAUSES = (0, 5, 20)  # seconds, for an export that is still being written
+
+
+@dataclass(frozen=True)
+class Options:
+    observer: Observer = field(default_factory=Observer)
+    accept_loss: bool = False
+    piece_bytes: int = PIECE_BYTES
+    partition_rows: int = PARTITION_ROWS
+
+
+def score_night(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSummary:
+    once = partial(_plan_and_score, job, cohort, job.output.current(), cluster, options)
+    for pause in REPLAN_PAUSES:
+        try:
+            return once()
+        except Outdated:
+            time.sleep(pause)
+    return once()
+
+
+def _plan_and_score(
+    job: Job, cohort: Cohort, before: Manifest | None, cluster: Cluster, options: Options
+) -> RunSummary:
+    def find_pieces() -> tuple[list[Piece], int]:
+        inputs = find_inputs(cohort.input, cohort.exclude, job.output.own_folders)
+        return plan(job, inputs.files, options.piece_bytes), inputs.passed_over
+
+    pieces, passed_over = options.observer.step("plan", find_pieces)
+    return _score(job, pieces, before, cluster, options).warned(*warn_of_other_formats(passed_over))
+
+
+def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Cluster, options: Options) -> RunSummary:
+    observer, strata = options.observer, [each.name for each in job.stratifiers]
+    digests = {"sources": sources_digest(job, pieces)}
+    if unchanged := _unchanged(job, digests):
+        return unchanged
+    receipts = observer.step("score", partial(cluster.map, score_piece, job, pieces, observer))
+    rows_read = check_files((each for receipt in receipts for each in receipt.tallies), job.condition)
+    names = [each.name for each in receipts if each.name]
+    # The sources may have changed only for people who are not in this cohort.
+    digests["contents"] = digest([names, strata])
+    if unchanged := _unchanged(job, digests):
+        return unchanged
+
+    rows_withdrawn = sum(each.withdrawn for each in receipts)
+    if baseline := None if options.accept_loss else before:
+        leaving = count_withdrawn(job.output, baseline, job.withdrawn)
+        # An export is meant to lose the rows of people who withdraw.
+        erased = max(0, baseline.get("rows_withdrawn", 0) + sum(leaving) - rows_withdrawn)
+        check_loss(rows_read, baseline["rows_read"] - erased)
+    partitions = [Partition(buckets, names) for buckets in bucket_ranges(rows_read, options.partition_rows)]
+    parts = observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer))
+    if baseline:
+        check_not_emptied(sum(part.rows_used for part in parts), baseline["rows_used"] - leaving.used)
+
+    def may_replace(current: str) -> bool:
+        # Comparing only with a run that is new since the start keeps one wrong clock from blocking every later run.
+        return current < job.run_id or current == (before and before["run_id"])
+
+    reused = sum(each.reused for each in receipts)
+    facts = {"rows_read": rows_read, "pieces_scored": len(receipts) - reused, "pieces_reused": reused}
+    return release(job, Assembly(parts, rows_withdrawn), Origin(facts, names, may_replace, digests), cluster, observer)
+
+
+def _unchanged(job: Job, digests: dict[str, str | None]) -> RunSummary | None:
+    """The current run, if it was made from the same. It passed the checks then, and so would again."""
+    current = job.output.current() or {}
+    known = current.get("digests", {})
+    if any(value and value == known.get(name) for name, value in digests.items()) and job.output.is_whole(current):
+        return RunSummary.of_unchanged(job.output, job.condition, current)
+    return None

@@ -1,0 +1,189 @@
+"""People who withdraw leave every table, whatever else goes wrong."""
+
+import shutil
+from contextlib import suppress
+
+import pandas as pd
+import pytest
+
+from octdx import OctdxError, fit
+from octdx.conditions import REGISTRY
+from octdx.pipeline import withdrawal
+from octdx.pipeline.assemble import bucket_ranges
+from octdx.pipeline.run import Options, run_programme
+from octdx.programme import Programme
+from tests.running import Before, assert_same_results, files_holding, files_in, published, score, write
+from tests.toy import Asymmetry
+
+GONE = "Quennell-7"
+
+
+@pytest.fixture
+def exports(scans, tmp_path):
+    """GONE has two used scans, a poor one, and a repeat in a file of their own."""
+    scans.loc[:1, "person_id"] = GONE
+    write(pd.concat([scans[:100], scans[:1].assign(quality=3)]), tmp_path / "exports/a.csv")
+    write(scans[100:], tmp_path / "exports/b.csv")
+    write(scans[:1], tmp_path / f"exports/{GONE}.csv")
+    return tmp_path / "exports"
+
+
+@pytest.fixture
+def withdraw(tmp_path):
+    return lambda *people: write(pd.DataFrame({"person_id": people}), tmp_path / "withdrawn.csv")
+
+
+@pytest.fixture
+def night(exports, model, output, withdraw):
+    listed = withdraw()
+
+    def run(output=output, model=model, options=None):
+        return score(exports, model, output, withdrawn=listed, options=options or Options(piece_bytes=100))
+
+    return run
+
+
+def test_they_are_only_counted_and_the_rest_is_as_if_they_had_never_come(
+    night, withdraw, scans, model, output, tmp_path
+):
+    withdraw(GONE)
+    night(options=Options())  # one piece, whose dictionary of file names held theirs
+    score(write(scans[2:], tmp_path / "without.csv"), model, tmp_path / "without")
+
+    assert_same_results(output, tmp_path / "without", ["glaucoma", "strata", "performance"])
+    rejects = published(output, "rejects")
+    assert rejects.reason.tolist() == ["withdrawn"] * 4
+    assert rejects[["person_id", "eye", "source_file", "source_row"]].isna().all(axis=None)
+    assert published(output, "runs").loc[0, ["rows_read", "rows_used", "rows_rejected"]].tolist() == [202, 198, 4]
+    assert files_holding(GONE, output) == []
+
+
+def test_a_longer_list_scores_only_the_pieces_that_it_touches_and_a_shorter_one_brings_people_back(
+    night, withdraw, scans, output
+):
+    night()
+    before = set(published(output, "glaucoma").person_id)
+    withdraw(GONE)
+    assert night().facts["pieces_scored"] == 2
+    withdraw(GONE, other := scans.person_id[150])
+    assert night().facts["pieces_scored"] == 1
+    withdraw(GONE, other, "someone of another cohort")
+    assert night().unchanged
+    shutil.rmtree(output / "work")
+    night()
+    withdraw(other)
+    night()
+    assert set(published(output, "glaucoma").person_id) == before - {other}
+
+
+@pytest.mark.parametrize("fault", ["unreadable file", "no model", "no scheduler"])
+def test_a_bad_night_takes_them_out_as_a_good_one_would(
+    fault, night, withdraw, exports, scans, output, tmp_path, monkeypatch
+):
+    withdraw(first := scans.person_id[150])
+    night()
+    withdraw(first, GONE)
+    night(output=tmp_path / "good")
+    shutil.rmtree(output / "work")
+    monkeypatch.setattr(withdrawal, "bucket_ranges", lambda rows: bucket_ranges(rows, 70))
+    with monkeypatch.context() as patch:
+        if fault == "unreadable file":
+            (exports / "c.parquet").write_text("not Parquet")
+        elif fault == "no scheduler":
+            patch.setenv("DASK_SCHEDULER_ADDRESS", "not an address")
+        for _ in range(2):
+            with pytest.raises(OctdxError):
+                night(**{"model": tmp_path / "absent"} if fault == "no model" else {})
+
+    assert_same_results(output, tmp_path / "good")
+    assert files_holding(GONE, output / "tables") == []
+    runs, status = published(output, "runs"), published(output, "status")
+    assert runs[["rows_read", "rows_used", "rows_rejected"]].to_numpy().tolist() == [[202, 198, 4], [202, 196, 6]]
+    assert (status.outcome.item(), status.run_id.item()) == ("failed", runs.run_id[1])
+
+
+def test_a_bad_night_counts_both_eyes_of_a_persons_result(withdraw, tmp_path, output, monkeypatch):
+    monkeypatch.setitem(REGISTRY, "asymmetry", "tests.toy:Asymmetry")
+    scans = pd.concat(each.to_pandas() for each in Asymmetry().simulate(150, 0, "table"))
+    fit("asymmetry", scans).save(model := tmp_path / "model")
+    score(write(scans, tmp_path / "scans.csv"), model, output)
+    for people in (["P0001"], ["P0001", "P0002"]):
+        with pytest.raises(OctdxError, match="names no file"):
+            score(tmp_path / "absent", model, output, withdrawn=withdraw(*people))
+    score(tmp_path / "scans.csv", model, tmp_path / "good", withdrawn=tmp_path / "withdrawn.csv")
+    assert published(output, "runs").rows_used.tolist() == [300, 298, 296]
+    assert_same_results(output, tmp_path / "good", ["asymmetry", "rejects", "strata", "performance"])
+
+
+@pytest.mark.parametrize("content", [None, "", "name\nQuennell\n"], ids=["missing", "empty", "no id column"])
+def test_nothing_is_published_without_the_list(content, night, exports, scans, output, tmp_path):
+    first = night()
+    write(scans[:4].assign(person_id="new"), exports / "c.csv")
+    (listed := tmp_path / "withdrawn.csv").unlink()
+    if content is not None:
+        listed.write_text(content)
+    with pytest.raises(OctdxError, match="until the `withdrawn` list can be read"):
+        night()
+    assert published(output, "runs").run_id.tolist() == [first.run_id]
+
+
+@pytest.mark.parametrize("export", ["erased", "blanked", "as it was"])
+@pytest.mark.parametrize("a_night_later", [False, True])
+def test_a_large_withdrawal_trips_no_check(export, a_night_later, night, withdraw, exports, scans):
+    night()
+    withdraw(*scans.person_id[100:180])
+    if a_night_later:
+        night()
+    if export != "as it was":
+        blanked = scans[100:180].assign(age=900) if export == "blanked" else None
+        write(pd.concat([blanked, scans[180:]]), exports / "b.csv")
+    assert night().facts["rows_used"] == 120
+
+
+def test_a_withdrawal_hides_no_loss_of_other_people(night, withdraw, exports, scans):
+    night()
+    withdraw(*scans.person_id[100:180])
+    (exports / "b.csv").unlink()
+    with pytest.raises(OctdxError, match="fewer rows"):
+        night()
+
+
+@pytest.mark.parametrize("bad_night", [False, True])
+def test_everyone_may_withdraw(bad_night, night, withdraw, scans, output, tmp_path):
+    night()
+    withdraw(*scans.person_id)
+    if bad_night:
+        with suppress(OctdxError):
+            night(model=tmp_path / "absent")
+    else:
+        night()
+    assert (len(published(output, "glaucoma")), len(published(output, "rejects"))) == (0, 202)
+
+
+def test_a_withdrawal_during_the_run_is_not_left_for_tomorrow(night, withdraw, output):
+    night(options=Options(Before("assemble", lambda: withdraw(GONE))))
+    assert files_holding(GONE, output / "tables") == []
+
+
+def test_they_also_leave_cohorts_that_are_not_run_or_have_left_the_programme(exports, model, output, withdraw):
+    def run(names, only=None):
+        cohorts = {name: {"input": str(exports), "model": str(model)} for name in names}
+        settings = {"output": str(output), "withdrawn": str(exports.parent / "withdrawn.csv"), "cohorts": cohorts}
+        return dict(run_programme(Programme.parse(settings, "the test"), only, Options()))
+
+    withdraw()
+    run(["north", "south", "old"])
+    checked = published(output, "status", "south").checked_at.item()
+    withdraw(GONE)
+    outcomes = run(["north", "south"], only="north")
+    assert files_holding(GONE, output / "tables") == []
+    status = published(output, "status", "south").iloc[0]
+    assert (status.run_id, status.checked_at) == (outcomes["south"].run_id, checked)
+    before = files_in(output / "runs")
+    assert list(run(["north", "south"], only="north")) == ["north"]
+    assert files_in(output / "runs") == before
+
+
+def test_a_list_in_the_input_folder_is_not_read_as_scans(exports, model, output):
+    listed = write(pd.DataFrame({"person_id": [GONE]}), exports / "withdrawn.csv")
+    assert score(exports, model, output, withdrawn=listed).facts["rows_read"] == 202
