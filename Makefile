@@ -1,15 +1,20 @@
 PYTHON ?= python3
+PORT = 4200
+WORKERS = 2
 PINS := deploy/requirements.txt
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 TOO_OLD := octdx needs Python 3.11 or later. Name one, like: make demo PYTHON=python3.12
 
-.PHONY: demo test test-slow lint pins install
+.PHONY: demo stack test test-slow lint pins install
 
 demo: install
 	rm -rf demo
 	$(BIN)/python -m octdx_flows.demo demo
+
+stack: install
+	@exec $(BIN)/python -m deploy.stack stack --port $(PORT) --workers $(WORKERS)
 
 test: install
 	$(BIN)/pytest

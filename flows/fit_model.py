@@ -1,17 +1,19 @@
 """The flow that fits a model."""
 
+from collections.abc import Sequence
+
 from prefect import flow, get_run_logger
 
 from octdx.inputs.layout import Layout
-from octdx.pipeline.failures import failing_safely
-from octdx.pipeline.fit import Trainer
-from octdx.stats.disclosure import disclose
+from octdx.pipeline.fit import Fitted, Trainer
 from octdx.storage import Location
 
-from .tasks import StepsAsTasks
+from .artifacts import show_model
+from .disclosure import describe_fit
+from .tasks import RETRY_SECONDS, StepsAsTasks, as_task
 
 
-@flow(name="fit-model", persist_result=False)
+@flow(name="fit-model", persist_result=False, retries=0)
 def fit_model(
     condition: str,
     input: list[str] | str,
@@ -21,6 +23,7 @@ def fit_model(
     layout: str | None = None,
     assume_mostly_healthy: bool = False,
     prevalence: float = 0.03,
+    retry_seconds: Sequence[float] = RETRY_SECONDS,
 ) -> str:
     """Fit a model on the controls in the input, and return its id.
 
@@ -33,17 +36,20 @@ def fit_model(
         layout: A layout file's path or URL.
         assume_mostly_healthy: Find controls among unlabelled scans of a general population.
         prevalence: The share of diseased eyes for which the card states PPV.
+        retry_seconds: How long to wait before each new attempt, when the store fails.
     """
-    with failing_safely():
+
+    def attempt() -> Fitted:
         trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
-        fitted = trainer.fit_files([input] if isinstance(input, str) else input, Location.of(model), StepsAsTasks())
-    log, model_id = get_run_logger(), fitted.bundle.model_id
-    log.info(
-        "Model %s: about %s scans read and %s rejected",
-        model_id,
-        disclose(fitted.rows_read),
-        disclose(fitted.rejects.num_rows),
-    )
+        return trainer.fit_files(_listed(input), Location.of(model), StepsAsTasks())
+
+    log, fitted = get_run_logger(), as_task("model", attempt, retry_seconds)
+    log.info("Model %s: %s", fitted.bundle.model_id, describe_fit(fitted))
     for warning in fitted.warnings:
         log.warning(warning)
-    return model_id
+    show_model(fitted, model)
+    return fitted.bundle.model_id
+
+
+def _listed(given: list[str] | str) -> list[str]:
+    return [given] if isinstance(given, str) else given

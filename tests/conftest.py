@@ -22,6 +22,7 @@ from hypothesis import settings  # noqa: E402
 
 import octdx  # noqa: E402
 from tests.cohorts import cohort  # noqa: E402
+from tests.programs import install_wheel  # noqa: E402
 from tests.servers import dask_cluster, serving  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -73,3 +74,9 @@ def prefect_server(tmp_path_factory):
     variables = {"PREFECT_HOME": str(home)}
     with serving("prefect", "server", "start", "--no-ui", log=home / "log", environment=os.environ | variables) as url:
         yield variables | {"PREFECT_API_URL": f"{url}/api"}
+
+
+@pytest.fixture(scope="session")
+def from_wheel(tmp_path_factory):
+    """The folder of programs of an environment that holds octdx's wheel."""
+    return install_wheel(tmp_path_factory.mktemp("wheel"))

@@ -1,86 +1,83 @@
 """Both flows against a Prefect server, which is then asked what it saw."""
 
 import json
-import sqlite3
+import re
 import sys
-import time
-from contextlib import closing
-from pathlib import Path
-from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
 import octdx
+from octdx_flows.disclosure import artifact_key
 from tests.cohorts import cohort
+from tests.prefect_api import Prefect
 from tests.running import command, published, write
 
+# The store drops the connection for each of these names that many times.
 FLOWS = """
 import sys
+from octdx.storage import Location
 from octdx_flows.fit_model import fit_model
 from octdx_flows.score_programme import score_programme
 
-root = sys.argv[1]
-print(fit_model("glaucoma", f"{root}/good", f"{root}/model"))
+def unreliable(method, failures):
+    def attempt(self, *arguments):
+        for name, left in failures.items():
+            if name in self.url and left:
+                failures[name] -= 1
+                raise ConnectionResetError
+        return method(self, *arguments)
+    return attempt
+
+Location.read = unreliable(Location.read, {"layout.toml": 1, "programme.toml": 2})
+Location.exists = unreliable(Location.exists, {"/slow/": 1, "/down/": 99})
+
+root, waits = sys.argv[1], [0.1, 0.2]
+print(fit_model("glaucoma", f"{root}/good", f"{root}/model", "paper", layout=f"{root}/layout.toml", retry_seconds=waits))
+score_programme(f"{root}/programme.toml", retry_seconds=waits, return_state=True)
 score_programme(f"{root}/programme.toml", cohort=2027)
-score_programme(f"{root}/programme.toml")
+score_programme(f"{root}/layout.toml", return_state=True)
 """
 PROGRAMME = """
 output = "results"
+keep = ["ward"]
 cohorts.damaged = { input = "damaged", model = "model" }
-cohorts.invalid = { input = "invalid", model = "model" }
-cohorts.2027 = { input = "good", model = "model" }
+cohorts.down = { input = "good", model = "down" }
+cohorts.2027 = { input = "good", model = "model", strata = ["site", "ward"] }
+cohorts."Köln 2" = { input = "good", model = "slow" }
 """
 STEPS = ["plan", "score", "assemble", "summarise", "publish"]
-SECRET = "Quennell"  # in every person's id, every file's name, and the bad cells
 
 
 @pytest.fixture(scope="module")
-def root(s3):
+def root(s3, sector_model):
     s3.mkdir(root := "s3://flows")
-    scans = cohort(101, seed=3, form="sectors").assign(person_id=lambda rows: SECRET + rows.person_id)
-    write(scans.assign(eye=[SECRET, *scans.eye[1:]]), f"{root}/good/{SECRET}.csv")
-    write(scans.assign(age=SECRET), f"{root}/invalid/{SECRET}.csv")
-    s3.pipe_file(f"{root}/damaged/{SECRET}.parquet", SECRET.encode())
-    s3.pipe_file(f"{root}/programme.toml", PROGRAMME.encode())
+    scans = cohort(101, seed=3, form="sectors").assign(ward="Fifth ward", site=["Tiny"] * 8 + ["Large"] * 194)
+    write(scans.assign(eye=[*scans.eye[:-1], "neither"]), f"{root}/good/scans.csv")
+    sector_model.save(f"{root}/slow")
+    s3.pipe({f"{root}/damaged/a.parquet": b"?", f"{root}/layout.toml": b"", f"{root}/programme.toml": PROGRAMME.encode()})
     return root
 
 
 @pytest.fixture(scope="module")
 def done(root, prefect_server, shared_cluster):
     variables = prefect_server | {"DASK_SCHEDULER_ADDRESS": shared_cluster.scheduler_address}
-    return command("-c", FLOWS, root, program=sys.executable, **variables)
+    done = command("-c", FLOWS, root, program=sys.executable, **variables)
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 @pytest.fixture(scope="module")
-def ask(prefect_server, done):
-    assert "Cohort damaged failed" in done.stderr, done.stderr
-
-    def ask(kind, **query):
-        url, headers = f"{prefect_server['PREFECT_API_URL']}/{kind}/filter", {"Content-Type": "application/json"}
-        with build_opener(ProxyHandler({})).open(Request(url, json.dumps(query).encode(), headers)) as response:
-            return json.load(response)
-
-    # The server records task runs in the background.
-    deadline = time.monotonic() + 60
-    while sum(bool(task["end_time"]) for task in ask("task_runs")) < 17 and time.monotonic() < deadline:
-        time.sleep(0.2)
-    return ask
+def prefect(prefect_server, done):
+    return Prefect(prefect_server)
 
 
 @pytest.fixture(scope="module")
-def runs(ask):
-    return ask("flow_runs", sort="START_TIME_ASC")
+def runs(prefect, root):
+    return dict(zip(["fit", "all", "one", "wrong"], prefect.runs_on(root), strict=True))
 
 
-def steps_of(run, ask):
-    tasks = ask("task_runs", flow_runs={"id": {"any_": [run["id"]]}}, sort="EXPECTED_START_TIME_ASC")
-    return [task["name"] + " failed" * (task["state_type"] != "COMPLETED") for task in tasks]
-
-
-def test_each_step_is_a_task(runs, ask):
-    assert {flow["name"] for flow in ask("flows")} == {"fit-model", "score-programme"}
-    assert [run["state_type"] for run in runs[:2]] == ["COMPLETED", "COMPLETED"]
-    assert [steps_of(run, ask) for run in runs[:2]] == [["read", "fit", "save"], STEPS]
+def attempts(tasks):
+    return [(task["name"], task["run_count"]) for task in tasks]
 
 
 def test_the_fitted_model_scores_the_cohort(done, root):
@@ -88,16 +85,54 @@ def test_the_fitted_model_scores_the_cohort(done, root):
     assert published(f"{root}/results", "glaucoma", "2027").model_id.tolist() == [done.stdout.strip()] * 201
 
 
-def test_failed_cohorts_fail_the_flow_after_the_others_publish(runs, ask, done, root):
-    assert done.returncode and runs[2]["state_type"] == "FAILED"
-    assert all(f"Cohort {name} failed" in runs[2]["state"]["message"] for name in ("damaged", "invalid"))
-    assert steps_of(runs[2], ask) == ["plan", "score failed", "plan", "score", *STEPS]
-    assert len(published(f"{root}/results", "runs", "2027")) == 2
-    assert SECRET in published(f"{root}/results", "status", "damaged").source_file.item()
+def test_fitting_outlasts_a_failure_of_the_store(prefect, runs):
+    assert runs["fit"]["state_type"] == "COMPLETED"
+    assert attempts(prefect.tasks(runs["fit"], "model")) == [("model", 2), ("read", 1), ("fit", 1), ("save", 1)]
 
 
-def test_prefect_sees_no_id_file_name_or_small_count(ask, done, prefect_server, shared_cluster):
-    with closing(sqlite3.connect(Path(prefect_server["PREFECT_HOME"], "prefect.db"))) as database:
-        stored = "\n".join(database.iterdump())
-    assert "about 200 scans used" in stored and " 1 rejected" not in stored
-    assert SECRET not in stored + done.stderr + str(shared_cluster.get_logs())
+def test_only_what_the_store_failed_runs_again(prefect, runs, done):
+    tasks = attempts(prefect.tasks(runs["all"], "cohorts"))
+    assert tasks[:2] == [("load", 3), ("cohorts", 3)]
+    assert [name for name, _ in tasks if name in STEPS] == ["plan", "score", *STEPS, *STEPS]
+    logged = [log["message"] for log in prefect.find("logs", logs={"flow_run_id": {"any_": [runs["all"]["id"]]}})]
+    failures = [found[1] for line in logged if (found := re.match("Cohort (.+) failed", line))]
+    assert sorted(failures) == ["Köln 2", "damaged", "down", "down", "down"]
+    assert re.findall(r"start ([\d.]+) second", done.stderr) == ["0.1", "0.1", "0.2", "0.1", "0.2"]
+
+
+def test_a_wrong_programme_is_not_tried_again(prefect, runs):
+    assert runs["wrong"]["state_type"] == "FAILED" and "output: Field required" in runs["wrong"]["state"]["message"]
+    assert attempts(prefect.tasks(runs["wrong"], "load")) == [("load", 1)]
+
+
+def test_failed_cohorts_fail_the_flow_after_the_others_publish(runs, root):
+    assert runs["all"]["state_type"] == "FAILED"
+    assert re.findall("Cohort (.+?) failed", runs["all"]["state"]["message"]) == ["damaged", "down"]
+    assert published(f"{root}/results", "status", "Köln 2").outcome.item() == "published"
+
+
+def test_one_cohort_can_be_named_by_a_number(prefect, runs):
+    assert runs["one"]["state_type"] == "COMPLETED"
+    keys = {artifact["key"] for artifact in prefect.of_run("artifacts", runs["one"])} - {None}
+    assert keys == {artifact_key(kind, "2027") for kind in ("summary", "strata")}
+
+
+def test_artifacts_hold_only_rounded_counts_of_large_strata(prefect, runs, done):
+    artifacts = prefect.of_run("artifacts", runs["all"], sort="CREATED_DESC")
+    latest = {artifact["key"]: artifact["data"] for artifact in reversed(artifacts)}
+    assert {artifact["data"] for artifact in artifacts if artifact["type"] == "progress"} == {100}
+    assert "was published" in latest[artifact_key("summary", "Köln 2")]
+    assert "Cohort damaged failed" in latest[artifact_key("summary", "damaged")]
+
+    summary = latest[artifact_key("summary", "2027")]
+    assert "| scans used | 200 |" in summary and re.search(r"\| scans rejected as .* \| <5 \|", summary)
+    strata = json.loads(latest[artifact_key("strata", "2027")])
+    # The tiny site has eight results, but of four people.
+    assert [(row["stratum"], row["results"], row["people"]) for row in strata] == [
+        ("all", "200", "100"),
+        ("Large", "195", "95"),
+    ]
+    assert not re.search("Tiny|Fifth ward", prefect.database())
+    assert "about 200 scans used and <5 rejected" in done.stderr
+    (model,) = [each for each in prefect.of_run("artifacts", runs["fit"]) if each["key"]]
+    assert "| scans read | 200 |" in model["data"]

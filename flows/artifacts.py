@@ -1,0 +1,52 @@
+"""Sends artifacts to Prefect. They are only a view of the work, so losing one fails nothing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import cast
+from uuid import UUID
+
+from prefect import get_run_logger
+from prefect.artifacts import create_markdown_artifact, create_progress_artifact, create_table_artifact, update_progress_artifact
+
+from octdx.errors import OctdxError
+from octdx.pipeline.fit import Fitted
+from octdx.pipeline.summary import RunSummary
+
+from .disclosure import FEWEST_PEOPLE, ROUNDING, artifact_key, as_code, fit_markdown, run_markdown, strata_rows
+
+
+@contextmanager
+def _if_possible() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        get_run_logger().warning("An artifact was not stored (%s).", type(error).__name__)
+
+
+@_if_possible()
+def show_cohort(cohort: str, outcome: RunSummary | OctdxError, keep: Sequence[str]) -> None:
+    create_markdown_artifact(run_markdown(cohort, outcome), artifact_key("summary", cohort))
+    if isinstance(outcome, RunSummary) and (rows := strata_rows(outcome, keep)):
+        description = (
+            f"The strata of {as_code(cohort)}, without kept columns and strata of under {FEWEST_PEOPLE} people. "
+            + ROUNDING
+        )
+        create_table_artifact(rows, artifact_key("strata", cohort), description)
+
+
+@_if_possible()
+def show_model(fitted: Fitted, model: str) -> None:
+    create_markdown_artifact(fit_markdown(fitted, model), artifact_key("model", fitted.bundle.condition.name))
+
+
+class ProgressBar:
+    def __init__(self, step: str) -> None:
+        self._step = step
+        self._id: UUID | None = None
+
+    @_if_possible()
+    def show(self, percent: int) -> None:
+        if self._id:
+            update_progress_artifact(self._id, percent)
+        else:
+            self._id = cast(UUID, create_progress_artifact(percent, description=self._step))

@@ -1,0 +1,30 @@
+"""The steps that deploy/prefect.yaml runs."""
+
+import os
+from typing import Any
+
+from prefect.client.orchestration import get_client
+from prefect.events.schemas.automations import AutomationCore
+
+from octdx.storage import Location
+
+
+def read_schedule(cron: str, timezone: str) -> dict[str, str]:
+    """Prefect's own templates have no defaults, and would deploy a schedule without a programme, to crash at night."""
+    if not (programme := os.environ.get("OCTDX_PROGRAMME")):
+        raise SystemExit("Set OCTDX_PROGRAMME to the programme file's path or URL, and deploy again.")
+    return {
+        "programme": Location.of(programme).url,  # a worker runs in a temporary folder
+        "cron": os.environ.get("OCTDX_CRON") or cron,
+        "timezone": os.environ.get("OCTDX_TIMEZONE") or timezone,
+    }
+
+
+def put_automation(**definition: Any) -> None:
+    """Replaces the one of the same name, where `prefect automation create` would add a copy at each deployment."""
+    automation = AutomationCore.model_validate(definition)
+    with get_client(sync_client=True) as client:
+        if existing := client.read_automations_by_name(automation.name):
+            client.update_automation(existing[0].id, automation)
+        else:
+            client.create_automation(automation)

@@ -1,0 +1,106 @@
+"""What Prefect may be told of a run: rounded counts, and nothing that points to a person."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+
+from octdx.errors import OctdxError
+from octdx.pipeline.fit import Fitted
+from octdx.pipeline.summary import RejectCount, RunSummary, count_rejects
+from octdx.stats.disclosure import disclose, disclose_rate
+
+FEWEST_PEOPLE = 5
+ROUNDING = "Counts of 1 to 4 are hidden, and the others rounded to 5. Rates come from the rounded counts."
+SIMULATED = "The data is simulated: these figures say nothing about real people."
+
+
+def describe_run(summary: RunSummary) -> str:
+    used, rejected = (disclose(summary.facts[count]) for count in ("rows_used", "rows_rejected"))
+    counts = f"about {used} scans used and {rejected} rejected, in run {summary.run_id}"
+    return f"nothing new; still {counts}" if summary.unchanged else counts
+
+
+def describe_fit(fitted: Fitted) -> str:
+    return f"about {disclose(fitted.rows_read)} scans read and {disclose(fitted.rejects.num_rows)} rejected"
+
+
+def describe_failure(cohort: str, error: OctdxError) -> str:
+    return f"Cohort {cohort} failed: {error}{' The `status` table names the file.' * bool(error.file)}"
+
+
+def run_markdown(cohort: str, outcome: RunSummary | OctdxError) -> str:
+    if isinstance(outcome, OctdxError):
+        return _page(f"{as_code(cohort)} failed", as_code(describe_failure(cohort, outcome)))
+    everyone = _counts(outcome.strata[0])
+    return _page(
+        f"{as_code(cohort)} {'is unchanged' if outcome.unchanged else 'was published'}",
+        f"Run {as_code(outcome.run_id)}, in {as_code(outcome.tables.url)}.",
+        _table({"scans used": disclose(outcome.facts["rows_used"]), **_rejected(outcome.rejects), **everyone}),
+        *map(as_code, outcome.warnings),
+        *[SIMULATED] * outcome.facts["simulated"],
+        ROUNDING,
+    )
+
+
+def fit_markdown(fitted: Fitted, model: str) -> str:
+    bundle = fitted.bundle
+    return _page(
+        f"Model {as_code(bundle.model_id)}",
+        f"For {bundle.condition.name}, by method {bundle.method}. It is saved with its card in {as_code(model)}.",
+        _table({"scans read": disclose(fitted.rows_read), **_rejected(count_rejects([fitted.rejects]))}),
+        *map(as_code, fitted.warnings),
+        *[SIMULATED] * bundle.simulated,
+        ROUNDING,
+    )
+
+
+def strata_rows(summary: RunSummary, keep: Sequence[str]) -> list[dict[str, str]]:
+    """A stratum's name comes from the input. A kept column can hold anything, and a tiny site points to its people.
+
+    Edges are left out too: the outer ones are one person's measurements.
+    """
+    return [
+        {"stratifier": row["stratifier"], "stratum": row["stratum"], **_counts(row)}
+        for row in summary.strata
+        if row["stratifier"] not in keep and row["n_people"] >= FEWEST_PEOPLE
+    ]
+
+
+def tenths_done(done: int, total: int) -> int:
+    """Whole tenths of ten or more items look the same for any total. Thirds would give the total away."""
+    return 10 * done // total if total >= 10 else 10 * (done == total)
+
+
+def artifact_key(kind: str, cohort: str) -> str:
+    """Prefect allows only a-z, 0-9 and dashes. The digest keeps apart the names that differ in anything else."""
+    digest = hashlib.sha256(cohort.encode()).hexdigest()[:8]
+    return "-".join([kind, *re.findall("[a-z0-9]+", cohort.lower()), digest])
+
+
+def as_code(text: str) -> str:
+    """Markdown reads nothing inside a code span: no link, image or HTML."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {' '.join(text.split())} {fence}"
+
+
+def _counts(stratum: dict) -> dict[str, str]:
+    results, flagged = stratum["n"], stratum.get("n_flagged")
+    return {
+        "results": disclose(results),
+        "people": disclose(stratum["n_people"]),
+        "flagged": "-" if flagged is None else disclose(flagged),
+        "flagged rate": "-" if flagged is None else disclose_rate(flagged, results),
+    }
+
+
+def _rejected(counts: Iterable[RejectCount]) -> dict[str, str]:
+    # By name: the order of size would rank the hidden counts.
+    return {f"scans rejected as {as_code(each.reason)}": disclose(each.rows) for each in sorted(counts)}
+
+
+def _table(figures: dict[str, str]) -> str:
+    return "\n".join(["| | |", "|---|---:|", *(f"| {name} | {figure} |" for name, figure in figures.items())])
+
+
+def _page(title: str, *paragraphs: str) -> str:
+    return "\n\n".join([f"## {title}", *paragraphs])
