@@ -32,7 +32,8 @@ Location.read = unreliable(Location.read, {"layout.toml": 1, "programme.toml": 2
 Location.exists = unreliable(Location.exists, {"/slow/": 1, "/down/": 99})
 
 root, waits = sys.argv[1], [0.1, 0.2]
-print(fit_model("glaucoma", f"{root}/good", f"{root}/model", "paper", layout=f"{root}/layout.toml", retry_seconds=waits))
+places = {"input": f"{root}/good", "model": f"{root}/model", "layout": f"{root}/layout.toml"}
+print(fit_model("glaucoma", **places, method="paper", retry_seconds=waits))
 score_programme(f"{root}/programme.toml", retry_seconds=waits, return_state=True)
 score_programme(f"{root}/programme.toml", cohort=2027)
 score_programme(f"{root}/layout.toml", return_state=True)
@@ -54,7 +55,9 @@ def root(s3, sector_model):
     scans = cohort(101, seed=3, form="sectors").assign(ward="Fifth ward", site=["Tiny"] * 8 + ["Large"] * 194)
     write(scans.assign(eye=[*scans.eye[:-1], "neither"]), f"{root}/good/scans.csv")
     sector_model.save(f"{root}/slow")
-    s3.pipe({f"{root}/damaged/a.parquet": b"?", f"{root}/layout.toml": b"", f"{root}/programme.toml": PROGRAMME.encode()})
+    s3.pipe(
+        {f"{root}/damaged/a.parquet": b"?", f"{root}/layout.toml": b"", f"{root}/programme.toml": PROGRAMME.encode()}
+    )
     return root
 
 
@@ -95,7 +98,7 @@ def test_only_what_the_store_failed_runs_again(prefect, runs, done):
     assert tasks[:2] == [("load", 3), ("cohorts", 3)]
     assert [name for name, _ in tasks if name in STEPS] == ["plan", "score", *STEPS, *STEPS]
     logged = [log["message"] for log in prefect.find("logs", logs={"flow_run_id": {"any_": [runs["all"]["id"]]}})]
-    failures = [found[1] for line in logged if (found := re.match("Cohort (.+) failed", line))]
+    failures = [found[1] for line in logged if (found := re.match("Cohort (.+?) failed", line))]
     assert sorted(failures) == ["Köln 2", "damaged", "down", "down", "down"]
     assert re.findall(r"start ([\d.]+) second", done.stderr) == ["0.1", "0.1", "0.2", "0.1", "0.2"]
 
@@ -132,7 +135,7 @@ def test_artifacts_hold_only_rounded_counts_of_large_strata(prefect, runs, done)
         ("all", "200", "100"),
         ("Large", "195", "95"),
     ]
-    assert not re.search("Tiny|Fifth ward", prefect.database())
+    assert not re.search(r"Tiny|Fifth ward|scans\.csv|a\.parquet", prefect.database())
     assert "about 200 scans used and <5 rejected" in done.stderr
     (model,) = [each for each in prefect.of_run("artifacts", runs["fit"]) if each["key"]]
     assert "| scans read | 200 |" in model["data"]

@@ -39,6 +39,7 @@ def test_the_commands_show_nothing_personal_but_file_names(root):
     assert found(NEVER_LOGGED, fitted.stdout + fitted.stderr + done.stdout + done.stderr) == [FILE]
 
 
+@pytest.mark.slow
 def test_the_flows_show_and_tell_prefect_nothing_personal(root, prefect_server):
     done = command("-c", FLOWS, root, program=sys.executable, **prefect_server)
     prefect = Prefect(prefect_server)
