@@ -29,9 +29,14 @@ def _if_possible() -> Iterator[None]:
 
 
 @_if_possible()
-def show_cohort(cohort: str, outcome: RunSummary | OctdxError, keep: Sequence[str]) -> None:
+def show_cohort(cohort: str, outcome: RunSummary | OctdxError) -> None:
     create_markdown_artifact(run_markdown(cohort, outcome), artifact_key("summary", cohort))
-    if isinstance(outcome, RunSummary) and (rows := strata_rows(outcome, keep)):
+
+
+@_if_possible()
+def show_strata(summary: RunSummary, keep: Sequence[str]) -> None:
+    cohort = summary.cohort
+    if rows := strata_rows(summary, keep):
         description = (
             f"The strata of {as_code(cohort)}, without kept columns and strata of under {FEWEST_PEOPLE} people. "
             + ROUNDING

@@ -22,25 +22,28 @@ def fit_model(
     specificity: float = 0.95,
     layout: str | None = None,
     assume_mostly_healthy: bool = False,
-    prevalence: float = 0.03,
+    prevalence: float | None = None,
+    features: Sequence[str] | str = (),
     retry_seconds: Sequence[float] = RETRY_SECONDS,
 ) -> str:
-    """Fit a model on the controls in the input, and return its id.
+    """Fit a model on labelled scans, and return its id.
 
     Args:
         condition: What to score, such as glaucoma.
         input: Files, folders, globs or URLs.
         model: A new folder for the model.
-        method: By default, the condition's first.
+        method: By default, the condition's own choice.
         specificity: The share of controls that are not flagged.
         layout: A layout file's path or URL.
         assume_mostly_healthy: Find controls among unlabelled scans of a general population.
-        prevalence: The share of diseased eyes for which the card states PPV.
+        prevalence: The share with the disease, for the card's PPV. By default, the condition's own.
+        features: Other numeric columns to offer the model.
         retry_seconds: How long to wait before each new attempt, when the store fails.
     """
 
     def attempt() -> Fitted:
-        trainer = Trainer.fitting(condition, Layout.of(layout), method, specificity, assume_mostly_healthy, prevalence)
+        options = (method, specificity, assume_mostly_healthy, prevalence, _listed(features))
+        trainer = Trainer.fitting(condition, Layout.of(layout), *options)
         return trainer.fit_files(_listed(input), Location.of(model), StepsAsTasks())
 
     log, fitted = get_run_logger(), as_task("model", attempt, retry_seconds)
@@ -51,5 +54,5 @@ def fit_model(
     return fitted.bundle.model_id
 
 
-def _listed(given: list[str] | str) -> list[str]:
+def _listed(given: Sequence[str] | str) -> Sequence[str]:
     return [given] if isinstance(given, str) else given

@@ -11,11 +11,11 @@ from octdx.pipeline.run import Options, run_programme
 from octdx.pipeline.summary import RunSummary
 from octdx.programme import Programme, load_programme
 
-from .artifacts import show_cohort
+from .artifacts import show_cohort, show_strata
 from .disclosure import describe_failure, describe_run
 from .tasks import RETRY_SECONDS, StepsAsTasks, as_task
 
-Outcomes = dict[str, RunSummary | OctdxError | None]
+Outcomes = dict[str, RunSummary | OctdxError]
 
 
 @flow(name="score-programme", persist_result=False, retries=0)
@@ -35,9 +35,10 @@ def score_programme(
     """
     loaded = as_task("load", partial(load_programme, programme), retry_seconds)
     only = None if cohort is None else str(cohort)  # `-p cohort=2024` arrives as a number
-    outcomes: Outcomes = dict.fromkeys(loaded.chosen(only))
+    outcomes: Outcomes = {}
+    attempt = partial(_attempt, loaded, only, Options(StepsAsTasks(), accept_loss), outcomes)
     with suppress(_StoreStillFails):  # it is reported below, with the other failures
-        as_task("cohorts", partial(_attempt, loaded, outcomes, Options(StepsAsTasks(), accept_loss)), retry_seconds)
+        as_task("cohorts", attempt, retry_seconds)
     if failures := [describe_failure(name, each) for name, each in outcomes.items() if isinstance(each, OctdxError)]:
         raise OctdxError("\n".join(failures))
     return [each for each in outcomes.values() if isinstance(each, RunSummary)]
@@ -47,19 +48,34 @@ class _StoreStillFails(StoreError):
     pass
 
 
-def _attempt(programme: Programme, outcomes: Outcomes, options: Options) -> None:
-    """Runs the cohorts that have no outcome yet, or that the store failed."""
-    log = get_run_logger()
-    due = {name: programme.cohorts[name] for name, each in outcomes.items() if isinstance(each, StoreError | None)}
-    # Together, since cohorts that share a table can change `keep` only in one run.
-    for name, outcome in run_programme(programme.model_copy(update={"cohorts": due}), None, options):
-        outcomes[name] = outcome
-        if isinstance(outcome, OctdxError):
-            log.error(describe_failure(name, outcome))
-        else:
-            log.info("Cohort %s: %s", name, describe_run(outcome))
-            for warning in outcome.warnings:
-                log.warning("Cohort %s: %s", name, warning)
-        show_cohort(name, outcome, programme.keep)
-    if waiting := [name for name in due if isinstance(outcomes[name], StoreError)]:
+def _attempt(programme: Programme, only: str | None, options: Options, outcomes: Outcomes) -> None:
+    """The first runs every chosen cohort, and later ones only those that the store failed."""
+    chosen = programme.chosen(only)
+    again = _failed_by_store(outcomes)
+    # All at once where possible: cohorts that share a table can change `keep` only together.
+    for selection in again if 0 < len(again) < len(chosen) else [only]:
+        for name, outcome in run_programme(programme, selection, options):
+            # Any other cohort has only had withdrawn people taken out, which makes no failed night good.
+            is_scored = name in programme.chosen(selection)
+            if is_scored or not isinstance(outcomes.get(name), OctdxError):
+                outcomes[name] = outcome
+                _report(name, outcome)
+                if is_scored and isinstance(outcome, RunSummary):  # another may have kept other columns
+                    show_strata(outcome, programme.keep)
+    if waiting := _failed_by_store(outcomes):
         raise _StoreStillFails(f"The store failed for {', '.join(waiting)}.")
+
+
+def _failed_by_store(outcomes: Outcomes) -> list[str]:
+    return [name for name, outcome in outcomes.items() if isinstance(outcome, StoreError)]
+
+
+def _report(name: str, outcome: RunSummary | OctdxError) -> None:
+    log = get_run_logger()
+    if isinstance(outcome, OctdxError):
+        log.error(describe_failure(name, outcome))
+    else:
+        log.info("Cohort %s: %s", name, describe_run(outcome))
+        for warning in outcome.warnings:
+            log.warning("Cohort %s: %s", name, warning)
+    show_cohort(name, outcome)

@@ -70,6 +70,7 @@ def _serve(stack: Stack, stops: ExitStack) -> None:
         programme.write_text(PROGRAMME)
     print("Starting Prefect, Dask and SeaweedFS...", flush=True)
     servers = stack.start(stops)
+    stops.callback(print, "Stopping...", flush=True)
     paths = {
         "folder": stack.folder,
         "variables": variables,

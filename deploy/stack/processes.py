@@ -14,7 +14,7 @@ import psutil
 
 HOST = "127.0.0.1"
 START_SECONDS = 300
-STOP_SECONDS = 15
+STOP_SECONDS = 5
 
 
 class StackError(Exception):
@@ -63,7 +63,7 @@ def running(command: Sequence[str], log: Path, environment: Mapping[str, str] | 
 
 
 def _stop(leader: subprocess.Popen) -> None:
-    """A server that died leaves children in its group, a flow run has a group of its own, and a worker can linger."""
+    """Prefect's worker and SeaweedFS can outlive SIGTERM, and a flow run has a process group of its own."""
     family = psutil.Process(leader.pid).children(recursive=True) if leader.poll() is None else []
     for number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError):

@@ -37,6 +37,7 @@ print(fit_model("glaucoma", **places, method="paper", retry_seconds=waits))
 score_programme(f"{root}/programme.toml", retry_seconds=waits, return_state=True)
 score_programme(f"{root}/programme.toml", cohort=2027)
 score_programme(f"{root}/layout.toml", return_state=True)
+fit_model("ms", f"{root}/good", f"{root}/unmade", features="person_id", return_state=True)
 """
 PROGRAMME = """
 output = "results"
@@ -76,7 +77,7 @@ def prefect(prefect_server, done):
 
 @pytest.fixture(scope="module")
 def runs(prefect, root):
-    return dict(zip(["fit", "all", "one", "wrong"], prefect.runs_on(root), strict=True))
+    return dict(zip(["fit", "all", "one", "wrong", "feature"], prefect.runs_on(root), strict=True))
 
 
 def attempts(tasks):
@@ -108,14 +109,19 @@ def test_a_wrong_programme_is_not_tried_again(prefect, runs):
     assert attempts(prefect.tasks(runs["wrong"], "load")) == [("load", 1)]
 
 
+def test_features_reach_the_trainer_and_a_wrong_one_is_not_tried_again(prefect, runs):
+    assert runs["feature"]["state_type"] == "FAILED" and "person_id" in runs["feature"]["state"]["message"]
+    assert attempts(prefect.tasks(runs["feature"], "model")) == [("model", 1)]
+
+
 def test_failed_cohorts_fail_the_flow_after_the_others_publish(runs, root):
     assert runs["all"]["state_type"] == "FAILED"
     assert re.findall("Cohort (.+?) failed", runs["all"]["state"]["message"]) == ["damaged", "down"]
     assert published(f"{root}/results", "status", "Köln 2").outcome.item() == "published"
 
 
-def test_one_cohort_can_be_named_by_a_number(prefect, runs):
-    assert runs["one"]["state_type"] == "COMPLETED"
+def test_one_cohort_can_be_named_by_a_number_and_found_unchanged(prefect, runs, done):
+    assert runs["one"]["state_type"] == "COMPLETED" and done.stderr.count("Cohort 2027: nothing new") == 1
     keys = {artifact["key"] for artifact in prefect.of_run("artifacts", runs["one"])} - {None}
     assert keys == {artifact_key(kind, "2027") for kind in ("summary", "strata")}
 
