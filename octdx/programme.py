@@ -2,9 +2,9 @@
 
 import os
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.layout import Layout
@@ -37,6 +37,11 @@ class Cohort(Settings):
     strata: Annotated[list[str] | None, ONE_OR_MANY] = None
     layout: Layout = Layout()
 
+    @model_validator(mode="after")
+    def _exclude_side_tables(self) -> Self:
+        self.exclude.extend(path for path in self.layout.side_inputs if path not in self.exclude)
+        return self
+
 
 class Programme(Settings):
     output: Where
@@ -64,6 +69,7 @@ def load_programme(where: str | os.PathLike[str]) -> Programme:
                 "input": list(map(resolve, cohort.input)),
                 "exclude": list(map(resolve, cohort.exclude)),
                 "model": resolve(cohort.model),
+                "layout": cohort.layout.starting_at(file.parent),
             }
         )
         for name, cohort in programme.cohorts.items()

@@ -10,11 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from octdx.api.model import fit
 from octdx.conditions.glaucoma.columns import COLUMNS
+from octdx.conditions.glaucoma.condition import Glaucoma
 from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE, PROFILE_COLUMNS
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
+from octdx.errors import ConfigurationError
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.header import Header
 from octdx.inputs.layout import Layout, LayoutLike
+from octdx.inputs.reader import Reader
 from octdx.pipeline.rows import reader_for
 from octdx.schema.columns import EYE
 
@@ -22,7 +25,8 @@ from octdx.schema.columns import EYE
 class RNFLCompensator(TransformerMixin, BaseEstimator):
     """Takes age and biometry out of RNFL thickness.
 
-    `X` is a frame with glaucoma's input columns; `person_id` is not needed, and `eye` only for clock hours.
+    `X` is a frame with glaucoma's input columns; `person_id` is not needed, and `eye` only for clock hours,
+    unless the layout has side tables.
     `fit` learns from the rows where `y` is 0, else from those whose `label` is, else from all. `transform`
     gives µm: (rows, 768) for profiles, or a column for each sector, with clock hours numbered as in a right
     eye. A scan that fails quality control is a row of NaN.
@@ -62,18 +66,23 @@ class RNFLCompensator(TransformerMixin, BaseEstimator):
         """Add what the reader asks of a cohort and a transformer does not: each row is a person of its own."""
         layout = Layout.of(self.layout)
         header = Header(FrameSource(X).header, layout)
-        added: dict[str, Any] = {"person_id": np.arange(len(X))}
+        # Side tables are joined by the real ids and eyes.
+        added: dict[str, Any] = {} if layout.covariates else {"person_id": np.arange(len(X))}
+        joined = [name for side in Reader(Glaucoma(), layout, set).sides for name in side.table.columns]
         if y is not None:
             added["label"] = np.asarray(y)
-        elif header.find("label") is None and "label" not in layout.constants:
+        elif "label" not in {*layout.constants, *joined} and header.find("label") is None:
             added["label"] = 0
         hours = (column for column in COLUMNS if column.name in CLOCK_HOURS.columns)
-        if not any(header.find(column.name, column.aliases) is not None for column in hours):
+        if not layout.covariates and not any(header.find(each.name, each.aliases) is not None for each in hours):
             added[EYE.name] = "OD"
-        own = pd.DataFrame({f"octdx {name}": values for name, values in added.items()})
+        elif EYE.name not in layout.constants and header.find(EYE.name, EYE.aliases) is None:
+            raise ConfigurationError("With clock hours or side tables, X needs a column eye, and a row for each eye.")
+        own = pd.DataFrame({f"octdx {name}": values for name, values in added.items()}, index=range(len(X)))
         changes = {
             "columns": layout.columns | {name: f"octdx {name}" for name in added},
             "constants": {name: value for name, value in layout.constants.items() if name not in added},
+            "ids_per_site": layout.ids_per_site and bool(layout.covariates),
             "codes": {name: codes for name, codes in layout.codes.items() if name not in added},
         }
         return pd.concat([X.reset_index(drop=True), own], axis=1), layout.model_copy(update=changes)

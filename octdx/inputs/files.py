@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from octdx.errors import OctdxError
-from octdx.inputs.formats import SUFFIXES, is_readable
+from octdx.inputs.formats import PARQUET, SUFFIXES, TEXT, is_readable
 from octdx.storage import Location, StoredFile, list_files
+
+_EXPORTS = (*PARQUET, *TEXT)
 
 
 class InputFiles(NamedTuple):
@@ -17,13 +19,18 @@ def find_inputs(patterns: Iterable[str], exclude: Iterable[str] = (), own: Itera
     """Each file once, in order. Folders in `own` are octdx's own output, which may lie within an input folder."""
     excluded = {file.location for pattern in exclude for file in list_files(Location.of(pattern))}
     folders = tuple(f"{folder.url}/" for folder in own)
-    found: dict[Location, StoredFile] = {}
+    found: set[Location] = set()
+    readable: dict[Location, StoredFile] = {}
     for pattern in map(Location.of, patterns):
         files = [file for file in list_files(pattern) if not file.location.url.startswith(folders)]
         if not any(is_readable(file.location) for file in files):
             what = f"no file that ends in {', '.join(SUFFIXES)}" if files else "no file"
             raise OctdxError(f"An input names {what}. Check its path, and that the export ran.", pattern.url)
-        found |= {file.location: file for file in files if file.location not in excluded}
-    readable = sorted(file for file in found.values() if is_readable(file.location))
+        files = [file for file in files if file.location not in excluded]
+        # A workbook or a study database beside the exports is far more often a copy, or notes, than other scans.
+        has_exports = any(is_readable(file.location, _EXPORTS) for file in files)
+        found |= {file.location for file in files}
+        suffixes = _EXPORTS if has_exports else SUFFIXES
+        readable |= {file.location: file for file in files if is_readable(file.location, suffixes)}
     markers = sum(location.name in ("_SUCCESS", "_metadata", "_common_metadata") for location in found)
-    return InputFiles(readable, len(found) - len(readable) - markers)
+    return InputFiles(sorted(readable.values()), len(found) - len(readable) - markers)

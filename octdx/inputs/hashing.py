@@ -23,12 +23,20 @@ def hash_scans(columns: dict[str, pa.Array], series: np.ndarray | None, rows: in
         if column.type == pa.string():
             values = hash_texts(column)
         else:
+            column = column.cast(pa.int32()) if column.type == pa.date32() else column
             values = (column.cast(pa.float64()).fill_null(0).to_numpy() + 0.0).view(np.uint64)  # -0 is 0
         hashes += _mix(values ^ np.uint64(zlib.crc32(name.encode()))) * column.is_valid().to_numpy(zero_copy_only=False)
     if series is not None:
         weights = _mix(np.arange(1, series.shape[1] + 1, dtype=np.uint64)).astype(np.uint32)
         hashes += _mix(_weighted_bits(series, weights))
     return hashes.view(np.int64)
+
+
+def hash_groups(hashes: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+    """One hash for each group of rows, whatever their order."""
+    sums = np.zeros(groups, np.uint64)
+    np.add.at(sums, group, _mix(hashes))  # mixed again, or two rows could trade a value unseen
+    return sums
 
 
 def _mix(numbers: np.ndarray) -> np.ndarray:

@@ -6,36 +6,74 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator, model_validator
 
-from octdx.conditions import Condition
-from octdx.errors import ConfigurationError, suggest
-from octdx.inputs.settings import ONE_OR_MANY, Settings
-from octdx.schema.columns import Category
+from octdx.inputs.presets import Preset, keys_of
+from octdx.inputs.settings import Settings, Texts
+from octdx.inputs.units import factors_for
 from octdx.storage import Location
 
 LayoutLike = Mapping[str, Any] | str | os.PathLike[str] | None
+UTF_8 = "utf-8-sig"
 
 
-class Layout(Settings):
+class TableLayout(Settings):
+    """How to read one kind of file: the scans', or a side table's."""
+
+    preset: Preset | None = None
     columns: dict[str, str] = {}  # octdx's name -> the file's
     constants: dict[str, str | int | float | bool | date] = {}
     codes: dict[str, dict[str, str]] = {}  # column -> the file's code -> a spelling that octdx knows
-    ignore: Annotated[tuple[str, ...], ONE_OR_MANY] = ()
+    missing: dict[str, Texts] = {}  # column or glob -> codes
+    units: dict[str, str] = {}  # column or glob -> the file's unit
+    negate: Texts = ()
+    ignore: Texts = ()
     date_format: str | None = None
     decimal: Literal[".", ","] = "."
-    encoding: str = "utf-8-sig"
+    encoding: str = UTF_8
+    sheet: Annotated[int, Field(ge=1, strict=True)] | str | None = None
+    header_row: Annotated[int, Field(ge=1)] | None = None
+    header_rows: Annotated[int, Field(ge=1, le=5)] = 1
     min_quality: float | None = None
+    max_quality: float | None = None
+    quality_ok: dict[str, Texts] = {}  # the file's column -> its values for a sound scan
     device: str | None = None
 
+    @property
+    def sound_values(self) -> dict[str, tuple[str, ...]]:
+        return (self.preset.quality_ok if self.preset else {}) | self.quality_ok
+
+    def missing_in(self, name: str) -> tuple[str, ...]:
+        own = (code for glob, codes in self.missing.items() if fnmatchcase(name, glob) for code in codes)
+        return (*own, *(self.preset.missing if self.preset else ()))
+
+    def unit_for(self, name: str) -> str | None:
+        """A column's own entry comes before a glob."""
+        globbed = (unit for glob, unit in self.units.items() if fnmatchcase(name, glob))
+        return self.units.get(name) or next(globbed, None)
+
+    def factor_for(self, name: str) -> float:
+        return factors_for(name).get(self.unit_for(name) or "", 1) * (-1 if name in self.negate else 1)
+
+    @model_validator(mode="before")
     @classmethod
-    def of(cls, given: LayoutLike) -> "Layout":
-        """From a file's path or URL, or from its keys."""
-        if given is None or isinstance(given, Mapping):
-            return cls.parse(given or {}, "the layout")
-        return cls.load(Location.of(given))
+    def _expand_preset(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and isinstance(given.get("preset"), str):
+            return keys_of(given["preset"]) | {key: value for key, value in given.items() if key != "preset"}
+        return given
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _in_every_column(cls, missing: Any) -> Any:
+        return missing if isinstance(missing, Mapping) else {"*": missing}
+
+    @field_validator("units")
+    @classmethod
+    def _spell_units(cls, units: dict[str, str]) -> dict[str, str]:
+        return {name: unit.casefold().translate(str.maketrans("μ²³", "u23")) for name, unit in units.items()}
 
     @field_validator("columns")
     @classmethod
@@ -65,23 +103,40 @@ class Layout(Settings):
                 return pattern
         raise ValueError('write the day, month and year with strptime\'s codes, such as "%d/%m/%Y"')
 
-    def check_against(self, condition: Condition) -> None:
-        """A misspelt column would otherwise just be left unread."""
-        columns = {column.name: column for column in condition.columns}
-        readable = [*columns, *([condition.series.name] if condition.series else [])]
-        categories = {name: column for name, column in columns.items() if isinstance(column, Category)}
-        for key, names, valid in (
-            ("columns", self.columns, readable),
-            ("ignore", self.ignore, readable),
-            ("constants", self.constants, columns),
-            ("codes", self.codes, categories),
-        ):
-            for name in names:
-                if name not in valid:
-                    raise ConfigurationError(f"The layout's `{key}` cannot take {name!r}. {suggest(name, valid)}")
-        for name, codes in self.codes.items():
-            for meaning in codes.values():
-                if meaning and categories[name].value_of(meaning) is None:
-                    raise ConfigurationError(
-                        f"The layout's `codes` gives {name} the value {meaning!r}. Use {categories[name].choices}."
-                    )
+
+class SideTable(TableLayout):
+    """Files that add columns to the scans."""
+
+    input: Annotated[Texts, Field(min_length=1)]
+    exclude: Texts = ()
+    within_days: Annotated[int, Field(ge=0, le=100_000)] = 365
+
+
+class Layout(TableLayout):
+    ids_per_site: bool = False
+    covariates: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], SideTable] = {}  # the name goes into notes
+    fellow_eye: Texts = ()
+    may_be_empty: Texts = ()
+
+    @classmethod
+    def of(cls, given: LayoutLike) -> "Layout":
+        """From a file's path or URL, or from its keys."""
+        if given is None or isinstance(given, Mapping):
+            return cls.parse(given or {}, "the layout").starting_at(None)
+        file = Location.of(given)
+        return cls.load(file).starting_at(file.parent)
+
+    def starting_at(self, folder: Location | None) -> "Layout":
+        """With its relative paths made absolute."""
+
+        def resolve(table: SideTable) -> SideTable:
+            paths = {"input": table.input, "exclude": table.exclude}
+            resolved = {key: tuple(Location.of(path, folder).url for path in each) for key, each in paths.items()}
+            return table.model_copy(update=resolved)
+
+        return self.model_copy(update={"covariates": {name: resolve(each) for name, each in self.covariates.items()}})
+
+    @property
+    def side_inputs(self) -> list[str]:
+        """Never to be read as scans, though they may lie among them."""
+        return [path for table in self.covariates.values() for path in table.input]

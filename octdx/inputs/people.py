@@ -1,26 +1,61 @@
 """Reads a list of people, such as those who have withdrawn."""
 
+from collections.abc import Iterator
+
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError, OctdxError
-from octdx.inputs.cells import refusing_other_types, type_cells
+from octdx.inputs.cells import type_cells
 from octdx.inputs.formats import open_source
-from octdx.inputs.header import Header
-from octdx.inputs.layout import Layout
-from octdx.schema.columns import PERSON_ID
+from octdx.inputs.formats.source import Source
+from octdx.inputs.header import Header, likeness_for
+from octdx.inputs.layout import Layout, TableLayout
+from octdx.inputs.records import SITE_MARK
+from octdx.schema.columns import PERSON_ID, SITE
+from octdx.schema.scans import mask_of
 from octdx.storage import Location
 
 
 def read_people(location: Location, layout: Layout) -> pa.Array:
-    """Their ids, as the scans read with `layout` have them. A row without a readable id is an error."""
-    ids = [pa.array([], pa.string())]
-    with open_source(location, Layout().encoding) as source:
-        if (position := Header(source.header, Layout()).find(PERSON_ID.name, PERSON_ID.aliases)) is None:
-            raise ConfigurationError("A list of people needs a column person_id, named in its first line.")
-        for records in source.batches([position]):
-            with refusing_other_types(PERSON_ID.name, "text"):
-                typed, faults = type_cells(records.columns[position], PERSON_ID, layout)
-            if typed.null_count or any(fault.cells.any() for fault in faults):
-                raise OctdxError("A row in a list of people has no readable person_id. Correct it.")
-            ids.append(typed)
-    return pa.concat_arrays(ids)
+    """Their ids, as the scans read with `layout` have them. A row without a readable id is an error.
+
+    One list serves every cohort, so it is in UTF-8 and has octdx's own column names.
+    """
+    with open_source(location, TableLayout(), likeness_for([SITE], TableLayout())) as source:
+        try:
+            return pa.concat_arrays([pa.array([], pa.string()), *_ids(source, layout)])
+        except OctdxError as error:
+            raise type(error)(f"In the list of people: {error}") from None
+
+
+def _ids(source: Source, layout: Layout) -> Iterator[pa.Array]:
+    plainly = TableLayout()
+    header = Header(source.header, plainly)
+    if (id_at := header.find(PERSON_ID.name, PERSON_ID.aliases)) is None:
+        raise ConfigurationError("there is no column person_id. Name it in the first line.")
+    site_at = header.find(SITE.name) if layout.ids_per_site else None
+    for records in source.batches(sorted({id_at, id_at if site_at is None else site_at})):
+        ids, faults = type_cells(records.columns[id_at], PERSON_ID, plainly)
+        unreadable = np.any([mask_of(ids.is_null()), *(fault.cells for fault in (*records.faults, *faults))], axis=0)
+        if unreadable.any():
+            raise OctdxError(f"record {records.numbers[unreadable][0]} has no readable person_id. Correct it.")
+        if layout.ids_per_site:
+            sites = pa.nulls(len(ids), pa.string()) if site_at is None else records.columns[site_at]
+            ids = _with_sites(ids, type_cells(sites, SITE, plainly)[0], layout)
+        yield ids
+
+
+def _with_sites(ids: pa.Array, sites: pa.Array, layout: Layout) -> pa.Array:
+    """An id that has the mark may be written as the results have it, so it counts as that too."""
+    if SITE.name in layout.constants:
+        sites = sites.fill_null(type_cells(pa.array([layout.constants[SITE.name]]), SITE, layout)[0][0])
+    prefixed = pc.binary_join_element_wise(sites, ids, SITE_MARK)
+    has_mark = pc.match_substring(ids, SITE_MARK)
+    if (mask_of(prefixed.is_null()) & ~mask_of(has_mark)).any():
+        raise ConfigurationError(
+            "an id has no site, and this cohort's ids are unique only within one. Fill in a column site, or write "
+            f"each id as the results have it, like Leipzig{SITE_MARK}007."
+        )
+    return pa.concat_arrays([prefixed.drop_null(), ids.filter(has_mark)])

@@ -1,7 +1,9 @@
-"""Reads any source into batches of typed, validated scans."""
+"""Reads any source into batches of typed, joined and validated scans."""
 
+import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -10,16 +12,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition
-from octdx.errors import ConfigurationError
 from octdx.inputs import series
-from octdx.inputs.cells import Fault, refusing_other_types, type_cells
+from octdx.inputs.cells import CARRIED, refusing_other_types
+from octdx.inputs.covariates.join import Join
+from octdx.inputs.covariates.loading import Side
+from octdx.inputs.dates import ages_at
+from octdx.inputs.doubts import doubts_about
 from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.hashing import hash_scans
+from octdx.inputs.header import likeness_for
 from octdx.inputs.layout import Layout
-from octdx.inputs.selection import CARRIED, ChooseColumns, Selection, select
-from octdx.schema.columns import AGE, BIRTH_DATE, Column, Text
-from octdx.schema.scans import IMPLAUSIBLE_VALUE, LOW_QUALITY, MALFORMED_ROW, MISSING_VALUE, Rejections, Scans
+from octdx.inputs.layout_checks import check_layout
+from octdx.inputs.places import View
+from octdx.inputs.records import Rows, type_rows
+from octdx.inputs.selection import ChooseColumns, Selection, select
+from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID
+from octdx.schema.scans import NOT_SCANNED, Fault, Rejections, Scans, mask_of
 from octdx.storage import Location
 
 
@@ -29,98 +38,117 @@ class Reader:
     layout: Layout
     choose_columns: ChooseColumns
     keep: tuple[str, ...] = ()
+    sides: tuple[Side, ...] = field(init=False)  # listed once, so that all of a run sees the same versions
 
     def __post_init__(self) -> None:
-        self.layout.check_against(self.condition)
+        check_layout(self.layout, self.condition)
+        sides = (Side.of(name, self.layout, self.condition, self.keep) for name in self.layout.covariates)
+        object.__setattr__(self, "sides", tuple(sides))
+
+    def open(self, file: Location, row_groups: range | None = None) -> AbstractContextManager[Source]:
+        return open_source(file, self.layout, likeness_for(self.condition.columns, self.layout), row_groups)
 
     def read_file(self, file: Location, row_groups: range | None = None) -> Iterator[Scans]:
-        with open_source(file, self.layout.encoding, row_groups) as source:
-            yield from self.read(source, file.url)
+        """A side table's file holds no scans."""
+        if not any(file == each.location for side in self.sides for each in side.files):
+            with self.open(file, row_groups) as source:
+                yield from self.read(source, file.url)
 
     def joined_digest(self, people: pa.Array) -> str:
         """Changes whenever what side tables add to these people's scans could. Empty without side tables."""
-        return ""
+        digests = b"".join(side.table.digest(people) for side in self.sides)
+        return hashlib.sha256(digests).hexdigest()[:32] if self.sides else ""
+
+    def warnings(self) -> list[str]:
+        """Of side tables' rows and files that were not used. Without a readable id they reach no scan's notes."""
+        unused = [(side, side.table.rows.num_rows - side.table.rows["reason"].null_count) for side in self.sides]
+        return [
+            f"Side table {side.name} has {count:,} {what}. `octdx check` lists what it holds."
+            for side, rows in unused
+            for count, what in ((rows, "row(s) that cannot be used"), (side.passed_over, "file(s) that are not read"))
+            if count
+        ]
+
+    def select(self, source: Source) -> Selection:
+        joined = {name for side in self.sides for name in side.table.columns}
+        return select(source, self.condition, self.layout, self.choose_columns, self.keep, joined)
 
     def read(self, source: Source, file: str | None) -> Iterator[Scans]:
-        selection = select(source.header, self.condition, self.layout, self.choose_columns, self.keep)
-        points = [selection.series] if isinstance(selection.series, int) else selection.series or []
-        batches = source.batches(sorted({*selection.positions.values(), *points}))
+        selection = self.select(source)
+        batches = source.batches(selection.places.positions)
         # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.
         return chain.from_iterable(map(partial(self._batch, selection, file), batches))
 
     def _batch(self, selection: Selection, file: str | None, records: Records) -> Iterator[Scans]:
-        columns, faults = self._type(records, selection)
-        source_file = pa.repeat(pa.scalar(file, pa.string()), len(records.numbers)).dictionary_encode()
-        table = pa.table({**columns, "source_file": source_file, "source_row": records.numbers})
-        if selection.series is None:
-            yield self._scans(table, None, selection, faults)
-            return
-        for rows, values, own_faults in self._series(records, selection.series):
-            part = table if rows is None else table.take(rows)
-            shared = faults if rows is None else [f._replace(cells=f.cells[rows]) for f in faults]
-            yield self._scans(part, values, selection, [*shared, *own_faults])
-
-    def _type(self, records: Records, selection: Selection) -> tuple[dict[str, pa.Array], list[Fault]]:
-        rows = len(records.numbers)
-        columns: dict[str, pa.Array] = {}
-        faults: list[Fault] = []
-        for column in (*self.condition.columns, *(Text(CARRIED + name) for name in self.keep)):
-            if column.name in selection.positions:
-                columns[column.name], found = self._cells(records.columns[selection.positions[column.name]], column)
-                faults += found
-            elif column.name in self.layout.constants:
-                columns[column.name] = pa.repeat(self._constant(column), rows)
-            else:
-                columns[column.name] = pa.nulls(rows, column.type)
-            if column.required:
-                empty = columns[column.name].is_null().to_numpy(zero_copy_only=False)
-                faults.append(Fault(empty, MISSING_VALUE, f"{column.name} is empty, or marked as missing"))
-
-        born = columns.pop(BIRTH_DATE.name)
-        if BIRTH_DATE.name in selection.present:
-            age = pc.days_between(born, columns["exam_date"]).to_numpy(zero_copy_only=False) / 365.25
-            # To a tenth of a year, since an exact age and the exam's date would give the birth date away.
-            columns[AGE.name] = pa.array(np.floor(age * 10 + 0.02) / 10, from_pandas=True)
-            detail = f"birth_date and exam_date give an age outside {AGE.low:g} to {AGE.high:g}"
-            faults.append(Fault((age < AGE.low) | (age > AGE.high), IMPLAUSIBLE_VALUE, detail))
-
-        # First, since a poor scan's other values are often absurd, and that is no fault of the file.
+        places, count = selection.places, len(records.numbers)
         cut = self.condition.min_quality if self.layout.min_quality is None else self.layout.min_quality
-        if cut is not None:
-            detail = f"quality is below {cut:g}. For a device with another scale, set the layout's `min_quality`"
-            faults.insert(0, Fault(columns["quality"].to_numpy(zero_copy_only=False) < cut, LOW_QUALITY, detail))
-        if records.malformed is not None:
-            faults.insert(
-                0, Fault(records.malformed, MALFORMED_ROW, "the line has more or fewer cells than the header")
-            )
-        return columns, faults
+        typed = [type_rows(records, places, view, cut) for view in places.views]
+        in_same_row = [dict(rows.columns) for rows in reversed(typed)] if len(typed) > 1 else [{}]
+        source_file = pa.repeat(pa.scalar(file, pa.string()), count).dictionary_encode()
+        for view, rows, fellow in zip(places.views, typed, in_same_row, strict=True):
+            if view.eye:
+                rows.row_faults.append(_not_scanned(records, view, places.views, rows))
+            join = self._complete(rows, selection, fellow)
+            matched = {name: each for name, each in join.matched.items() if name not in self.layout.may_be_empty}
+            doubts, notes = doubts_about(rows.columns, places.columns, selection.needed, matched), join.notes
+            table = pa.table({**rows.columns, "source_file": source_file, "source_row": records.numbers})
+            for part, values, own_faults in self._series(records, selection, view):
+                at = slice(None) if part is None else part
+                faults = [*(fault._replace(cells=fault.cells[at]) for fault in rows.faults), *own_faults]
+                own = _with_hashes(table if part is None else table.take(part), values, selection.present)
+                marks = ({code: scans[at] for code, scans in each.items()} for each in (notes, doubts))
+                yield Scans(own, values, selection.present, Rejections(own.num_rows, faults), *marks)
 
-    def _cells(self, cells: pa.Array, column: Column) -> tuple[pa.Array, list[Fault]]:
-        with refusing_other_types(column.name.removeprefix(CARRIED), column.type):
-            return type_cells(cells, column, self.layout)
+    def _complete(self, rows: Rows, selection: Selection, fellow: dict[str, pa.Array]) -> Join:
+        """Add the site to the ids, and what side tables and birth dates give."""
+        columns, present = rows.columns, selection.present
+        if self.layout.ids_per_site:
+            rows.prefix_sites()
+        join = Join(columns, {side.name: side.table for side in self.sides})
+        join.fill({*present, *(CARRIED + name for name in self.keep)} - {AGE.name})
+        join.fill_from_fellows([name for name in self.layout.fellow_eye if name in present], fellow)
 
-    def _constant(self, column: Column) -> pa.Scalar:
-        value, faults = self._cells(pa.array([self.layout.constants[column.name]]), column)
-        for fault in faults:
-            if fault.cells.any():
-                raise ConfigurationError(f"In the layout's `constants`, {fault.detail}.")
-        return value[0]
+        born, faults = columns.pop(BIRTH_DATE.name), rows.cell_faults.pop(BIRTH_DATE.name, [])
+        if BIRTH_DATE.name in present and columns[AGE.name].null_count:
+            lacking = mask_of(columns[AGE.name].is_null())
+            ages, implausible = ages_at(born, columns[EXAM_DATE.name])
+            columns[AGE.name] = pc.coalesce(columns[AGE.name], ages)
+            rows.cell_faults[BIRTH_DATE.name] = [f._replace(cells=f.cells & lacking) for f in (*faults, *implausible)]
+        join.fill([AGE.name])  # last, since a side table's age is not the age at the scan
+        for column in self.condition.columns:
+            if column.required:
+                rows.require(column.name)
+        return join
 
-    def _series(self, records: Records, at: list[int] | int) -> Iterator[series.Block]:
-        declared = self.condition.series
-        assert declared
+    def _series(
+        self, records: Records, selection: Selection, view: View
+    ) -> Iterator[series.Block | tuple[None, None, list[Fault]]]:
+        declared, layout = self.condition.series, selection.places.layout
+        if not declared or declared.name not in selection.present:
+            yield None, None, []
+            return
         with refusing_other_types(declared.name, "numbers"):
-            if isinstance(at, int):
-                yield from series.from_lists(records.columns[at], declared, self.layout.decimal)
+            if isinstance(view.series, list):
+                yield from series.from_columns([records.columns[at] for at in view.series], declared, layout)
             else:
-                yield from series.from_columns([records.columns[each] for each in at], declared, self.layout.decimal)
+                lists = pa.nulls(len(records.numbers)) if view.series is None else records.columns[view.series]
+                yield from series.from_lists(lists, declared, layout)
 
-    def _scans(self, table: pa.Table, values: np.ndarray | None, selection: Selection, faults: list[Fault]) -> Scans:
-        rejections = Rejections(table.num_rows)
-        for fault in faults:
-            rejections.add(*fault)
-        # Only scans of one eye and visit are ever compared by it.
-        hashed = {*selection.positions, *selection.present} - {"person_id", "eye", "exam_date"}
-        columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed}
-        table = table.append_column("values_hash", pa.array(hash_scans(columns, values, table.num_rows)))
-        return Scans(table, values, selection.present, rejections)
+
+def _not_scanned(records: Records, view: View, views: tuple[View, ...], rows: Rows) -> Fault:
+    """In a row for both eyes, an eye whose own cells are all empty. That is no fault of the file."""
+    others = {at for other in views if other is not view for at in other.read}
+    names = [name for name, at in view.positions.items() if at not in others]
+    filled = [
+        *(mask_of(rows.columns[name].is_valid()) for name in names),
+        *(fault.cells for name in names for fault in rows.cell_faults[name]),
+        *(mask_of(pc.invert(records.columns[at].is_null(nan_is_null=True))) for at in view.points),
+    ]
+    return Fault(np.asarray(~np.any(filled, axis=0)), NOT_SCANNED, "this eye's cells are all empty")
+
+
+def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:
+    # Only scans of one eye and visit are ever compared by it.
+    hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name}
+    columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed or name.startswith(CARRIED)}
+    return table.append_column("values_hash", pa.array(hash_scans(columns, values, table.num_rows)))

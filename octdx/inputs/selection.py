@@ -1,61 +1,79 @@
 """Decides which of a file's columns to read, and refuses a file that lacks what is needed."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
-from octdx.inputs.header import Header, plain
+from octdx.inputs.cells import CARRIED
+from octdx.inputs.eyes import split_eye
+from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout
-from octdx.schema.columns import AGE, BIRTH_DATE, EYE, SHARED_COLUMNS
+from octdx.inputs.places import Places, View, locate
+from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, SHARED_COLUMNS, SITE, Number
 
 ChooseColumns = Callable[[frozenset[str]], set[str]]
-CARRIED = "keep:"  # sets a carried column apart from a declared one of the same name
 _SHARED = {column.name for column in (*SHARED_COLUMNS, EYE)}
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Where one file holds what is to be read."""
-
-    positions: dict[str, int]
-    series: list[int] | int | None
-    present: frozenset[str]
+    places: Places
+    present: frozenset[str]  # the columns that are read: from the file, a constant or a side table
+    needed: frozenset[str]  # those that the model cannot do without
 
 
 def select(
-    names: Sequence[str], condition: Condition, layout: Layout, choose: ChooseColumns, keep: Sequence[str]
+    source: Source,
+    condition: Condition,
+    layout: Layout,
+    choose: ChooseColumns,
+    keep: Sequence[str],
+    joined: Collection[str],
 ) -> Selection:
-    header, declared = Header(names, layout), condition.series
-    columns = [column for column in condition.columns if column.name not in layout.ignore]
-    found = {column.name: header.find(column.name, column.aliases) for column in columns}
-    positions = {name: position for name, position in found.items() if position is not None}
-    for name in positions.keys() & layout.constants.keys():
+    places = locate(source, condition, layout, keep)
+    scanned = tuple(view for view in places.views if _is_scan(view, source, condition))
+    places = replace(places, views=scanned or (places.views[0]._replace(eye=None),))  # which then lacks its eye
+    available = {name for name in (*places.names, *joined) if not name.startswith(CARRIED)}
+    require(available, [column.name for column in condition.columns if column.required])
+    require(places.names, [SITE.name] if layout.ids_per_site else [])
+    if layout.fellow_eye and not (layout.covariates or places.views[0].eye):
         raise ConfigurationError(
-            f"The layout gives {name} a constant, but the file has that column. Remove the constant, "
-            f'or add to the layout: ignore = ["{name}"]'
+            "`fellow_eye` takes values from a side table, or from a row that holds both eyes, and this file has a "
+            "row for each. Give those values as a table under `covariates`, or remove `fellow_eye`."
         )
-    available = {*positions, *layout.constants}
-    for column in condition.columns:
-        if column.required and column.name not in available:
-            raise ConfigurationError(
-                f"The file has no column {column.name}. Its first line must name the columns. If this one has "
-                f'another name, add to the layout: columns = {{ {column.name} = "its name" }}'
-            )
-    if AGE.name in available or "exam_date" not in available:
+    if EXAM_DATE.name not in available:
         available.discard(BIRTH_DATE.name)
     elif BIRTH_DATE.name in available:
         available.add(AGE.name)
-    points = None
-    if declared and declared.name not in layout.ignore and (points := header.find_series(declared)) is not None:
-        available.add(declared.name)
 
     present = frozenset(choose(frozenset(available)) | available & _SHARED)
-    positions = {name: position for name, position in positions.items() if name in present}
-    birth_names = set(map(plain, (BIRTH_DATE.name, *BIRTH_DATE.aliases, layout.columns.get(BIRTH_DATE.name, ""))))
-    for name in keep:
-        if plain(name) in birth_names:
-            raise ConfigurationError(f"Birth dates never reach the output. Remove {name!r} from `keep`.")
-        if (position := header.find_carried(name)) is not None:
-            positions[CARRIED + name] = position
-    return Selection(positions, points if declared and declared.name in present else None, present)
+    optional = {*layout.constants, *layout.may_be_empty}
+    needed = frozenset(name for name in present - optional if _is_refused(choose, frozenset(available - {name})))
+    return Selection(places.only(present), present, needed)
+
+
+def require(available: Collection[str], names: Sequence[str]) -> None:
+    for name in (name for name in names if name not in available):
+        constant = "" if name == PERSON_ID.name else " If it is the same in every row, give it under `constants`."
+        raise ConfigurationError(
+            f"The file has no column {name}. One of its first lines must name the columns. If this one has "
+            f'another name, add to the layout: columns = {{ {name} = "its name" }}.{constant}'
+        )
+
+
+def _is_scan(view: View, source: Source, condition: Condition) -> bool:
+    """Most measurements must be the eye's own, or one scan with AL_R and AL_L beside it would pass for two."""
+    if view.eye is None:
+        return True
+    numbers = {each.name for each in condition.columns if isinstance(each, Number) and each.name not in _SHARED}
+    measured = [*(at for name, at in view.positions.items() if name in numbers), *view.points]
+    return sum(split_eye(source.header[at])[0] is not None for at in measured) >= max(len(measured) / 2, 1)
+
+
+def _is_refused(choose: ChooseColumns, available: frozenset[str]) -> bool:
+    try:
+        choose(available)
+    except ConfigurationError:
+        return True
+    return False

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.errors import OctdxError
-from octdx.inputs.cells import Fault, type_numbers
+from octdx.inputs.layout import TableLayout
+from octdx.inputs.numbers import type_numbers
 from octdx.schema.columns import Series
-from octdx.schema.scans import MISSING_VALUE
+from octdx.schema.scans import MISSING_VALUE, Fault
 
 _TILE = 128  # scans
 
@@ -25,12 +26,12 @@ class Block(NamedTuple):
     faults: list[Fault]
 
 
-def from_columns(columns: Sequence[pa.Array], series: Series, decimal: str) -> Iterator[Block]:
+def from_columns(columns: Sequence[pa.Array], series: Series, layout: TableLayout) -> Iterator[Block]:
     rows = len(columns[0])
     values, faults, done = _empty(rows, len(columns)), [], 0
     # One long array costs one call to type, where hundreds of short ones would cost hundreds.
     for _, alike in groupby(columns, key=lambda column: column.type):
-        numbers, found = _type(pa.concat_arrays(list(alike)), series, decimal)
+        numbers, found = _type(pa.concat_arrays(list(alike)), series, layout)
         points = numbers.reshape(-1, rows)
         _transpose(points, values, done)
         faults += [fault._replace(cells=np.asarray(fault.cells.reshape(-1, rows).any(axis=0))) for fault in found]
@@ -38,7 +39,7 @@ def from_columns(columns: Sequence[pa.Array], series: Series, decimal: str) -> I
     yield Block(None, values, faults)
 
 
-def from_lists(lists: pa.Array, series: Series, decimal: str) -> Iterator[Block]:
+def from_lists(lists: pa.Array, series: Series, layout: TableLayout) -> Iterator[Block]:
     if not (pa.types.is_nested(lists.type) or lists.null_count == len(lists)):
         raise OctdxError(
             f"{series.name} does not hold lists of numbers. In CSV, give each point its own column: "
@@ -56,16 +57,15 @@ def from_lists(lists: pa.Array, series: Series, decimal: str) -> Iterator[Block]
             yield Block(rows, np.full((len(rows), series.lengths[0]), np.nan, np.float32), [fault])
             continue
         cells = (lists if len(rows) == len(lists) else lists.take(rows)).flatten()
-        numbers, faults = _type(cells, series, decimal)
+        numbers, faults = _type(cells, series, layout)
         faults = [fault._replace(cells=np.asarray(fault.cells.reshape(-1, length).any(axis=1))) for fault in faults]
         values = _empty(len(rows), int(length))
         values[:] = numbers.reshape(-1, length)
         yield Block(rows, values, faults)
 
 
-def _type(cells: pa.Array, series: Series, decimal: str) -> tuple[np.ndarray, list[Fault]]:
-    numbers, faults = type_numbers(cells, pa.float32(), f"a point of {series.name}", decimal)
-    values = numbers.to_numpy(zero_copy_only=False)
+def _type(cells: pa.Array, series: Series, layout: TableLayout) -> tuple[np.ndarray, list[Fault]]:
+    values, faults = type_numbers(cells, pa.float32(), series.name, layout, f"a point of {series.name}")
     values.flags.writeable = False  # as it is without nulls; Numba would compile for both
     return values, faults
 

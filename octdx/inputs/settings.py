@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -11,10 +11,11 @@ from octdx.storage import Location, explaining_store_errors
 
 
 def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
+    return [given] if isinstance(given, str | int | float) else given
 
 
 ONE_OR_MANY = BeforeValidator(_as_list)
+Texts = Annotated[tuple[str, ...], ONE_OR_MANY]
 
 
 class Settings(BaseModel):

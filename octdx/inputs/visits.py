@@ -1,12 +1,13 @@
 """Brings each person's scans together: one scan an eye and visit, from one person."""
 
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.schema.scans import IDENTITY_CONFLICT, SUPERSEDED, UNDATED, Rejections, days_of
+from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, SUPERSEDED, UNDATED, Rejections, days_of
 
 _SAME_AGE = 0.1 + 1e-6  # years: allows for rounding
 
@@ -24,6 +25,9 @@ def resolve_visits(scans: pa.Table) -> Visits:
     age, sex, site = scans["age"].to_numpy(), _codes(scans["sex"]), _codes(scans["site"])
 
     rejections = Rejections(scans.num_rows)
+    # Here, and not where cells are typed, since what a piece holds must not depend on the day that it was scored.
+    tomorrow = datetime.now(UTC).timestamp() // 86400 + 1  # which has begun in some time zones
+    rejections.add(day > tomorrow, IMPLAUSIBLE_VALUE, "exam_date is in the future, and would count as the latest")
     way_out = "Correct the record, or make person_id unique across sites"
     for name, values, allowed in (("sex", sex, 0), ("age", age, _SAME_AGE), ("site", site, 0)):
         detail = f"scans of this visit disagree on {name}. {way_out}"

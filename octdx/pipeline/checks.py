@@ -7,10 +7,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from octdx.conditions import Condition
-from octdx.errors import ConfigurationError, OctdxError
-from octdx.schema.scans import LOW_QUALITY, NEEDS_LAYOUT
-
-FEWEST_ROWS_TO_JUDGE = 20
+from octdx.errors import OctdxError
+from octdx.inputs.doubts import judge_doubts
+from octdx.inputs.fates import Fates, judge_file
 
 
 class Tally(NamedTuple):
@@ -20,36 +19,32 @@ class Tally(NamedTuple):
     reason: str | None
     detail: str | None
     rows: int
+    doubts: str | None = None  # the reader's, joined by `;`
 
 
 def tally(rows: pa.Table) -> list[Tally]:
-    fates = rows.select(["source_file", "reason", "detail"]).unify_dictionaries()  # each file brings its own
+    fates = rows.select(["source_file", "reason", "detail", "doubts"]).unify_dictionaries()  # each file brings its own
     counts = fates.group_by(fates.column_names, use_threads=False).aggregate([([], "count_all")])
-    return [Tally(*row.values()) for row in counts.to_pylist()]
+    order = ["source_file", "reason", "detail", "count_all", "doubts"]
+    return [Tally(*row.values()) for row in counts.select(order).to_pylist()]
 
 
 def check_files(tallies: Iterable[Tally], condition: Condition) -> int:
-    """Fail on no rows at all, or on a file that is mostly invalid. Returns the rows read."""
-    routine = {None, LOW_QUALITY, *condition.routine_reasons}
-    by_file: dict[str | None, Counter[tuple[str | None, str | None]]] = defaultdict(Counter)
-    for file, reason, detail, rows in tallies:
-        by_file[file][reason, detail] += rows
-    if not by_file:
+    """Fail on no rows at all, or on a file that is mostly invalid or doubtful throughout. Returns the rows read."""
+    fates: dict[str | None, Fates] = defaultdict(Counter)
+    doubts: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for each in tallies:
+        fates[each.file][each.reason, each.detail] += each.rows
+        if each.doubts and not each.reason:
+            doubts[each.file].update(dict.fromkeys(each.doubts.split(";"), each.rows))
+    if not fates:
         raise OctdxError("The input has no rows. Check that the export ran.")
-    for file, fates in by_file.items():
-        invalid = Counter({fate: rows for fate, rows in fates.items() if fate[0] not in routine})
-        unclear = Counter({fate: rows for fate, rows in fates.items() if fate[0] == NEEDS_LAYOUT})
-        # More than stray cells. Where labels are 1 and 2, the few 2s are the only sign that 1 is no case.
-        if unclear.total() > min(fates.total() / 2, max(4, fates.total() / 100)):
-            raise ConfigurationError(str(unclear.most_common(1)[0][0][1]), file)
-        if fates.total() >= FEWEST_ROWS_TO_JUDGE and invalid.total() > fates.total() / 2:
-            reason, detail = invalid.most_common(1)[0][0]
-            raise OctdxError(
-                f"Over half of a file's rows are invalid, most often as {reason}: {detail}. "
-                "Correct the file or the layout, or exclude the file.",
-                file,
-            )
-    return sum(fates.total() for fates in by_file.values())
+    for file, own in fates.items():
+        judge_file(file, own, condition.routine_reasons)
+    judge_doubts(sum(doubts.values(), Counter()), sum(own[None, None] for own in fates.values()))
+    for file, own_doubts in doubts.items():
+        judge_doubts(own_doubts, fates[file][None, None], file)
+    return sum(own.total() for own in fates.values())
 
 
 def check_loss(rows_read: int, rows_before: int) -> None:

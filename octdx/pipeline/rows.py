@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError
+from octdx.inputs.cells import CARRIED
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
-from octdx.inputs.selection import CARRIED
 from octdx.inputs.visits import has_doubtful_identity, is_latest_exam, resolve_visits
 from octdx.models import Bundle
-from octdx.schema.scans import NOT_SIMULATED, Scans, add_note
+from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, join_notes
 from octdx.stats.strata import decade_of
 
 IDENTITY = ["source_file", "source_row", "person_id", "eye"]
@@ -54,7 +54,11 @@ def measure_scans(bundle: Bundle, scans: Scans) -> pa.Table:
 
 def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
     shared = [*VISIT, *(name for name in scans.table.column_names if name.startswith(CARRIED))]
-    return pa.table({name: scans.table[name] for name in shared} | measured | scans.rejections.columns())
+    if "notes" in measured:
+        for code, rows in scans.notes.items():
+            measured["notes"] = add_note(measured["notes"], rows, code)
+    doubts = {"doubts": join_notes(len(scans), scans.doubts.items())}
+    return pa.table({name: scans.table[name] for name in shared} | measured | doubts | scans.rejections.columns())
 
 
 def settle_visits(rows: pa.Table) -> tuple[np.ndarray, pa.Table]:
@@ -69,7 +73,7 @@ def settle_visits(rows: pa.Table) -> tuple[np.ndarray, pa.Table]:
 
 def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
     order, rejects = settle_visits(rows)
-    results, unused = bundle.scorer.decide(rows.drop_columns(["reason", "detail", "values_hash"]).take(order))
+    results, unused = bundle.scorer.decide(rows.drop_columns(["reason", "detail", "doubts", "values_hash"]).take(order))
     if unused is not None:
         rejects = pa.concat_tables([rejects, _rejected(unused)])
     used = (pc.sum(results["n_scans"]).as_py() or 0) if "n_scans" in results.column_names else results.num_rows

@@ -33,6 +33,8 @@ class Number(Column):
 
     low: float = -1e30
     high: float = 1e30
+    repeatability: float = field(default=0, kw_only=True)  # repeats that differ by more than this conflict
+    mostly_positive: bool = field(default=False, kw_only=True)  # so that a file with the other sign is caught
 
     @property
     def type(self) -> pa.DataType:
@@ -65,6 +67,7 @@ class Series:
     prefix: str
     # Stated lengths, so that a file that has lost its last columns cannot pass for a shorter whole.
     lengths: tuple[int, ...]
+    high: float = 1e30  # no usable point is larger
 
     def describe_lengths(self) -> str:
         return f"{', '.join(map(str, self.lengths[:-1]))} or {self.lengths[-1]}"
@@ -79,16 +82,19 @@ EYE = Category(
     aliases=("laterality", "eye_side", "exam_eye"),
     required=True,
 )
+EXAM_DATE = Date("exam_date", aliases=("scan_date", "capture_date", "acquisition_date", "visit_date"))
 AGE = Number("age", 0, 120, aliases=("age_years",))
+SITE = Text("site")
+AXIAL_LENGTH = Number("axial_length_mm", 14, 40, aliases=("axial_length", "al", "al_mm"), repeatability=0.1)
 BIRTH_DATE = Date("birth_date", aliases=("dob", "date_of_birth", "d_o_birth"))
 
 SHARED_COLUMNS: tuple[Column, ...] = (
     PERSON_ID,
-    Date("exam_date", aliases=("scan_date", "capture_date", "acquisition_date", "visit_date")),
+    EXAM_DATE,
     AGE,
     BIRTH_DATE,
     Category("sex", {"F": ("f", "female"), "M": ("m", "male")}, aliases=("gender",)),
-    Text("site"),
+    SITE,
     Number("quality", 0, 100, aliases=("quality_db", "image_quality", "scan_quality", "signal_strength")),
     Category("label", {0: NO, 1: YES}),
     Category("simulated", {True: YES, False: NO}),

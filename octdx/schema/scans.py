@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ UNREADABLE_VALUE = "unreadable_value"
 IMPLAUSIBLE_VALUE = "implausible_value"
 NEEDS_LAYOUT = "needs_layout"
 MALFORMED_ROW = "malformed_row"
+NOT_SCANNED = "not_scanned"
 NOT_SIMULATED = "not_simulated"
 SUPERSEDED = "superseded"
 IDENTITY_CONFLICT = "identity_conflict"
@@ -25,12 +27,24 @@ def days_of(dates: pa.ChunkedArray) -> np.ndarray:
     return np.asarray(dates.cast(pa.int32()).fill_null(UNDATED).to_numpy(), np.int64)
 
 
+def mask_of(flags: pa.Array) -> np.ndarray:
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+class Fault(NamedTuple):
+    cells: np.ndarray  # a mask
+    reason: str
+    detail: str
+
+
 class Rejections:
     """Why each row is not used. A row keeps the first reason that it is given."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: int, faults: Iterable[Fault] = ()) -> None:
         self._causes: list[tuple[str | None, str | None]] = [(None, None)]
         self._cause_of_row = np.zeros(rows, np.int32)
+        for fault in faults:
+            self.add(*fault)
 
     def add(self, rows: np.ndarray, reason: str, detail: str) -> None:
         """Reject the rows of a boolean mask. `detail` can reach logs, so it never quotes a value."""
@@ -50,8 +64,10 @@ class Rejections:
 def join_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.Array:
     """Each row's codes, sorted and joined by `;`, from (code, mask) pairs. Null for a row with none."""
     masks = {code: mask for code, mask in notes if mask.any()}
+    if not masks:
+        return pa.nulls(rows, pa.string())
     codes = sorted(masks)
-    bits = np.zeros(rows, np.int64)
+    bits = np.zeros(rows, np.int64 if len(codes) < 64 else object)
     for place, code in enumerate(codes):
         bits[masks[code]] |= 1 << place
     combinations, of_row = np.unique(bits, return_inverse=True)
@@ -59,14 +75,14 @@ def join_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.Array:
     return pa.array([text or None for text in texts], pa.string()).take(of_row)
 
 
-def add_note(notes: pa.ChunkedArray, rows: np.ndarray, code: str) -> pa.Array:
-    texts = notes.cast(pa.string()).combine_chunks()
+def add_note(notes: pa.Array | pa.ChunkedArray, rows: np.ndarray, code: str) -> pa.Array:
+    texts = notes.cast(pa.string())
+    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     if not rows.any():
         return texts
-    longer = [
-        ";".join(sorted([*filter(None, (text or "").split(";")), code])) for text in texts.filter(rows).to_pylist()
-    ]
-    return pc.replace_with_mask(texts, rows, pa.array(longer, pa.string()))
+    distinct = texts.filter(rows).fill_null("").dictionary_encode()
+    longer = [";".join(sorted({*text.split(";"), code} - {""})) for text in distinct.dictionary.to_pylist()]
+    return pc.replace_with_mask(texts, rows, pa.array(longer, pa.string()).take(distinct.indices))
 
 
 @dataclass(eq=False)
@@ -77,6 +93,9 @@ class Scans:
     series: np.ndarray | None = field(repr=False)  # float32 (scans, points); NaN where missing
     present: frozenset[str]  # the columns that were read
     rejections: Rejections
+    notes: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # the reader's: a mask for each code
+    # Masks of what is ordinary in one row, and a mistake throughout a file. See inputs/doubts.py.
+    doubts: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return self.table.num_rows

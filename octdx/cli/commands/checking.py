@@ -1,5 +1,44 @@
 """`octdx check`."""
 
+from functools import partial
+from typing import Annotated
 
-def check() -> None:
-    raise NotImplementedError
+import typer
+from typer import Option
+
+from octdx.cli.commands.options import Condition, Features, Inputs, LayoutFile
+from octdx.cli.inspections import show_inspection
+from octdx.cli.terminal import ProgressBars
+from octdx.errors import ConfigurationError
+
+
+def check(
+    condition: Condition,
+    inputs: Inputs,
+    layout: LayoutFile = None,
+    feature: Features = None,
+    model: Annotated[str | None, Option(metavar="URL", help="Read the input as this model would.")] = None,
+) -> None:
+    """Show how the files will be read, and draft a layout for what is unclear. Writes nothing."""
+    from octdx.conditions import find_condition
+    from octdx.inputs.layout import Layout
+    from octdx.inputs.reader import Reader
+    from octdx.models import load_bundle
+    from octdx.pipeline.inspection import Inspector
+    from octdx.pipeline.rows import reader_for
+    from octdx.storage import Location
+
+    named = find_condition(condition).offering(feature or ())
+    if model is None:
+        inspector = Inspector(Reader(named, Layout.of(layout), named.choose_columns))
+    else:
+        bundle = load_bundle(Location.of(model))
+        if bundle.condition.name != named.name:
+            raise ConfigurationError(f"The model is for {bundle.condition.name}, and not for {named.name}.")
+        if feature:
+            raise ConfigurationError("A model knows its own features. Leave out --feature or --model.")
+        inspector = Inspector(reader_for(bundle, Layout.of(layout)), bundle)
+    bars = ProgressBars()
+    inspection = bars.step("read", partial(inspector.inspect, inputs, bars))
+    show_inspection(inspection)
+    raise typer.Exit(max((problem.exit_status for problem in inspection.problems), default=0))

@@ -1,14 +1,14 @@
 """What glaucoma reads, and what it adds to the results."""
 
 from octdx.conditions.glaucoma.geometry import CLOCK_ARCS, column_of
-from octdx.schema.columns import Category, Column, Number, Series
+from octdx.schema.columns import AXIAL_LENGTH, Category, Column, Number, Series
 from octdx.schema.stratifiers import Deciles, TopDeciles
 from octdx.schema.tables import BOOL, FLOAT, INT32, TEXT, Field
 
 THICKEST_UM = 600  # a swollen disc's sector can pass 400
 MEANS = ("g", "t", "ts", "ns", "n", "ni", "ti", "s", "i")
 
-PROFILE_SERIES = Series("rnfl_um", "rnfl", (128, 256, 360, 512, 720, 768, 1024, 1536))
+PROFILE_SERIES = Series("rnfl_um", "rnfl", (128, 256, 360, 512, 720, 768, 1024, 1536), THICKEST_UM)
 
 
 def _thickness(arc: str, *aliases: str) -> Number:
@@ -21,9 +21,9 @@ def _clock_hour(arc: str) -> Number:
 
 
 COLUMNS: tuple[Column, ...] = (
-    Number("axial_length_mm", 14, 40, aliases=("axial_length", "al", "al_mm")),
+    AXIAL_LENGTH,
     Number("disc_fovea_distance_mm", 2, 10, aliases=("disc_fovea_distance",)),
-    Number("disc_fovea_angle_deg", -45, 45, aliases=("disc_fovea_angle",)),
+    Number("disc_fovea_angle_deg", -45, 45, aliases=("disc_fovea_angle",), mostly_positive=True),
     Number("disc_area_mm2", 0.3, 20, aliases=("disc_area",)),
     Number("scan_diameter_mm", 1, 10, aliases=("scan_diameter", "diameter_mm")),
     Category("sector_convention", {45: ("45",), 40: ("40",)}),

@@ -26,7 +26,8 @@ _CAUSES = {
     ),
     _TOO_THIN: (
         IMPLAUSIBLE_VALUE,
-        f"mean thickness is below {THINNEST_MEAN_UM} µm. If it is in mm, convert it to µm",
+        f"mean thickness is below {THINNEST_MEAN_UM} µm. "
+        'If it is in mm, add to the layout: units = { "rnfl_*" = "mm" }',
     ),
     _GAPS: (
         FAILED_SEGMENTATION,

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,30 +11,48 @@ from typing import IO
 import pyarrow as pa
 
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.formats import limits
 from octdx.inputs.formats.delimited import DelimitedSource
+from octdx.inputs.formats.heading import Likeness
 from octdx.inputs.formats.parquet import ParquetSource
-from octdx.inputs.formats.source import Source
-from octdx.storage import STORE_ERRORS, Location, describe_store_error
+from octdx.inputs.formats.source import DAMAGED, Source
+from octdx.inputs.formats.spectralis import SpectralisSource
+from octdx.inputs.formats.statistics import READERS, StatisticsSource
+from octdx.inputs.formats.workbook import WorkbookSource
+from octdx.inputs.layout import TableLayout
+from octdx.storage import STORE_ERRORS, Location, store_failure
 
 PARQUET = (".parquet", ".pq")
-SUFFIXES = (*PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+VOLUMES = (".vol", ".vol.gz")
+SUFFIXES = (*PARQUET, *TEXT, *WORKBOOKS, *READERS, *VOLUMES)
 
 
-def is_readable(file: Location) -> bool:
-    return file.name.lower().endswith(SUFFIXES)
+def is_readable(file: Location, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
+    return file.name.lower().endswith(suffixes)
 
 
 def is_parquet(file: Location) -> bool:
-    return file.name.lower().endswith(PARQUET)
+    return is_readable(file, PARQUET)
 
 
 @contextmanager
-def open_source(file: Location, encoding: str, row_groups: range | None = None) -> Iterator[Source]:
+def open_source(
+    file: Location, layout: TableLayout, likeness: Likeness, row_groups: range | None = None
+) -> Iterator[Source]:
+    gzipped = is_readable(file, (".gz",))
     with opened(file) as stream:
         if is_parquet(file):
             yield ParquetSource(stream, row_groups)
+        elif is_readable(file, WORKBOOKS):
+            yield WorkbookSource(_whole(stream, gzipped), layout, likeness)
+        elif is_readable(file, VOLUMES):
+            yield SpectralisSource(_whole(stream, gzipped))
+        elif suffix := next((each for each in READERS if is_readable(file, (each,))), None):
+            yield StatisticsSource(_whole(stream, gzipped), suffix, layout.encoding)
         else:
-            yield DelimitedSource(stream, encoding, gzipped=file.name.lower().endswith(".gz"))
+            yield DelimitedSource(stream, layout, likeness, gzipped)
 
 
 @contextmanager
@@ -43,7 +62,7 @@ def opened(file: Location) -> Iterator[IO[bytes]]:
         with file.open(read_ahead=not is_parquet(file)) as stream:
             yield stream
     except OctdxError as error:
-        error.file = file.url
+        error.file = error.file or file.url  # a side table may have failed
         raise
     except UnicodeError:
         message = (
@@ -55,6 +74,13 @@ def opened(file: Location) -> Iterator[IO[bytes]]:
         # Decoders raise a bare OSError too, but without a number.
         undecodable = type(error) in (OSError, gzip.BadGzipFile) and not getattr(error, "errno", None)
         if isinstance(error, STORE_ERRORS) and not undecodable:
-            raise OctdxError(f"A file cannot be read: {describe_store_error(error)}.", file.url) from None
-        message = "A file is damaged, unfinished or not what its name says. Export it again, or exclude it."
-        raise OctdxError(message, file.url) from None
+            raise store_failure(error, file.url) from None
+        raise OctdxError(DAMAGED, file.url) from None
+
+
+def _whole(stream: IO[bytes], gzipped: bool) -> bytes:
+    limits.refuse_large(stream.seek(0, io.SEEK_END))
+    stream.seek(0)
+    data = gzip.GzipFile(fileobj=stream, mode="rb").read(limits.WHOLE_BYTES + 1) if gzipped else stream.read()
+    limits.refuse_large(len(data))
+    return data

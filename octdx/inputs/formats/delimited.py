@@ -1,9 +1,8 @@
 """CSV and TSV files. Every cell is read as text, so that one bad cell cannot retype its column."""
 
 import csv
-import gzip
-import io
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -12,39 +11,74 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from octdx.errors import OctdxError
-from octdx.inputs.formats.source import Records
+from octdx.inputs.formats import limits
+from octdx.inputs.formats.heading import SURE, Likeness, find_heading, join_header, rows_to_search
+from octdx.inputs.formats.lines import Lines
+from octdx.inputs.formats.quotes import gather_records, is_open, quoted_lines
+from octdx.inputs.formats.source import Records, Source
+from octdx.inputs.layout import TableLayout
+from octdx.schema.scans import MALFORMED_ROW, Fault
 
-_BLOCK_CHARACTERS = 1 << 24
+_WRAPPED_LINES = 20  # that line breaks in names may add to a header
+_DELIMITERS = ",;\t|"
 
 
-class DelimitedSource:
-    def __init__(self, stream: IO[bytes], encoding: str, gzipped: bool) -> None:
-        self._text = gzip.open(stream, "rt", encoding=encoding) if gzipped else io.TextIOWrapper(stream, encoding)  # noqa: SIM115
-        first = next((line for line in iter(self._text.readline, "") if line.strip(",; \t\n")), None)
-        if first is None:
-            raise OctdxError("A file is empty. Export it again, or exclude it.")
-        headers = {mark: next(csv.reader([first], delimiter=mark)) for mark in ",;\t"}
-        self._delimiter, self.header = max(headers.items(), key=lambda item: len(item[1]))
-        self._first = first
+class DelimitedSource(Source):
+    def __init__(self, stream: IO[bytes], layout: TableLayout, likeness: Likeness, gzipped: bool = False) -> None:
+        self._lines = Lines(stream, layout.encoding, gzipped)
+        lines = list(islice(self._lines, rows_to_search(layout) + _WRAPPED_LINES))
+        if lines and "\0" in lines[0]:
+            raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8
+        self._delimiter = mark = _choose_delimiter(lines, likeness)
+        start = find_heading(_rows(lines, mark), layout, likeness).first_row
+        end = start + layout.header_rows
+        self.header = join_header(list(islice(_rows(lines, mark), start, end)))
+        above = list(islice(_unwrapped(lines, mark), end))
+        # Exports that were joined end to end repeat their title and header.
+        self._repeats = {*above, f"\ufeff{above[0]}"}
+        self._longest_repeat = max(map(len, self._repeats))
+        self._ahead = lines[sum(text.count("\n") + 1 for text in above) :]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
-        read, blank = 0, f'{self._delimiter} \t\n"'
-        while block := self._text.readlines(_BLOCK_CHARACTERS):
-            # Exports that were joined end to end repeat the header.
-            lines = [line for line in block if (line[0] not in blank or line.strip(blank)) and line != self._first]
-            if lines:
-                yield self._parse(lines, positions, read)
-                read += len(lines)
+        read, lines = 0, self._ahead
+        while lines := lines + self._lines.block():
+            records: list[str | None] = self._with_data(lines)
+            # Two stray quotes merge the records between them without any error, so `_parse` counts lines as well.
+            if (parsed := self._parse(records, positions)) is None:
+                records = self._with_data(gather_records(lines, iter(self._lines), self._delimiter, len(self.header)))
+                parsed = self._parse(records, positions)
+                assert parsed
+            columns, faults = parsed
+            if records:
+                self._refuse_other_headers(records, columns[positions[0]], read)
+                is_last = self._lines.unfinished and str(records[-1]).endswith(lines[-1])
+                # A closing quote shows that the cell is whole.
+                unfinished = len(self.header) - 1 if is_last and not lines[-1].endswith('"') else None
+                yield Records(columns, read + 1 + np.arange(len(records)), faults, unfinished)
+            read, lines = read + len(records), []
+            del parsed, columns, records  # so that the next batch can reuse their memory
 
-    def _parse(self, lines: list[str], positions: Sequence[int], read: int) -> Records:
-        ragged: list[int] = []
+    def _with_data(self, records: Sequence[str | None]) -> list[str | None]:
+        blank, longest = f'{self._delimiter} \t"\x1a', self._longest_repeat
+        return [
+            text
+            for text in records
+            if text is None or (text.lstrip(blank) and (len(text) > longest or text not in self._repeats))
+        ]
+
+    def _parse(
+        self, records: list[str | None], positions: Sequence[int]
+    ) -> tuple[dict[int, pa.Array], list[Fault]] | None:
+        """None if a quote is open at the end of one of the records."""
+        skipped: list[int] = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            ragged.append(row.number - 1)
+            skipped.append(row.number - 1)
             return "skip"
 
-        # A last record of nothing but delimiters: a quote left open in the line before swallows it.
-        data = "".join([*lines, "\n", self._delimiter * (len(self.header) - 1), '""\n']).encode()
+        # The last record is an empty one, which a quote left open in the line before swallows.
+        empty = self._delimiter * (len(self.header) - 1) + '""'
+        data = "\n".join([*(text or empty for text in records), empty, ""]).encode()
         names = [str(position) for position in positions]
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
@@ -62,26 +96,56 @@ class DelimitedSource:
                 strings_can_be_null=True,
             ),
         )
-        # Two stray quotes merge the records between them without any error, so count lines as well.
-        if table.num_rows + len(ragged) != len(lines) + 1:
-            suspect = next((number for number, line in enumerate(lines) if line.count('"') % 2), 0)
-            raise OctdxError(
-                f"A quote is still open at the end of record {read + suspect + 1} or soon after, so records would "
-                "run together. Remove the stray quote, or the line break inside that cell."
-            )
-        malformed = np.zeros(len(lines), bool)
-        malformed[ragged] = True
-        table = table.take(pa.array(np.cumsum(~malformed) - 1, mask=malformed)) if ragged else table[:-1]
-        columns = {position: column.chunk(0) for position, column in zip(positions, table.columns, strict=True)}
-        self._refuse_other_headers(lines, columns[positions[0]], read)
-        return Records(columns, read + 1 + np.arange(len(lines)), malformed)
+        if table.num_rows + len(skipped) != len(records) + 1:
+            return None
+        ragged = np.zeros(len(records), bool)
+        ragged[skipped] = True
+        table = table.take(pa.array(np.cumsum(~ragged) - 1, mask=ragged)) if skipped else table.slice(0, len(records))
+        stray = np.array([text is None for text in records], bool)
+        return {position: _whole(column) for position, column in zip(positions, table.columns, strict=True)}, [
+            Fault(ragged, MALFORMED_ROW, "the line has more or fewer cells than the header"),
+            Fault(stray, MALFORMED_ROW, "the line has a stray quote, so its cells cannot be told apart. Remove it"),
+        ]
 
-    def _refuse_other_headers(self, lines: list[str], cells: pa.Array, read: int) -> None:
+    def _refuse_other_headers(self, records: list[str | None], cells: pa.Array, read: int) -> None:
         """Below a header in another order, values would be read as other columns'. `cells` is any one column."""
         names = set(self.header) - {""}
         for row in pc.indices_nonzero(pc.is_in(cells, pa.array(names, pa.string()))).to_pylist():
-            line = next(csv.reader([lines[row].removeprefix("\ufeff")], delimiter=self._delimiter))
+            line = next(csv.reader([str(records[row]).removeprefix("\ufeff")], delimiter=self._delimiter))
             if line != self.header and len(names.intersection(line)) > len(names) / 2:
                 raise OctdxError(
                     f"Record {read + row + 1} is a second header, unlike the first. Save each export as its own file."
                 )
+
+
+def _choose_delimiter(lines: list[str], likeness: Likeness) -> str:
+    """The one that gives the likeliest header, and then the widest."""
+
+    def merit(delimiter: str) -> tuple[int, int]:
+        best = (0, 0)
+        for row in _rows(lines, delimiter):
+            if (best := max(best, (likeness(row), len(row))))[0] == SURE:
+                break
+        return best
+
+    present = [mark for mark in _DELIMITERS if any(mark in line for line in lines)] or [","]
+    return max(present, key=merit) if len(present) > 1 else present[0]
+
+
+def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
+    for text in _unwrapped(lines, delimiter):
+        limits.refuse_wide(text.count(delimiter) + 1)
+        yield next(csv.reader([text], delimiter=delimiter), [])
+
+
+def _unwrapped(lines: list[str], delimiter: str) -> Iterator[str]:
+    """The first lines as records: a name, too, can hold a line break."""
+    at = 0
+    while at < len(lines):
+        group = quoted_lines(lines[at : at + _WRAPPED_LINES], delimiter) if is_open(lines[at], delimiter) else []
+        yield "\n".join(group) or lines[at]
+        at += len(group) or 1
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

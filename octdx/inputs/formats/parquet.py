@@ -7,16 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from octdx.inputs.formats.source import Records, batch_rows
+from octdx.inputs.formats.limits import refuse_wide
+from octdx.inputs.formats.source import Records, Source, batch_rows
 
 
-class ParquetSource:
+class ParquetSource(Source):
     def __init__(self, stream: IO[bytes], row_groups: range | None) -> None:
         # Without pre-buffering, an object store would get one request for each of hundreds of columns.
         self._file = pq.ParquetFile(stream, pre_buffer=True, page_checksum_verification=True)
         self._row_groups = range(self._file.num_row_groups) if row_groups is None else row_groups
         self._schema = self._file.schema_arrow
         self.header = self._schema.names
+        refuse_wide(len(self.header))
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
         metadata = self._file.metadata

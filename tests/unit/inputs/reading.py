@@ -5,23 +5,29 @@ import io
 import pandas as pd
 
 from octdx.conditions import find_condition
-from octdx.inputs.formats import open_source
 from octdx.inputs.formats.delimited import DelimitedSource
 from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.header import likeness_for
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
+from octdx.schema.scans import join_notes
 from octdx.storage import Location
 
 
-def read(given, keep=(), row_groups=None, **keys):
+def reader_of(keep=(), condition="glaucoma", **keys):
+    condition = find_condition(condition) if isinstance(condition, str) else condition
+    return Reader(condition, Layout.of(keys), set, tuple(keep))
+
+
+def read(given, row_groups=None, **settings):
     """One dict for each scan of CSV text, a frame or a file."""
-    layout = Layout.of(keys)
-    reader = Reader(find_condition("glaucoma"), layout, set, tuple(keep))
+    reader = reader_of(**settings)
     if isinstance(given, str):
-        return _rows(reader, DelimitedSource(io.BytesIO(given.encode()), layout.encoding, gzipped=False))
+        likeness = likeness_for(reader.condition.columns, reader.layout)
+        return _rows(reader, DelimitedSource(io.BytesIO(given.encode()), reader.layout, likeness))
     if isinstance(given, pd.DataFrame):
         return _rows(reader, FrameSource(given))
-    with open_source(Location.of(given), layout.encoding, row_groups) as source:
+    with reader.open(Location.of(given), row_groups) as source:
         return _rows(reader, source)
 
 
@@ -29,6 +35,7 @@ def _rows(reader, source):
     rows = []
     for scans in reader.read(source, None):
         extra = {name: column.to_pylist() for name, column in scans.rejections.columns().items()}
+        extra["notes"] = join_notes(len(scans), scans.notes.items()).to_pylist()
         if scans.series is not None:
             extra["series"] = [[None if point != point else point for point in row] for row in scans.series.tolist()]
         for at, row in enumerate(scans.table.to_pylist()):

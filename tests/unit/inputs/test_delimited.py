@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octdx.errors import ConfigurationError, OctdxError
-from octdx.inputs.formats import delimited
+from octdx.inputs.formats import lines
 from tests.unit.inputs.reading import pick, read
 
 HEADER = "person_id,name,eye,age\n"
@@ -11,7 +11,7 @@ HEADER = "person_id,name,eye,age\n"
 
 @pytest.mark.parametrize("block", [1, 25, 1 << 24])
 def test_bad_lines_reject_only_their_rows_however_the_blocks_fall(block, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(lines, "_BLOCK_CHARACTERS", block)
     rows = read(f'\n{HEADER}a,OD,1\nb,"Lee, A",OD,2\n\n,,,\nc,Lee, A,OD,3\nd,,OD,x\n{HEADER}e,O"Hara,OS,5\nf,')
     assert [(row["source_row"], row["person_id"], row["reason"] or row["age"]) for row in rows] == [
         (1, None, "malformed_row"),
@@ -25,18 +25,20 @@ def test_bad_lines_reject_only_their_rows_however_the_blocks_fall(block, monkeyp
 
 @given(st.lists(st.text('"x ,', max_size=4), min_size=1, max_size=5))
 def test_stray_quotes_never_swallow_a_row_or_move_a_value(names):
-    try:
-        rows = read(HEADER + "".join(f"p{at},{name},OD,{at}\n" for at, name in enumerate(names)))
-    except OctdxError as error:
-        assert "quote is still open" in str(error)
-    else:
-        assert len(rows) == len(names)
-        assert all(row["reason"] or (row["person_id"], row["age"]) == (f"p{at}", at) for at, row in enumerate(rows))
+    rows = read(HEADER + "".join(f"p{at},{name},OD,{at}\n" for at, name in enumerate(names)))
+    assert len(rows) == len(names)
+    assert all(row["reason"] or (row["person_id"], row["age"]) == (f"p{at}", at) for at, row in enumerate(rows))
 
 
-def test_two_stray_quotes_fail_the_file_at_the_first():
-    with pytest.raises(OctdxError, match="record 2 "):
-        read(f'{HEADER}a,,OD,1\nb,"Lee,OD,2\nc,Kim",OD,3\n')
+@pytest.mark.parametrize("block", [1, 25, 1 << 24])
+def test_quoted_line_breaks_are_read_and_stray_quotes_spoil_only_their_lines(block, monkeypatch):
+    monkeypatch.setattr(lines, "_BLOCK_CHARACTERS", block)
+    strays = 'c,"Lee,OD,3\nd,,OD,4\ne,Kim",OD,5\nf,"Wu,OD,6\ng,"Li, A",OD,7\n'
+    text = f'a,"one\n\ntwo, ""2""\n",OD,1\nb,"x\r\ny",OD,2\n{strays}'
+    rows = read(HEADER + text * 12, keep=["name"])
+    bad = "malformed_row"
+    assert [row["reason"] or row["age"] for row in rows] == [1, 2, bad, 4, bad, bad, 7] * 12
+    assert (rows[-7]["keep:name"], rows[-1]["source_row"]) == ('one\n\ntwo, "2"', 84)
 
 
 def test_a_second_header_in_another_order_fails_the_file():

@@ -23,3 +23,12 @@ def test_each_file_is_found_once_without_the_excluded_and_the_output(folder):
 def test_every_input_must_name_a_readable_file(folder, name, message):
     with pytest.raises(OctdxError, match=message):
         find_inputs([str(folder), f"{folder}/{name}"])
+
+
+def test_workbooks_beside_exports_are_passed_over_unless_an_input_names_them(folder):
+    (folder / "x/copy.xlsx").touch()
+    found = find_inputs([f"{folder}/x"])
+    assert (len(found.files), found.passed_over) == (2, 1)
+    found = find_inputs([f"{folder}/x", f"{folder}/x/*.xlsx"])
+    assert (len(found.files), found.passed_over) == (3, 0)
+    assert [file.location.name for file in find_inputs([f"{folder}/x"], [f"{folder}/x/*sv*"]).files] == ["copy.xlsx"]

@@ -1,0 +1,1 @@
+"""Side tables, such as biometry, demographics and labels, and their join to the scans."""

@@ -1,0 +1,119 @@
+"""Reads a side table's files: when they are first needed, and once in each process for each version."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from octdx.conditions import Condition
+from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.covariates.table import KEYS, Table
+from octdx.inputs.fates import judge_file
+from octdx.inputs.files import find_inputs
+from octdx.inputs.formats import open_source
+from octdx.inputs.header import likeness_for
+from octdx.inputs.layout import Layout, SideTable
+from octdx.inputs.places import Places, locate
+from octdx.inputs.records import type_rows
+from octdx.inputs.selection import require
+from octdx.schema.columns import EYE, PERSON_ID, SITE, Column
+from octdx.schema.scans import Rejections
+from octdx.storage import StoredFile, explaining_store_errors
+
+_OF_THE_SCAN = ("quality", "simulated")  # a biometer's quality is not the OCT's
+_MOST_TABLES_HELD = 16
+
+_held: dict[str, tuple[tuple[StoredFile, ...], Table]] = {}
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True, repr=False)
+class Side:
+    """Which versions of which files hold a side table. Small enough to go with every task."""
+
+    name: str
+    layout: SideTable
+    files: tuple[StoredFile, ...]
+    passed_over: int
+    condition: Condition
+    keep: tuple[str, ...]
+    ids_per_site: bool
+
+    @classmethod
+    def of(cls, name: str, scans: Layout, condition: Condition, keep: tuple[str, ...]) -> "Side":
+        layout = scans.covariates[name]
+        try:
+            with explaining_store_errors():
+                files, passed_over = find_inputs(layout.input, layout.exclude)
+        except OctdxError as error:
+            raise _naming(name, error) from None
+        return cls(name, layout, tuple(files), passed_over, condition, keep, scans.ids_per_site)
+
+    @property
+    def table(self) -> Table:
+        key = repr((self.layout.model_dump_json(), self.condition.columns, self.keep, self.ids_per_site))
+        with _loading:
+            if key not in _held or _held[key][0] != self.files:
+                _held.pop(key if key in _held or len(_held) < _MOST_TABLES_HELD else next(iter(_held)), None)
+                try:
+                    with explaining_store_errors():
+                        _held[key] = self.files, self._load()
+                except OctdxError as error:
+                    raise _naming(self.name, error) from None
+            return _held[key][1]
+
+    def _load(self) -> Table:
+        parts: list[pa.Table] = []
+        columns: dict[str, Column] = {}
+        for file in self.files:
+            own = list(self._read(file, columns))
+            # Every piece of a run must see the version that was planned with.
+            if file.has_changed():
+                raise OctdxError("A file changed during the run. Run again when it is saved.", file.location.url)
+            fates = (zip(part["reason"].to_pylist(), part["detail"].to_pylist(), strict=True) for part in own)
+            judge_file(file.location.url, Counter(fate for part in fates for fate in part))
+            parts += own
+        if not columns:
+            raise ConfigurationError(
+                f"It has no column that {self.condition.name} reads. Name its columns in its own `columns`, "
+                "or add them to the programme's `keep`."
+            )
+        declared = {each.name: each.type for each in (EYE, *self.condition.columns, *columns.values())}
+        empty = pa.schema({name: declared[name] for name in (*KEYS, *columns)} | {"reason": pa.string()}).empty_table()
+        rows = pa.concat_tables([empty, *parts], promote_options="default")
+        return Table(rows, list(columns.values()), self.layout.within_days)
+
+    def _read(self, file: StoredFile, columns: dict[str, Column]) -> Iterator[pa.Table]:
+        """Adds the columns that the file gives to `columns`."""
+        layout, url = self.layout, file.location.url
+        with open_source(file.location, layout, likeness_for(self.condition.columns, layout)) as source:
+            places = locate(source, self.condition, layout, self.keep)
+            keys = [PERSON_ID.name, *([SITE.name] if self.ids_per_site else [])]
+            require(places.names, keys)
+            given = {each.name: each for each in _given(places) if each.name not in keys}
+            columns |= given
+            places = places.only({*given, *keys, *KEYS, *(["quality"] if layout.min_quality is not None else [])})
+            for records in source.batches(places.positions):
+                for view in places.views:
+                    rows = type_rows(records, places, view, layout.min_quality)
+                    for name in {PERSON_ID.name, EYE.name} & places.names:
+                        rows.require(name)
+                    if self.ids_per_site:
+                        rows.prefix_sites()
+                    count = len(records.numbers)
+                    yield pa.table(
+                        {name: rows.columns[name] for name in (*KEYS, *given)}
+                        | {"source_file": pa.repeat(url, count).dictionary_encode(), "source_row": records.numbers}
+                        | Rejections(count, rows.faults).columns()
+                    )
+
+
+def _given(places: Places) -> list[Column]:
+    names = places.names - {*KEYS, *_OF_THE_SCAN}
+    return [each for each in places.columns if each.name in names]
+
+
+def _naming(name: str, error: OctdxError) -> OctdxError:
+    return type(error)(f"Side table {name}, whose layout is [covariates.{name}]: {error}", error.file)

@@ -1,0 +1,71 @@
+"""Finds the header among the first rows of a sheet or a text file, below any title."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.layout import TableLayout
+
+ROWS_SEARCHED = 50
+SURE = 2
+
+# How like a header a row is: 0 not at all, 1 with a name for the person's id, SURE with another known name too.
+Likeness = Callable[[Sequence[str]], int]
+
+
+class Heading(NamedTuple):
+    first_row: int  # from 0
+    likeness: int
+
+
+def find_heading(rows: Iterable[Sequence[str]], layout: TableLayout, likeness: Likeness) -> Heading:
+    """`rows` are the first `rows_to_search` of the file, blank ones too."""
+    seen: list[Sequence[str]] = []
+    best = Heading(0, 0)
+    for row in rows:
+        seen.append(row)
+        start = len(seen) - layout.header_rows
+        if start >= 0 and layout.header_row in (None, start + 1) and _filled(seen[start]):
+            found = Heading(start, likeness(join_header(seen[start:])))
+            if layout.header_row:
+                return found
+            if (best := max(best, found, key=lambda each: each.likeness)).likeness == SURE:
+                break
+    widths = list(map(_filled, seen))
+    if not any(widths):
+        raise OctdxError("A file is empty. Export it again, or exclude it.")
+    if layout.header_row:
+        raise ConfigurationError(f"Row {layout.header_row}, which the layout's `header_row` names, is empty.")
+    if not best.likeness:
+        return Heading(next(at for at, filled in enumerate(widths) if filled > max(widths) / 2), 0)
+    # A row this full may be a record, in a file that was sorted with its header.
+    width = widths[best.first_row]
+    if any(filled > max(width / 2, min(width - 1, 2)) for filled in widths[: best.first_row]):
+        raise ConfigurationError(
+            f"Row {best.first_row + 1} names the columns, but a row above it is too full for a title. If nothing "
+            f"above it is needed, add to the layout: header_row = {best.first_row + 1}. If two rows name the "
+            "columns, add: header_rows = 2"
+        )
+    return best
+
+
+def rows_to_search(layout: TableLayout) -> int:
+    return (layout.header_row or ROWS_SEARCHED) + layout.header_rows - 1
+
+
+def join_header(rows: Sequence[Sequence[str]], spread: bool = True) -> list[str]:
+    """One name a column, from the top down. With `spread`, a group's name covers the blanks to its right."""
+    if len(rows) == 1:
+        return list(rows[0])
+    width = max(map(len, rows))
+    grid = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in rows]
+    for place in reversed(range(len(grid) - 1)) if spread else ():
+        row, below = grid[place], grid[place + 1]
+        for at in range(1, width):
+            if not row[at] and below[at] and below[at - 1]:
+                row[at] = row[at - 1]
+    return [" ".join(filter(None, names)) for names in zip(*grid, strict=True)]
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)

@@ -1,0 +1,72 @@
+"""Tells a line break inside a quoted cell from a stray quote, which would swallow the records after it."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
+
+from octdx.inputs.formats.limits import LINES_IN_RECORD
+
+
+def is_open(text: str, delimiter: str) -> bool:
+    """Whether the text ends inside a quoted cell."""
+    return '"' in text and not _closed(delimiter).fullmatch(text)
+
+
+def gather_records(lines: list[str], more: Iterator[str], delimiter: str, width: int) -> list[str | None]:
+    """Whole records, and None for each line that a stray quote spoils. `more` may finish the last record."""
+    records: list[str | None] = []
+    at = 0
+    while at < len(lines):
+        if not is_open(lines[at], delimiter):
+            records.append(lines[at])
+            at += 1
+            continue
+        if not (group := quoted_lines(islice(_from(at, lines, more), LINES_IN_RECORD), delimiter)):
+            records.append(None)
+            at += 1
+            continue
+        # Two stray quotes make a well-formed record too, but out of lines that are each as wide as one.
+        as_wide = sum(line.count(delimiter) >= width - 1 for line in group)
+        if as_wide < 2 and _count_cells("\n".join(group), delimiter) == width:
+            records.append("\n".join(group))
+        else:
+            records += [None, *(None if is_open(line, delimiter) else line for line in group[1:-1]), None]
+        at += len(group)
+    return records
+
+
+def quoted_lines(lines: Iterable[str], delimiter: str) -> list[str]:
+    """From a line that ends inside a quoted cell to the one that ends its record. Empty if none does properly."""
+    rest = iter(lines)
+    group = [next(rest)]
+    for line in rest:
+        group.append(line)
+        if '"' in line and not is_open(f'"{line}', delimiter):  # the line starts inside a quoted cell
+            return group if _count_cells("\n".join(group), delimiter) else []
+    return []
+
+
+def _from(start: int, lines: list[str], more: Iterator[str]) -> Iterator[str]:
+    """Past the end of `lines`, each one that is asked for is added to them."""
+    yield from lines[start : start + LINES_IN_RECORD]
+    for line in more:
+        lines.append(line)
+        yield line
+
+
+def _count_cells(record: str, delimiter: str) -> int:
+    """0 unless every closing quote ends its cell."""
+    try:
+        return len(next(csv.reader([record], delimiter=delimiter, strict=True), ()))
+    except csv.Error:
+        return 0
+
+
+@cache
+def _closed(delimiter: str) -> re.Pattern[str]:
+    """As Arrow reads it: a quote counts only at the start of a cell."""
+    mark = re.escape(delimiter)
+    cell = rf'(?:"(?:[^"]++|"")*+"|(?!"))[^{mark}]*+'
+    return re.compile(f"{cell}(?:{mark}{cell})*+")
