@@ -78,7 +78,8 @@ class Side:
         if not columns:
             raise ConfigurationError(
                 f"It has no column that {self.condition.name} reads. Name its columns in its own `columns`, "
-                "or add them to the programme's `keep`."
+                "or add them to the programme's `keep`.",
+                self.files[0].location.url if self.files else None,
             )
         declared = {each.name: each.type for each in (EYE, *self.condition.columns, *columns.values())}
         empty = pa.schema({name: declared[name] for name in (*KEYS, *columns)} | {"reason": pa.string()}).empty_table()

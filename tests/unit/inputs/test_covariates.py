@@ -157,7 +157,8 @@ def test_scores_are_those_of_the_joined_file_and_carry_the_readers_notes(side, s
     table = side(scans[["person_id", "eye", "axial_length_mm"]][1:].to_csv(index=False))
     layout = {"covariates": table, "fellow_eye": "axial_length_mm"}
     joined = sector_model.score(scans.drop(columns="axial_length_mm"), layout=layout).results
-    pd.testing.assert_frame_equal(joined[1:], sector_model.score(scans).results[1:], check_like=True)
+    whole = scans.assign(axial_length_mm=[scans["axial_length_mm"][1], *scans["axial_length_mm"][1:]])
+    pd.testing.assert_frame_equal(joined.drop(columns="notes"), sector_model.score(whole).results.drop(columns="notes"))
     assert "axial_length_mm_fellow_eye" in joined["notes"][0]
 
 

@@ -63,7 +63,7 @@ def test_profiles_of_both_eyes_share_a_row():
     ("text", "layout", "message"),
     [
         ("person_id,rnfl_t,rnfl_s,rnfl_n,AL_R,AL_L", {}, "no column eye"),
-        ("person_id,rnfl_t_R,rnfl_t_L,AL_R", {"columns": {"axial_length_mm": "AL_R"}}, "mark out of the name"),
+        ("person_id,rnfl_t_R,rnfl_t_L,len_R", {"columns": {"axial_length_mm": "len_R"}}, "mark out of the name"),
         ("person_id,rnfl_t_R,rnfl_t_L,rnfl_t", {}, "could both be"),
         ("person_id,eye,AL", {"fellow_eye": "axial_length_mm"}, "a row for each"),
         ("person_id,eye", {"units": {"rnfl_*": "inch"}}, "cannot take 'inch'"),
