@@ -19,31 +19,35 @@ class Tally(NamedTuple):
     reason: str | None
     detail: str | None
     rows: int
-    doubts: str | None = None  # the reader's, joined by `;`
+    doubts: str | None = None  # the reader's, joined by `;`. None for rows that were not judged
 
 
 def tally(rows: pa.Table) -> list[Tally]:
     fates = rows.select(["source_file", "reason", "detail", "doubts"]).unify_dictionaries()  # each file brings its own
     counts = fates.group_by(fates.column_names, use_threads=False).aggregate([([], "count_all")])
-    order = ["source_file", "reason", "detail", "count_all", "doubts"]
-    return [Tally(*row.values()) for row in counts.select(order).to_pylist()]
+    return [
+        Tally(row["source_file"], row["reason"], row["detail"], row["count_all"], row["doubts"] or "")
+        for row in counts.to_pylist()
+    ]
 
 
 def check_files(tallies: Iterable[Tally], condition: Condition) -> int:
     """Fail on no rows at all, or on a file that is mostly invalid or doubtful throughout. Returns the rows read."""
     fates: dict[str | None, Fates] = defaultdict(Counter)
     doubts: dict[str | None, Counter[str]] = defaultdict(Counter)
+    judged: Counter[str | None] = Counter()
     for each in tallies:
         fates[each.file][each.reason, each.detail] += each.rows
-        if each.doubts and not each.reason:
+        if each.doubts is not None and not each.reason:
+            judged[each.file] += each.rows
             doubts[each.file].update(dict.fromkeys(each.doubts.split(";"), each.rows))
     if not fates:
         raise OctdxError("The input has no rows. Check that the export ran.")
     for file, own in fates.items():
         judge_file(file, own, condition.routine_reasons)
-    judge_doubts(sum(doubts.values(), Counter()), sum(own[None, None] for own in fates.values()))
+    judge_doubts(sum(doubts.values(), Counter()), judged.total())
     for file, own_doubts in doubts.items():
-        judge_doubts(own_doubts, fates[file][None, None], file)
+        judge_doubts(own_doubts, judged[file], file)
     return sum(own.total() for own in fates.values())
 
 

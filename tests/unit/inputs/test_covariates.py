@@ -11,6 +11,7 @@ import octdx
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.covariates import loading
 from octdx.inputs.layout import Layout
+from octdx.pipeline.checks import Tally, check_files
 from octdx.programme import load_programme
 from octdx.storage import Location
 from tests.cohorts import cohort
@@ -189,3 +190,9 @@ def test_the_transformer_joins_by_the_real_ids(side):
     expected = joined.transform(scans)
     assert (joined.transform(scans.drop(columns="axial_length_mm")) == expected).all()
     assert (joined.transform(scans.assign(axial_length_mm=27.0)) != expected).any()
+
+
+def test_withdrawn_rows_do_not_hide_that_a_covariate_is_empty(sector_model):
+    tallies = [Tally("a", None, None, 20, "empty age"), Tally("a", None, None, 2), Tally("b", None, None, 9, "")]
+    with pytest.raises(OctdxError, match="needs age, which is empty throughout a file"):
+        check_files(tallies, sector_model.bundle.condition)
