@@ -7,13 +7,12 @@ import pandas as pd
 import pytest
 
 from octdx import OctdxError, fit
-from octdx.conditions import REGISTRY
+from octdx.conditions import REGISTRY, find_condition
 from octdx.pipeline import withdrawal
 from octdx.pipeline.assemble import bucket_ranges
 from octdx.pipeline.run import Options, run_programme
 from octdx.programme import Programme
 from tests.running import Before, assert_same_results, files_holding, files_in, published, score, write
-from tests.toy import Asymmetry
 
 GONE = "Quennell-7"
 
@@ -102,17 +101,23 @@ def test_a_bad_night_takes_them_out_as_a_good_one_would(
     assert (status.outcome.item(), status.run_id.item()) == ("failed", runs.run_id[1])
 
 
-def test_a_bad_night_counts_both_eyes_of_a_persons_result(withdraw, tmp_path, output, monkeypatch):
+@pytest.mark.parametrize(
+    "condition", ["asymmetry", *(pytest.param(name, marks=pytest.mark.slow) for name in REGISTRY if name != "glaucoma")]
+)
+def test_a_bad_night_takes_them_out_of_any_condition(condition, withdraw, tmp_path, output, monkeypatch):
+    """Among them are conditions whose results rest on both eyes."""
     monkeypatch.setitem(REGISTRY, "asymmetry", "tests.toy:Asymmetry")
-    scans = pd.concat(each.to_pandas() for each in Asymmetry().simulate(150, 0, "table"))
-    fit("asymmetry", scans).save(model := tmp_path / "model")
+    simulator = find_condition(condition)
+    scans = pd.concat(each.to_pandas() for each in simulator.simulate(300, 0, simulator.shapes[0]))
+    fit(condition, scans).save(model := tmp_path / "model")
     score(write(scans, tmp_path / "scans.csv"), model, output)
-    for people in (["P0001"], ["P0001", "P0002"]):
+    for people in (2, 5):
         with pytest.raises(OctdxError, match="names no file"):
-            score(tmp_path / "absent", model, output, withdrawn=withdraw(*people))
-    score(tmp_path / "scans.csv", model, tmp_path / "good", withdrawn=tmp_path / "withdrawn.csv")
-    assert published(output, "runs").rows_used.tolist() == [300, 298, 296]
-    assert_same_results(output, tmp_path / "good", ["asymmetry", "rejects", "strata", "performance"])
+            score(tmp_path / "absent", model, output, withdrawn=withdraw(*scans.person_id.unique()[:people]))
+    good = score(tmp_path / "scans.csv", model, tmp_path / "good", withdrawn=tmp_path / "withdrawn.csv")
+    first, second, third = published(output, "runs").rows_used
+    assert first > second > third == good.facts["rows_used"]
+    assert_same_results(output, tmp_path / "good", [condition, "rejects", "strata", "performance"])
 
 
 @pytest.mark.parametrize("content", [None, "", "name\nQuennell\n"], ids=["missing", "empty", "no id column"])
