@@ -12,22 +12,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from io import BytesIO
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.config
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.protocol.pickle import dumps
 
-from octdx.errors import ConfigurationError, OctdxError
-from octdx.pipeline.failures import failing_safely
-from octdx.pipeline.observer import Observer
-from octdx.pipeline.version import code_version
-from octdx.storage.patience import waiting_once
-
-Shared = TypeVar("Shared")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from octdx.errors import OctdxError
+from octdx.pipeline.workers import Workers, check_version, guarded, on_the_same_version
 
 WAIT_SECONDS = 60  # without any worker
 _LOCAL_SETTINGS = {
@@ -39,24 +32,6 @@ _LOCAL_SETTINGS = {
 }
 
 
-class Workers:
-    """This process alone, for work that must not depend on a cluster."""
-
-    def map(
-        self, work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], observer: Observer
-    ) -> list[Result]:
-        """`work(shared, item)` for each item, in order."""
-        results: dict[int, Result] = {}
-        observer.progress(0, len(items))
-        for number, result in self._as_completed(work, shared, items):
-            results[number] = result
-            observer.progress(len(results), len(items))
-        return [results[number] for number in range(len(items))]
-
-    def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        return enumerate(work(shared, item) for item in items)
-
-
 class Cluster(Workers, ExitStack):
     """Connects on first use, so that a mistake in the configuration, or a night with nothing new, does not wait."""
 
@@ -66,8 +41,8 @@ class Cluster(Workers, ExitStack):
     def _client(self) -> Client:
         if address := os.environ.get("DASK_SCHEDULER_ADDRESS"):
             client = self.enter_context(Client(address, set_as_default=False))
-            for answer in client.run(_on_the_same_version(), on_error="ignore").values():
-                _check_version(answer)
+            for answer in client.run(on_the_same_version(), on_error="ignore").values():
+                check_version(answer)
             return client
         self.enter_context(dask.config.set(_LOCAL_SETTINGS))
         # `silence_logs` quiets only Dask's own handlers, and Prefect's would print every connection.
@@ -89,19 +64,19 @@ class Cluster(Workers, ExitStack):
     def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         # BytesIO keeps the values out of what Dask prints, and lets a scheduler without octdx pass them on.
         # `shared` travels with each task: as a dependency it would draw them all to one worker.
-        common, parcels = BytesIO(dumps(partial(_guarded, work, shared))), [BytesIO(dumps(item)) for item in items]
+        common, parcels = BytesIO(dumps(partial(guarded, work, shared))), [BytesIO(dumps(item)) for item in items]
         batch = uuid.uuid4().hex
         numbers = {f"{work.__name__}-{batch}-{number}": number for number in range(len(items))}
         done: SimpleQueue[Future] = SimpleQueue()
         with self._reaching():
-            futures = self._client.map(_on_the_same_version(), parcels, key=list(numbers), common=common)
+            futures = self._client.map(on_the_same_version(), parcels, key=list(numbers), common=common)
         try:
             for future in futures:
                 future.add_done_callback(done.put)
             for _ in futures:
                 with self._reaching():
                     future, answer = self._next_answer(done)
-                    _check_version(answer)
+                    check_version(answer)
                 future.release()  # or else a worker's death would have it computed again
                 if isinstance(result := pickle.loads(answer.getvalue()), OctdxError):
                     raise result
@@ -144,38 +119,3 @@ class Cluster(Workers, ExitStack):
                 else "The Dask workers on this machine failed. Check its free memory and disk, and run again."
             )
             raise self._lost from None
-
-
-def _on_the_same_version() -> Callable[..., Any]:
-    """Opens a parcel only on a worker with this octdx, even one that joins late. Any other answers with its own."""
-    wanted = code_version()
-
-    # Being local, this is sent whole, so it runs whatever the worker has installed.
-    def run(item: BytesIO | None = None, common: BytesIO | None = None) -> BytesIO | str | None:
-        try:
-            from octdx.pipeline.version import code_version
-        except ImportError:
-            return "an older octdx, or none"
-        if code_version() != wanted:
-            return f"octdx {code_version()}"
-        return item and common and pickle.loads(common.getvalue())(item.getvalue())
-
-    return run
-
-
-def _check_version(answer: object) -> None:
-    if isinstance(answer, str):
-        raise ConfigurationError(
-            f"A Dask worker has {answer}, and this is octdx {code_version()}. "
-            "Install the same on every worker, and restart them."
-        )
-
-
-def _guarded(work: Callable[[Any, Any], Any], shared: Any, item: bytes) -> BytesIO:
-    """A failure comes back as a value: a worker would log a raised one, with all that caused it."""
-    try:
-        with failing_safely(), waiting_once():
-            result = work(shared, pickle.loads(item))
-    except OctdxError as error:
-        result = type(error)(str(error), error.file)
-    return BytesIO(dumps(result))

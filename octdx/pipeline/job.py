@@ -61,7 +61,7 @@ class Job(Run):
     def of(cls, programme: Programme, output: CohortOutput) -> "Job":
         run_id = new_run_id()  # first, so that a later run never has an older list of the withdrawn
         cohort, keep = programme.cohorts[output.cohort], programme.keep
-        withdrawn, bundle = Withdrawn.of(programme, output.cohort), load_bundle(Location.of(cohort.model))
+        withdrawn, bundle = Withdrawn.read(programme.withdrawn, cohort.layout), load_bundle(Location.of(cohort.model))
         _check_keep(keep, bundle.condition)
         stratifiers = choose_stratifiers(bundle.condition, cohort.strata, keep)
         reader = reader_for(bundle, cohort.layout, keep)

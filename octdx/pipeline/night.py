@@ -16,6 +16,7 @@ from octdx.pipeline.release import Origin, release
 from octdx.pipeline.score import score_piece
 from octdx.pipeline.summary import RunSummary, warn_of_other_formats
 from octdx.pipeline.withdrawal import count_withdrawn
+from octdx.pipeline.withdrawn import NEAR_MISS
 from octdx.programme import Cohort
 
 REPLAN_PAUSES = (0, 5, 20)  # seconds, for an export that is still being written
@@ -58,10 +59,11 @@ def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Clus
     receipts = observer.step("score", partial(cluster.map, score_piece, job, pieces, observer))
     rows_read = check_files((each for receipt in receipts for each in receipt.tallies), job.condition)
     names = [each.name for each in receipts if each.name]
+    warnings = [NEAR_MISS] if any(each.near_miss for each in receipts) else []
     # The sources may have changed only for people who are not in this cohort.
     digests["contents"] = digest([names, strata])
     if unchanged := _unchanged(job, digests):
-        return unchanged
+        return unchanged.warned(*warnings)
 
     rows_withdrawn = sum(each.withdrawn for each in receipts)
     if baseline := None if options.accept_loss else before:
@@ -80,7 +82,8 @@ def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Clus
 
     reused = sum(each.reused for each in receipts)
     facts = {"rows_read": rows_read, "pieces_scored": len(receipts) - reused, "pieces_reused": reused}
-    return release(job, Assembly(parts, rows_withdrawn), Origin(facts, names, may_replace, digests), cluster, observer)
+    origin = Origin(facts, names, may_replace, digests, warnings)
+    return release(job, Assembly(parts, rows_withdrawn), origin, cluster, observer)
 
 
 def _unchanged(job: Job, digests: dict[str, str | None]) -> RunSummary | None:

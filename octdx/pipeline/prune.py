@@ -53,7 +53,7 @@ def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
         else:
             try:
                 with failing_safely():
-                    found = list(_removals(CohortOutput(root, name), held, Withdrawn.of(programme, name), keep_runs))
+                    found = list(_removals(CohortOutput(root, name), held, programme.withdrawn, keep_runs))
                 pruning.removals.extend(found)
             except OctdxError as error:
                 pruning.left[name] = str(error)
@@ -89,23 +89,25 @@ def prune(programme: Programme, shown: Pruning, keep_runs: int = 1) -> Pruning:
     return done
 
 
-def _removals(output: CohortOutput, held: Holdings, withdrawn: Withdrawn, keep_runs: int) -> Iterator[Removal]:
+def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_runs: int) -> Iterator[Removal]:
     current = output.current()
-    history = []
+    withdrawn, history = Withdrawn.read_for_run(listed, current or {}), []
     if current:
         output.check_whole(current)  # or else an older run may be all that is left
         history = output.run_table(current["run_id"], RUNS.name).read_table()["run_id"].to_pylist()
+        if is_replaced := any(count_withdrawn(output, current, withdrawn)):
+            history.append("the run without them")
     elif held.results:
         raise OctdxError(f"It has tables but no {output.pointer}. Run it, and prune again.")
     for run_id, files in sorted(held.runs.items()):
         if current and run_id == current["run_id"]:
-            why = REPLACED if any(count_withdrawn(output, current, withdrawn)) else None
+            why = REPLACED if is_replaced else None
         elif run_id not in history:
             why = "never published, or not in the history"
         elif run_id not in history[-keep_runs:]:
             why = "old"
         else:
-            why = _fault_of_run(output, run_id, withdrawn)
+            why = _fault_of_run(output, run_id, listed)
         if why:
             yield Removal(output.cohort, f"run {run_id}", why, files)
     pieces = defaultdict(list)
@@ -118,11 +120,13 @@ def _removals(output: CohortOutput, held: Holdings, withdrawn: Withdrawn, keep_r
         yield Removal(output.cohort, "drafts and scratch files", "left by a killed run", leftovers)
 
 
-def _fault_of_run(output: CohortOutput, run_id: str, withdrawn: Withdrawn) -> str | None:
+def _fault_of_run(output: CohortOutput, run_id: str, listed: str | None) -> str | None:
     try:
-        return HOLDS_WITHDRAWN if any(count_withdrawn(output, output.read_manifest(run_id), withdrawn)) else None
+        manifest = output.read_manifest(run_id)
+        holds = any(count_withdrawn(output, manifest, Withdrawn.read_for_run(listed, manifest)))
     except (FileNotFoundError, ValueError):
         return "damaged"
+    return HOLDS_WITHDRAWN if holds else None
 
 
 def _fault_of_piece(file: Location, current: Manifest, withdrawn: Withdrawn) -> str | None:

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 
 from octdx.errors import OctdxError
 from octdx.pipeline.assemble import Assembly
-from octdx.pipeline.cluster import Workers
 from octdx.pipeline.job import Run
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import FORMAT_VERSION, Manifest
 from octdx.pipeline.summarise import CohortDeciles, Statistics, summarise
 from octdx.pipeline.summary import RunSummary, describe, facts_of
+from octdx.pipeline.workers import Workers
 from octdx.schema.tables import PERFORMANCE, REJECTS, RUNS, SCAN_COUNTS, STRATA, Table
 from octdx.storage.swap import swap
 
@@ -34,6 +34,7 @@ class Origin:
     pieces: list[str]
     may_replace: Callable[[str], bool]  # given the id of the run that is current at the commit
     digests: dict[str, str | None] = field(default_factory=dict)  # by which a later night knows that nothing is new
+    warnings: list[str] = field(default_factory=list)
 
 
 def release(run: Run, assembly: Assembly, origin: Origin, workers: Workers, observer: Observer) -> RunSummary:
@@ -87,9 +88,10 @@ def _publish(run: Run, assembly: Assembly, origin: Origin, statistics: Statistic
         "keep": run.keep,
         **row,
         "tables": [run.condition.name, *(table.name for table in (REJECTS, STRATA, PERFORMANCE, RUNS))],
+        "id_layout": run.withdrawn.id_layout,
         "rows_withdrawn": assembly.rows_withdrawn,
         "digests": {"withdrawn": run.withdrawn.digest(), **origin.digests},
-        "summary": describe(run, assembly, statistics),
+        "summary": describe(run, assembly, statistics, origin.warnings),
         "pieces": origin.pieces,
     }
     summary = RunSummary.of(run.output, run.condition, manifest, statistics)

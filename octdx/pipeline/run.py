@@ -14,7 +14,6 @@ from octdx.pipeline.presence import present_in
 from octdx.pipeline.publish import mirror_current, point_status_at_current, write_status
 from octdx.pipeline.summary import RunSummary
 from octdx.pipeline.withdrawal import take_out_withdrawn
-from octdx.pipeline.withdrawn import Withdrawn
 from octdx.programme import Programme
 from octdx.storage import Location
 from octdx.storage.patience import waiting_once
@@ -86,7 +85,7 @@ def _attempt(
             summary = night(output) if night else None
         with _noting(stayed := list[Exception]()):
             if programme.withdrawn:  # read again: it may have grown during the night
-                summary = take_out_withdrawn(output, Withdrawn.of(programme, name), observer) or summary
+                summary = take_out_withdrawn(output, programme.withdrawn, observer) or summary
         if stayed:
             errors = [_with_withdrawal_failure(errors[0] if errors else None, _explained(stayed[0]))]
         with _noting(errors):

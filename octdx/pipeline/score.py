@@ -3,7 +3,7 @@
 import zlib
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +24,13 @@ class Receipt(NamedTuple):
     tallies: list[Tally]
     withdrawn: int  # scans that are counted in the tallies, and not stored
     reused: bool
+    near_miss: bool = False  # whether a stored id is almost one of the withdrawn
 
 
 def score_piece(job: Job, piece: Piece) -> Receipt:
     for name in piece.stored:
-        if about := _reusable(job, piece, name):
-            return Receipt(name, [Tally(*each) for each in about["tallies"]], about["withdrawn"], reused=True)
+        if receipt := _reuse(job, piece, name):
+            return receipt
     batches: list[pa.Table] = []
     for each in piece.slices:
         with unchanging(each.file):
@@ -47,7 +48,7 @@ def score_piece(job: Job, piece: Piece) -> Receipt:
     about = {"tallies": tallies, "withdrawn": withdrawn, "listed": listed, "context": context}
     data = encode_arrow(rows.schema, buckets, about)
     job.output.piece(name := _name(piece, data)).write(data, durable=False)
-    return Receipt(name, tallies, withdrawn, reused=False)
+    return Receipt(name, tallies, withdrawn, reused=False, near_miss=job.withdrawn.nearly_among(rows["person_id"]))
 
 
 def bucket_of(person_ids: pa.Array) -> np.ndarray:
@@ -64,7 +65,7 @@ def _context(job: Job, rows: pa.Table, listed: int) -> list[str]:
     return [job.reader.joined_digest(rows["person_id"].combine_chunks()), job.withdrawn.digest(listed)]
 
 
-def _reusable(job: Job, piece: Piece, name: str) -> dict[str, Any] | None:
+def _reuse(job: Job, piece: Piece, name: str) -> Receipt | None:
     try:
         data = read_whole(job.output.piece(name))
     except FileNotFoundError:
@@ -74,7 +75,10 @@ def _reusable(job: Job, piece: Piece, name: str) -> dict[str, Any] | None:
     rows, about = decode_arrow(data)
     if job.withdrawn and pc.any(job.withdrawn.among(rows["person_id"])).as_py():
         return None
-    return about if about["context"] == _context(job, rows, about["listed"]) else None
+    if about["context"] != _context(job, rows, about["listed"]):
+        return None
+    tallies, near_miss = [Tally(*each) for each in about["tallies"]], job.withdrawn.nearly_among(rows["person_id"])
+    return Receipt(name, tallies, about["withdrawn"], reused=True, near_miss=near_miss)
 
 
 def _without_withdrawn(job: Job, rows: pa.Table) -> tuple[pa.Table, list[Tally]]:

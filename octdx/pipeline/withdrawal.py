@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 
 from octdx.conditions import find_condition
 from octdx.pipeline.assemble import Assembled, Assembly, bucket_ranges, set_aside
-from octdx.pipeline.cluster import Workers
 from octdx.pipeline.job import Run, choose_stratifiers, new_run_id
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, Manifest
@@ -21,6 +20,7 @@ from octdx.pipeline.rows import Decided
 from octdx.pipeline.score import bucket_of
 from octdx.pipeline.summary import RunSummary
 from octdx.pipeline.withdrawn import REASON, Withdrawn
+from octdx.pipeline.workers import Workers
 from octdx.schema.stratifiers import Deciles
 from octdx.schema.tables import REJECTS, SCAN_COUNTS, STRATA
 from octdx.storage import Location
@@ -45,10 +45,13 @@ def count_withdrawn(output: CohortOutput, manifest: Manifest, withdrawn: Withdra
     return Scans(_scans_behind(used), len(rejected))
 
 
-def take_out_withdrawn(output: CohortOutput, withdrawn: Withdrawn, observer: Observer) -> RunSummary | None:
+def take_out_withdrawn(output: CohortOutput, listed: str, observer: Observer) -> RunSummary | None:
     """Commits a run without them, if the current one holds any."""
     summary = None
-    while (base := output.current()) and (leaving := sum(count_withdrawn(output, base, withdrawn))):
+    while base := output.current():
+        withdrawn = Withdrawn.read_for_run(listed, base)
+        if not (leaving := sum(count_withdrawn(output, base, withdrawn))):
+            break
         condition, keep = find_condition(base["condition"]), tuple(base["keep"])
         strata = output.run_table(base["run_id"], STRATA.name).read_table()["stratifier"].unique().to_pylist()
         stratifiers = choose_stratifiers(condition, strata, keep)

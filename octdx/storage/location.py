@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.errors import ConfigurationError
-from octdx.storage.patience import teach_patience
+from octdx.storage.patience import teach_patience, upload_seconds
 
 
 @dataclass(frozen=True, order=True, repr=False)
@@ -107,7 +107,8 @@ class Location:
             # fsspec would commit a half-written object on an exception, so finish the file first.
             with TemporaryDirectory(prefix="octdx-") as folder:
                 yield (draft := Path(folder, "draft"))
-                self.fs.put_file(str(draft), self.path)
+                limit = {"timeout": upload_seconds(draft.stat().st_size)} if self.is_s3 else {}
+                self.fs.put_file(str(draft), self.path, **limit)
             return
         target = Path(self.path)
         target.parent.mkdir(parents=True, exist_ok=True)

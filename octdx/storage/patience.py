@@ -8,9 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from botocore.utils import determine_content_length
+
 from octdx.storage.failures import NO_ANSWER, PASSING_STATUSES, StoreDown
 
 PATIENCE_SECONDS = 25  # from a request's first failure
+_SMALL_BYTES, _SLOWEST_BYTES_A_SECOND = 1 << 20, 1 << 16
 
 
 @dataclass
@@ -24,9 +27,15 @@ _outages: list[_Outage] = []
 
 def teach_patience(client: Any) -> None:
     """Sets the delays of a botocore client's own retries, unless the user has limited them."""
+    client.meta.events.register_last("before-call.s3", _send_small_bodies_at_once, unique_id="octdx-expect")
     if "AWS_MAX_ATTEMPTS" not in os.environ:
         client.meta.events.register_first("needs-retry.s3", _seconds_until_retry, unique_id="octdx-retry")
         client.meta.events.register("before-call.s3", _fail_during_outage, unique_id="octdx-outage")
+
+
+def upload_seconds(size: int) -> float:
+    """A limit for a whole upload: botocore's timeout starts only when the body has been sent."""
+    return 3 * PATIENCE_SECONDS + size / _SLOWEST_BYTES_A_SECOND
 
 
 @contextmanager
@@ -37,6 +46,12 @@ def waiting_once() -> Iterator[None]:
         yield
     finally:
         _outages.pop()
+
+
+def _send_small_bodies_at_once(params: dict[str, Any], **_: Any) -> None:
+    """aiohttp waits for `100 Continue` without any timeout."""
+    if "Expect" in params["headers"] and (determine_content_length(params["body"]) or 0) <= _SMALL_BYTES:
+        del params["headers"]["Expect"]
 
 
 def _seconds_until_retry(

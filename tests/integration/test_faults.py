@@ -11,6 +11,7 @@ import threading
 from contextlib import ExitStack
 from pathlib import Path
 
+import dask.config
 import pytest
 import s3fs
 from distributed import Client
@@ -233,7 +234,8 @@ def test_a_worker_with_another_version_is_refused(step, nights, shared_cluster):
 @slow
 @pytest.mark.parametrize("lost", ["workers", "scheduler"])
 def test_a_cluster_that_is_lost_in_mid_run_fails_every_cohort(lost, nights, monkeypatch):
-    with dask_cluster(workers=1) as cluster, monkeypatch.context() as patch:
+    impatient = dask.config.set({"distributed.comm.timeouts.connect": "5s"})
+    with dask_cluster(workers=1) as cluster, monkeypatch.context() as patch, impatient:
         patch.setenv("DASK_SCHEDULER_ADDRESS", cluster.scheduler_address)
 
         def lose():
@@ -262,11 +264,8 @@ def test_what_does_not_answer_fails_a_whole_programme_within_two_minutes(scans, 
         processes = []
         for number, (output, name, value, _) in enumerate(cases):
             (file := tmp_path / f"{number}.toml").write_text(f'output = "{output}"\n{cohorts}')
-            processes.append(
-                subprocess.Popen(
-                    [OCTDX, "run", file], env=os.environ | {name: value}, stderr=subprocess.PIPE, text=True
-                )
-            )
+            environment = os.environ | {name: value}
+            processes.append(subprocess.Popen([OCTDX, "run", file], env=environment, stderr=subprocess.PIPE, text=True))
             stack.callback(processes[-1].kill)
         (limit := threading.Timer(120, lambda: [process.kill() for process in processes])).start()
         stack.callback(limit.cancel)

@@ -86,6 +86,15 @@ def test_nothing_of_a_withdrawn_person_is_left_or_comes_back(store, run_first, s
     assert decoy.exists()
 
 
+def test_the_run_that_replaces_the_current_one_counts_among_those_to_keep(study):
+    study.night()
+    write(study.scans[:2].assign(person_id="late"), study.root / "exports/c.csv")
+    study.night()
+    study.withdraw("late")
+    assert study.prune(keep_runs=2).left == {}
+    assert len(study.runs()) == 1
+
+
 def test_a_cohort_that_left_goes_and_the_users_own_files_stay(study, output):
     study.night(["study", "study 2"])
     own = ["tables/mine/notes.parquet", "current/notes.json", "runs/study/notes.txt", "work/study 2/notes.arrow"]

@@ -11,6 +11,7 @@ from octdx.conditions import REGISTRY, find_condition
 from octdx.pipeline import withdrawal
 from octdx.pipeline.assemble import bucket_ranges
 from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.withdrawn import NEAR_MISS
 from octdx.programme import Programme
 from tests.running import Before, assert_same_results, files_holding, files_in, published, score, write
 
@@ -187,6 +188,17 @@ def test_they_also_leave_cohorts_that_are_not_run_or_have_left_the_programme(exp
     before = files_in(output / "runs")
     assert list(run(["north", "south"], only="north")) == ["north"]
     assert files_in(output / "runs") == before
+
+
+@pytest.mark.parametrize("listed_first", [False, True])
+def test_an_id_that_a_spreadsheet_changed_is_warned_of_every_night(listed_first, night, withdraw, exports, scans):
+    write(scans[:2].assign(person_id="0042"), exports / "c.csv")
+    if not listed_first:
+        assert night().warnings == []
+    withdraw("42")
+    assert [night().warnings for _ in range(2)] == [[NEAR_MISS]] * 2
+    withdraw("0042")
+    assert night().warnings == []
 
 
 def test_a_list_in_the_input_folder_is_not_read_as_scans(exports, model, output):
