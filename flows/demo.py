@@ -1,7 +1,8 @@
-"""`make demo`: fits and scores a simulated cohort through the real flows, on a temporary Prefect server."""
+"""`make demo`: fits and scores simulated cohorts through the real flows, on a temporary Prefect server."""
 
 import os
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -19,13 +20,9 @@ from octdx.storage import Location
 KAILUAN_PEOPLE = 101_510
 TRAINING_PEOPLE = 1_175  # gives about as many control eyes as the paper's 2,223
 PUBLISHED = {"top10": "0.70, 0.84", "top20": "0.75, 0.89", "top30": "0.77, 0.89", "all": "0.78, 0.87"}
-PROGRAMME = """\
-output = "results{suffix}"
-
-[cohorts.kailuan]
-input = ["cohort"]
-model = "model{suffix}"
-"""
+STUDIES = {"ms": 96, "keratoconus": 304}  # people to fit on, as many as in the papers
+STUDY_COHORT_PEOPLE = 10_000
+COHORT = '\n[cohorts.{name}]\ninput = "{condition}/cohort"\nmodel = "{condition}/model{suffix}"\n'
 EXPLANATION = (
     "`raw` is the longest run below the 5th centile, `compensated` is the paper's method, and `pattern` is octdx's "
     "default. `published` is the paper's raw and compensated AUROC on 508 real eyes. In this simulated cohort glaucoma "
@@ -40,21 +37,30 @@ def demo(folder: Path, people: Annotated[int, typer.Option(min=1)] = KAILUAN_PEO
     from .fit_model import fit_model
     from .score_programme import score_programme
 
-    show(f"Simulating {TRAINING_PEOPLE:,} people to fit on, and {people:,} to score", "bold")
-    write_simulated("glaucoma", Location.of(folder / "training"), TRAINING_PEOPLE, 1, ProgressBars())
-    write_simulated("glaucoma", Location.of(folder / "cohort"), people, 2, ProgressBars())
+    sizes = {"glaucoma": (TRAINING_PEOPLE, people)}
+    sizes |= {condition: (training, min(people, STUDY_COHORT_PEOPLE)) for condition, training in STUDIES.items()}
+    for condition, (training, cohort) in sizes.items():
+        show(f"Simulating {condition}: {training:,} people to fit on, and {cohort:,} to score", "bold")
+        write_simulated(condition, Location.of(folder / condition / "training"), training, 1, ProgressBars())
+        write_simulated(condition, Location.of(folder / condition / "cohort"), cohort, 2, ProgressBars())
 
-    summaries = []
-    for method, suffix in (("paper", "-paper"), ("pattern", "")):
-        show(f"Running the flows fit-model and score-programme with method {method}", "bold")
-        programme = folder / f"programme{suffix}.toml"
-        programme.write_text(PROGRAMME.format(suffix=suffix))
-        fit_model("glaucoma", str(folder / "training"), str(folder / f"model{suffix}"), method)
-        summaries += score_programme(str(programme))
-    paper, summary = summaries
+    def run(conditions: Iterable[str], method: str | None, suffix: str) -> list[RunSummary]:
+        show(f"Running the flows fit-model and score-programme with {method or 'default'} methods", "bold")
+        text = f'output = "results{suffix}"\n'
+        for condition in conditions:
+            own = folder / condition
+            fit_model(condition, str(own / "training"), str(own / f"model{suffix}"), method)
+            name = "kailuan" if condition == "glaucoma" else condition
+            text += COHORT.format(name=name, condition=condition, suffix=suffix)
+        (programme := folder / f"programme{suffix}.toml").write_text(text)
+        return score_programme(str(programme))
 
-    show()
-    show_run(summary)
+    (paper,) = run(["glaucoma"], "paper", "-paper")
+    summary, *others = run(sizes, None, "")
+
+    for each in (*others, summary):
+        show()
+        show_run(each)
     _show_comparison(paper, summary)
     show(f"Done in {time.monotonic() - started:.0f} s. The results are in {summary.tables}", "bold")
 

@@ -1,5 +1,8 @@
 """Simulated cohorts as frames. They lack the `simulated` mark, so their models take any data."""
 
+import pyarrow as pa
+
+from octdx.conditions import find_condition
 from octdx.conditions.glaucoma.exports import export
 from octdx.conditions.glaucoma.geometry import FORMS
 from octdx.conditions.glaucoma.simulator import Population, simulate_eyes
@@ -10,3 +13,10 @@ def cohort(people, seed=0, form="profile", **population):
     frame = export(*simulate_eyes(people, seed, population=Population(**population)), FORMS[form]).to_pandas()
     frame["quality"] = frame["quality"].clip(lower=16)
     return frame
+
+
+def simulated(name, people, seed=0, shape=None):
+    """Any condition's, with no scan rejected for its quality."""
+    condition = find_condition(name)
+    frame = pa.concat_tables(condition.simulate(people, seed, shape or condition.shapes[0])).to_pandas()
+    return frame.assign(quality=frame["quality"].clip(lower=16)) if "quality" in frame else frame

@@ -13,12 +13,13 @@ from octdx.stats.performance import auroc_and_influence, auroc_with_interval, pe
 
 Fitted = TypeVar("Fitted")
 
+HEAD_START = 0.2  # over the root of the people: 0.02 of AUROC for a hundred
 MOST_LEFT_OUT_SINGLY = 200  # rows; beyond that, ten folds give the same for far less
 
 
 def repeats_for(examples: Examples) -> int:
     """How the folds fall matters less as they grow."""
-    return min(4, math.ceil(400 / examples.people))
+    return min(10, max(1, 400 // examples.people))
 
 
 class HeldOut(Generic[Fitted]):
@@ -60,14 +61,16 @@ class HeldOut(Generic[Fitted]):
 
 
 def best_recipe(examples: Examples, recipes: Sequence[Recipe]) -> Recipe:
-    """By AUROC on people held out. Of equals, the first."""
+    """By AUROC on people held out. The first stays unless another beats it by more than chance easily would."""
 
     def auroc(recipe: Recipe) -> float:
         held = HeldOut(examples, recipe)
         scores = held.collect(lambda classifier, test: classifier(test.values)[:, 0])
         return held.figures(~held.examples.is_control, scores, None)["auroc"]
 
-    return max(recipes, key=auroc) if len(recipes) > 1 else recipes[0]
+    aurocs = np.array([auroc(recipe) for recipe in recipes])
+    aurocs[0] += HEAD_START / math.sqrt(examples.people)
+    return recipes[aurocs.argmax()]
 
 
 def leave_one_out(examples: Examples, recipe: Recipe) -> dict[str, float]:

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES
+from octdx.conditions.keratoconus.methods import Method
 from octdx.conditions.keratoconus.stager import Stager
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 
 
-def evaluate(held: HeldOut[Stager]) -> dict[str, Any]:
+def validate(examples: Examples, method: Method, specificity: float, repeats: int) -> dict[str, Any]:
     """The device's indices travel among the examples' covariates."""
+    held = HeldOut(examples, lambda train: method(train, specificity), repeats)
     staged = [stager(held.examples[held.fold == at].values) for at, stager in enumerate(held.models)]
     scores, probabilities, stages, flags = (
         None if any(each is None for each in parts) else np.concatenate(parts) for parts in zip(*staged, strict=True)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from octdx.conditions.contract import USUAL_SPECIFICITY, FitOptions
 from octdx.conditions.keratoconus import columns
-from octdx.conditions.keratoconus.evaluation import evaluate
+from octdx.conditions.keratoconus.evaluation import validate
 from octdx.conditions.keratoconus.methods import METHODS
 from octdx.conditions.keratoconus.scorer import KeratoconusScorer
 from octdx.conditions.keratoconus.stager import with_logarithms
@@ -16,7 +16,7 @@ from octdx.errors import ConfigurationError
 from octdx.learning.covariates import values_in
 from octdx.learning.examples import Examples
 from octdx.learning.features import complete_features, plausible_ranges
-from octdx.learning.nested import HeldOut, repeats_for
+from octdx.learning.nested import repeats_for
 from octdx.schema.scans import Scans
 
 FEWEST_HEALTHY_PEOPLE, FEWEST_PEOPLE_A_STAGE = 20, 8
@@ -37,7 +37,6 @@ def fit_scorer(
 
     stager, arrays = METHODS[method](examples, options.specificity).store()
     repeats = 1 if method.startswith("paper") else repeats_for(examples)  # a forest takes seconds
-    held = HeldOut(examples, lambda train: METHODS[method](train, options.specificity), repeats)
     settings = {
         "method": method,
         "stager": stager,
@@ -52,7 +51,7 @@ def fit_scorer(
             | {code: int(eyes.sum()) for code, eyes in columns.out_of_scope(scans).items()},
             "left_out": [name for name in offered if name not in examples.names],
         },
-        "validation": evaluate(held),
+        "validation": validate(examples, METHODS[method], options.specificity, repeats),
     }
     return KeratoconusScorer(settings, arrays)
 

@@ -1,4 +1,4 @@
-"""Simulated corneas, in the paper's mix of healthy and keratoconic. docs/simulator.md says what is assumed."""
+"""Simulated corneas, in the paper's mix of healthy and keratoconic. docs/keratoconus.md says what is assumed."""
 
 from typing import NamedTuple
 
@@ -30,7 +30,8 @@ PARAMETERS = {
 }
 HEALTHY_SHARE = 116 / 434
 FELLOW_CORRELATION = 0.8
-WEAKENING_SD = 0.45  # in stages: how far the mechanics stray from the topography that gives the label
+# Set so that LDA is as accurate as in the paper, 71%. In stages: how far the mechanics stray from the topography.
+WEAKENING_SD = 0.25
 UNEVENNESS = 0.2  # how far one parameter strays from the others, as a share of the weakening
 
 

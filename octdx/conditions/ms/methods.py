@@ -1,5 +1,6 @@
 """The three ways to choose features and a classifier."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,28 +15,31 @@ from octdx.learning.selection import best_by_auroc, split_on_by_tree
 
 MOST_PAPER_FEATURES = 8
 KENNEY_FEATURES = 3
+LARGE_STUDY = 100  # visits of each label
+LOGISTIC, QUADRATIC, GAUSSIAN = "logistic regression", "quadratic discriminant", "Gaussian SVM"
 
 
 def adjusted(examples: Examples) -> Recipe:
-    counts = sorted({min(count, len(examples.names)) for count in (1, 3, 6, 12)})
-    classifiers: dict[str, families.Family] = {
-        "logistic regression": families.logistic_regression,
-        "quadratic discriminant": families.quadratic_discriminant,
-        "Gaussian SVM": families.gaussian_svm,
-    }
+    """Few candidates, since choosing among many on a small study mostly chooses noise."""
+    few, many = partial(_best_means, count=3), partial(best_by_auroc, count=12)
     recipes = [
-        Recipe(title, family, partial(best_by_auroc, count=count), adjusted=True)
-        for count in counts
-        for title, family in classifiers.items()
+        Recipe(QUADRATIC, families.quadratic_discriminant, few),  # first, as people with MS vary more than controls
+        Recipe(LOGISTIC, families.logistic_regression, few),
+        Recipe(GAUSSIAN, families.gaussian_svm, many),
     ]
-    return best_recipe(examples, recipes)
+    if np.bincount(examples.label).min() >= LARGE_STUDY:
+        recipes += [
+            Recipe(LOGISTIC, families.logistic_regression, partial(best_by_auroc, count=24)),
+            Recipe(QUADRATIC, families.quadratic_discriminant, many),
+        ]
+    return best_recipe(examples, [replace(recipe, adjusted=True) for recipe in recipes])
 
 
 def paper(examples: Examples) -> Recipe:
     """The two-eye means with the highest AUROC, as many as give the best MCC by leave-one-out."""
 
     def best_means(count: int) -> Recipe:
-        return Recipe("Gaussian SVM", families.gaussian_svm, partial(_best_means, count=count))
+        return Recipe(GAUSSIAN, families.gaussian_svm, partial(_best_means, count=count))
 
     def mcc(count: int) -> float:
         return leave_one_out(examples, best_means(count).keeping(ranked[:count])).get("mcc", 0)
@@ -46,7 +50,7 @@ def paper(examples: Examples) -> Recipe:
 
 def kenney(examples: Examples) -> Recipe:
     select = partial(split_on_by_tree, splits=KENNEY_FEATURES)
-    linear = {"logistic regression": families.logistic_regression, "linear SVM": families.linear_svm}
+    linear = {LOGISTIC: families.logistic_regression, "linear SVM": families.linear_svm}
     return best_recipe(examples, [Recipe(title, family, select) for title, family in linear.items()])
 
 

@@ -1,4 +1,4 @@
-"""Simulated people, half of them with MS, whose two-eye means have the paper's moments. docs/simulator.md has more."""
+"""Simulated people, half of them with MS, whose two-eye means have the paper's moments. docs/ms.md has more."""
 
 from statistics import NormalDist
 from typing import NamedTuple
