@@ -57,5 +57,4 @@ deployments:
 
   - name: on-demand
     entrypoint: octdx_flows.fit_model.fit_model
-    schedules: []
     work_pool: *pool

@@ -73,7 +73,8 @@ def first_night(stack):
 def due(stack, first_night):
     """The time of a scheduled run, in under a minute and a half."""
     due = (datetime.now(ZoneInfo(ZONE)) + timedelta(seconds=85)).replace(second=0, microsecond=0)
-    stack.shell(DEPLOY, OCTDX_CRON=f"{due.minute} {due.hour} * * *", OCTDX_TIMEZONE=ZONE)
+    done = stack.shell(DEPLOY, OCTDX_CRON=f"{due.minute} {due.hour} * * *", OCTDX_TIMEZONE=ZONE)
+    assert "Warning" not in done.stderr
     return due
 
 
@@ -126,8 +127,9 @@ def test_deploying_without_a_programme_is_refused(stack, due):
 def test_a_failing_run_exits_non_zero_and_no_service_sees_a_marker(stack, hosts, sector_model):
     programme = plant(root := Location.of("s3://octdx/planted"))
     sector_model.save(f"{root}/model")
-    failed = stack.shell(f"prefect deployment run score-programme/nightly -p programme={programme} --watch", command)
-    assert failed.returncode == 1, failed.stdout
+    parameters = f"-p programme={programme} -p 'retry_seconds=[]'"
+    failed = stack.shell(f"prefect deployment run score-programme/nightly {parameters} --watch", command)
+    assert failed.returncode == 1 and "Cohort damaged failed" in " ".join(failed.stdout.split()), failed.stdout
     (run,) = stack.prefect.runs_on(programme.url)
     assert [name for name in FAILING if f"Cohort {name} failed" in run["state"]["message"]] == FAILING
     assert_output_is_private(root / "results")
