@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from octdx.conditions import Condition
@@ -17,7 +17,7 @@ from octdx.pipeline.rows import reader_for
 from octdx.pipeline.withdrawn import Withdrawn
 from octdx.programme import Programme
 from octdx.schema.stratifiers import ALL, Categories, Stratifier
-from octdx.storage import STORE_ERRORS, Location
+from octdx.storage import STORE_ERRORS, Location, StoredFile
 
 
 def new_run_id() -> str:
@@ -66,6 +66,14 @@ class Job(Run):
         stratifiers = choose_stratifiers(bundle.condition, cohort.strata, keep)
         reader = reader_for(bundle, cohort.layout, keep)
         return cls(run_id, output, bundle.condition, bundle.model_id, keep, stratifiers, withdrawn, bundle, reader)
+
+    @property
+    def side_files(self) -> list[StoredFile]:
+        return [file for side in self.reader.sides for file in side.files]
+
+    def listed_again(self) -> "Job":
+        """A reader lists its side tables when it is made."""
+        return replace(self, reader=replace(self.reader))
 
     def check_fits_output(self, replaced: Sequence[str]) -> None:
         """A BI tool reads a table's folder as one, so its files need the same columns once `replaced` are written."""

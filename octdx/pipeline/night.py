@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 from functools import partial
 
+from octdx.errors import OctdxError
 from octdx.inputs.files import find_inputs
 from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, Partition, assemble_partition, bucket_ranges
 from octdx.pipeline.checks import check_files, check_loss, check_not_emptied
@@ -31,13 +32,16 @@ class Options:
 
 
 def score_night(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSummary:
-    once = partial(_plan_and_score, job, cohort, job.output.current(), cluster, options)
+    before = job.output.current()
     for pause in REPLAN_PAUSES:
         try:
-            return once()
-        except Outdated:
-            time.sleep(pause)
-    return once()
+            return _plan_and_score(job, cohort, before, cluster, options)
+        except OctdxError as error:
+            if not isinstance(error, Outdated) and not any(file.has_changed() for file in job.side_files):
+                raise
+        time.sleep(pause)
+        job = job.listed_again()
+    return _plan_and_score(job, cohort, before, cluster, options)
 
 
 def _plan_and_score(
@@ -59,11 +63,11 @@ def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Clus
     receipts = observer.step("score", partial(cluster.map, score_piece, job, pieces, observer))
     rows_read = check_files((each for receipt in receipts for each in receipt.tallies), job.condition)
     names = [each.name for each in receipts if each.name]
-    warnings = [NEAR_MISS] if any(each.near_miss for each in receipts) else []
+    warnings = job.reader.warnings() + ([NEAR_MISS] if any(each.near_miss for each in receipts) else [])
     # The sources may have changed only for people who are not in this cohort.
     digests["contents"] = digest([names, strata])
-    if unchanged := _unchanged(job, digests):
-        return unchanged.warned(*warnings)
+    if unchanged := _unchanged(job, digests, input_warnings=warnings):
+        return unchanged
 
     rows_withdrawn = sum(each.withdrawn for each in receipts)
     if baseline := None if options.accept_loss else before:
@@ -86,10 +90,10 @@ def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Clus
     return release(job, Assembly(parts, rows_withdrawn), origin, cluster, observer)
 
 
-def _unchanged(job: Job, digests: dict[str, str | None]) -> RunSummary | None:
+def _unchanged(job: Job, digests: dict[str, str], **tonight: list[str]) -> RunSummary | None:
     """The current run, if it was made from the same. It passed the checks then, and so would again."""
     current = job.output.current() or {}
     known = current.get("digests", {})
-    if any(value and value == known.get(name) for name, value in digests.items()) and job.output.is_whole(current):
-        return RunSummary.of_unchanged(job.output, job.condition, current)
+    if any(value == known.get(name) for name, value in digests.items()) and job.output.is_whole(current):
+        return RunSummary.of_unchanged(job.output, job.condition, current | {"summary": current["summary"] | tonight})
     return None

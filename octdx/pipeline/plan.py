@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from octdx.errors import OctdxError
 from octdx.inputs.formats import is_parquet, opened
 from octdx.inputs.formats.parquet import row_group_sizes
@@ -42,20 +40,20 @@ def plan(job: Job, files: Sequence[StoredFile], piece_bytes: int = PIECE_BYTES) 
     stored = defaultdict(list)
     for name in job.output.piece_names():
         stored[name.partition("-")[0]].append(name)
+    sides = {file.location for file in job.side_files}  # which may lie among the scans
     pieces = []
-    for slices in _cut(files, piece_bytes):
+    for slices in _cut([file for file in files if file.location not in sides], piece_bytes):
         parts = [(each.file.location.url, each.file.size, each.file.version, str(each.row_groups)) for each in slices]
         fingerprint = digest([context, parts])
         pieces.append(Piece(tuple(slices), fingerprint, tuple(stored[fingerprint])))
     return pieces
 
 
-def sources_digest(job: Job, pieces: Sequence[Piece]) -> str | None:
-    """Of all that the run would be made from. None where only the pieces themselves can tell."""
-    if job.reader.joined_digest(pa.array([""])):
-        return None
+def sources_digest(job: Job, pieces: Sequence[Piece]) -> str:
+    """Of all that the run would be made from, as far as that is known without reading it."""
+    sides = [(file.location.url, file.size, file.version) for file in job.side_files]
     strata = [each.name for each in job.stratifiers]
-    return digest([[piece.fingerprint for piece in pieces], strata, job.withdrawn.digest()])
+    return digest([[piece.fingerprint for piece in pieces], sides, strata, job.withdrawn.digest()])
 
 
 @contextmanager

@@ -33,7 +33,7 @@ class Origin:
     facts: dict[str, int]  # rows_read, pieces_scored and pieces_reused
     pieces: list[str]
     may_replace: Callable[[str], bool]  # given the id of the run that is current at the commit
-    digests: dict[str, str | None] = field(default_factory=dict)  # by which a later night knows that nothing is new
+    digests: dict[str, str] = field(default_factory=dict)  # by which a later night knows that nothing is new
     warnings: list[str] = field(default_factory=list)
 
 
@@ -91,7 +91,7 @@ def _publish(run: Run, assembly: Assembly, origin: Origin, statistics: Statistic
         "id_layout": run.withdrawn.id_layout,
         "rows_withdrawn": assembly.rows_withdrawn,
         "digests": {"withdrawn": run.withdrawn.digest(), **origin.digests},
-        "summary": describe(run, assembly, statistics, origin.warnings),
+        "summary": describe(run, assembly, statistics) | {"input_warnings": origin.warnings},
         "pieces": origin.pieces,
     }
     summary = RunSummary.of(run.output, run.condition, manifest, statistics)

@@ -53,7 +53,7 @@ class RunSummary:
             statistics.strata,
             statistics.performance,
             condition.headlines,
-            described["warnings"],
+            [*described["input_warnings"], *described["warnings"]],
         )
 
     @classmethod
@@ -71,7 +71,7 @@ class RunSummary:
         return replace(cls.of(output, condition, current, statistics), unchanged=True)
 
     def warned(self, *warnings: str) -> "RunSummary":
-        return replace(self, warnings=list(dict.fromkeys([*self.warnings, *warnings])))
+        return replace(self, warnings=[*self.warnings, *warnings])
 
 
 def facts_of(assembly: Assembly) -> dict[str, Any]:
@@ -83,9 +83,9 @@ def facts_of(assembly: Assembly) -> dict[str, Any]:
     }
 
 
-def describe(run: Run, assembly: Assembly, statistics: Statistics, of_input: Iterable[str]) -> dict[str, Any]:
+def describe(run: Run, assembly: Assembly, statistics: Statistics) -> dict[str, Any]:
     """The manifest keeps this, so that a night with nothing new can tell it again."""
-    warnings = list(of_input)
+    warnings = []
     for name in run.keep:
         if not pc.count(assembly.column(name)).as_py():
             warnings.append(f"No result has a value for {name}, which is in `keep`.")

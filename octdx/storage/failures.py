@@ -24,10 +24,10 @@ def store_failure(error: Exception, file: str | None = None) -> OctdxError:
     """A StoreError if it may pass: not for missing credentials, permissions, a missing bucket or a full disk."""
     kind = StoreError if _may_pass(error) else OctdxError
     file = file or getattr(error, "filename", None)
-    return kind(f"Reading or writing failed: {describe_store_error(error)}.", file and str(file))
+    return kind(f"Reading or writing failed: {_describe(error)}.", file and str(file))
 
 
-def describe_store_error(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     """The cause without the library's own text, which quotes file names."""
     if isinstance(error, boto.NoCredentialsError):
         return "no AWS credentials were found. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"

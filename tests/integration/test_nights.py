@@ -3,6 +3,7 @@
 import os
 import shutil
 
+import pandas as pd
 import pytest
 
 from octdx import OctdxError, fit
@@ -254,6 +255,53 @@ def test_a_run_that_commits_meanwhile_stays_in_the_history(night, output, monkey
     later = night()
     assert len(published(output, "runs")) == 2
     assert set(published(output, "glaucoma").run_id) == {later.run_id}
+
+
+def test_a_half_written_last_line_waits_for_the_night_that_finishes_it(night, exports, scans, output):
+    rows = scans[:20].drop(columns="rnfl_g_um").assign(person_id=lambda rows: "new " + rows.person_id)
+    rows = rows[[*rows.columns.drop("rnfl_ts_um"), "rnfl_ts_um"]].assign(rnfl_ts_um=123.4)
+    whole = rows.to_csv(index=False)
+    (exports / "e.csv").write_text(whole.removesuffix("3.4\n"))
+    night()
+    assert published(output, "glaucoma").person_id.str.startswith("new").sum() == 19
+    assert published(output, "rejects").source_row.tolist() == [20]
+    (exports / "e.csv").write_text(whole)
+    assert pieces(night()) == (1, 4)
+    assert published(output, "glaucoma").person_id.str.startswith("new").sum() == 20
+
+
+@pytest.fixture
+def biometry(exports, scans):
+    """Writes the side table, among the exports, which lose their axial lengths to it."""
+    for file in exports.iterdir():
+        write(pd.read_csv(file).drop(columns="axial_length_mm"), file)
+    rows = scans[["person_id", "eye", "exam_date", "axial_length_mm"]]
+    return lambda change: write(change(rows), exports / "biometry.csv")
+
+
+def test_new_rows_of_a_side_table_score_only_the_pieces_of_their_people(night, biometry, exports, output, monkeypatch):
+    joined = {"layout": {"covariates": {"biometry": {"input": str(biometry(lambda rows: rows[2:]))}}}}
+    night(**joined)
+    assert published(output, "glaucoma").axial_length_mm.isna().sum() == 2
+    biometry(lambda rows: rows)
+    assert pieces(night(**joined)) == (1, 3)
+    assert published(output, "glaucoma").axial_length_mm.notna().all()
+    with monkeypatch.context() as patch:
+        patch.setenv("DASK_SCHEDULER_ADDRESS", "not an address")
+        assert night(**joined).unchanged
+
+    biometry(lambda rows: pd.concat([rows[::-1], rows[:2].assign(person_id=["not scanned", None])]))
+    summary = night(**joined)
+    assert summary.unchanged and "1 row(s) that cannot be used" in summary.warnings[0]
+    biometry(lambda rows: rows[2:])
+    assert pieces(night(**joined)) == (0, 4)  # the first night's piece is still there, under its own name
+    assert published(output, "glaucoma").axial_length_mm.isna().sum() == 2
+
+
+def test_a_side_table_that_changes_after_planning_is_planned_again(night, biometry, output):
+    joined = {"layout": {"covariates": {"biometry": {"input": str(biometry(lambda rows: rows[2:]))}}}}
+    night(observer=Before("score", lambda: biometry(lambda rows: rows)), **joined)
+    assert published(output, "glaucoma").axial_length_mm.notna().all()
 
 
 def test_a_slow_run_does_not_replace_one_that_started_later(night, output):

@@ -201,6 +201,21 @@ def test_an_id_that_a_spreadsheet_changed_is_warned_of_every_night(listed_first,
     assert night().warnings == []
 
 
+def test_ids_that_are_unique_within_a_site_are_matched_as_the_run_has_them(scans, model, output, tmp_path):
+    file = write(pd.concat([scans.assign(site=site) for site in "AB"]), tmp_path / "scans.csv")
+    score(file, model, output, layout={"ids_per_site": True})
+    listed = write(pd.DataFrame({"person_id": scans.person_id[:1], "site": "A"}), tmp_path / "withdrawn.csv")
+    with pytest.raises(OctdxError, match="no model"):
+        score(file, tmp_path / "absent", output, withdrawn=listed)
+    assert published(output, "glaucoma").site.value_counts().to_dict() == {"A": 198, "B": 200}
+
+
+@pytest.mark.parametrize("saved", ["person_id\n{}", "\ufeffPerson ID;date\r\n {} ;1.2.2027\r\n\r\n"])
+def test_a_list_is_read_as_people_save_it(saved, night, tmp_path):
+    (tmp_path / "withdrawn.csv").write_text(saved.format(GONE), encoding="utf-8")
+    assert night().facts["rows_used"] == 198
+
+
 def test_a_list_in_the_input_folder_is_not_read_as_scans(exports, model, output):
     listed = write(pd.DataFrame({"person_id": [GONE]}), exports / "withdrawn.csv")
     assert score(exports, model, output, withdrawn=listed).facts["rows_read"] == 202
