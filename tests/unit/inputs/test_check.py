@@ -1,0 +1,85 @@
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+from octdx.cli.commands import app
+from tests.cohorts import cohort
+
+HEADER = "Pat;Sex;Exam Date;AL;disc_fovea_angle;R_PAP_RNFL_T;R_PAP_RNFL_S;R_PAP_RNFL_N;R_PAP_RNFL_I;"
+STUDY = (
+    f"{HEADER}L_PAP_RNFL_T;L_PAP_RNFL_S;L_PAP_RNFL_N;L_PAP_RNFL_I\n"
+    f"1;1;01.02.2024;23,5;-7{';0,07;0,12' * 4}\n2;2;25.02.2024;999;-8{';0,08;0,13' * 4}\n3;2;01.03.2024;/;-6{';0,08' * 8}\n"
+)
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def check(*arguments):
+        before = set(tmp_path.rglob("*"))
+        done = CliRunner().invoke(app, ["check", *map(str, arguments)], catch_exceptions=False)
+        assert set(tmp_path.rglob("*")) == before
+        return done
+
+    return check
+
+
+def draft_in(done):
+    return done.stdout.partition("--layout FILE:\n")[2]
+
+
+def test_the_draft_is_a_layout_that_reads_the_file_once_its_gaps_are_filled(check, tmp_path):
+    (tmp_path / "study.csv").write_text(STUDY)
+    done = check("glaucoma", "study.csv")
+    assert done.exit_code == 2
+    assert 'codes = { sex = { 1 = "?", 2 = "?" } }' in draft_in(done)
+    (tmp_path / "layout.toml").write_text(draft_in(done).replace('"?"', '"M"', 1).replace('"?"', '"F"'))
+    done = check("glaucoma", "study.csv", "--layout", "layout.toml")
+    assert (done.exit_code, draft_in(done)) == (0, "")
+    for line in (
+        "rnfl_t_um +R_PAP_RNFL_T and L_PAP_RNFL_T +um, from mm +6 of 6 +70 to 80",
+        "disc_fovea_angle_deg +disc_fovea_angle +deg, negated +6 of 6 +6 to 8",
+        "axial_length_mm +AL +mm +2 of 6 +23.5 to 23.5",
+        "exam_date .* 2024-02-01 to 2024-03-01",
+        r"sex .* F \(4\), M \(2\)",
+        "6 scans read, 6 usable",
+    ):
+        assert re.search(line, done.stdout), line
+
+
+def test_rejects_joins_and_bad_files_are_all_reported(check, tmp_path, sector_model):
+    scans = cohort(10, seed=2, form="sectors").astype({"rnfl_t_um": object}).fillna({"axial_length_mm": 23})
+    scans.loc[[2, 5], "rnfl_t_um"] = "[bold]"
+    (tmp_path / "in").mkdir()
+    scans.drop(columns="axial_length_mm").to_csv(tmp_path / "in/a.csv", index=False)
+    (tmp_path / "in/bio.csv").write_text(
+        scans[["person_id", "eye", "axial_length_mm"]][:15].to_csv(index=False) + "x\n"
+    )
+    (tmp_path / "in/damaged.parquet").write_text("x")
+    (tmp_path / "layout.toml").write_text('covariates.bio.input = "in/bio.csv"')
+    sector_model.save(tmp_path / "model")
+    for options in ([], ["--model", "model"]):
+        done = check("glaucoma", "in", "--layout", "layout.toml", *options)
+        assert done.exit_code == 1
+        assert re.search(r"damaged.*\n.*damaged.parquet", done.stderr)
+        assert "matches 15 of 20 scans (75.0%)" in done.stdout
+        assert re.search(r"2 unreadable_value: rnfl_t_um is not a number.*\n.*a.csv, row 3, 6", done.stdout)
+        assert re.search(r"1 malformed_row.*\n.*bio.csv, row 16", done.stdout)
+
+
+def test_a_preset_and_a_side_tables_settings_are_drafted(check, tmp_path):
+    (tmp_path / "a.csv").write_text("Patient ID,Eye,4_T,4_S,4_N,4_I\n1,R,70,120,70,120\n")
+    (tmp_path / "bio.csv").write_text("Pat_ID;AL\n1;23,5\n")
+    (tmp_path / "layout.toml").write_text('covariates.bio = { input = "bio.csv", preset = "iolmaster" }')
+    draft = draft_in(check("glaucoma", "a.csv", "--layout", "layout.toml"))
+    (tmp_path / "layout.toml").write_text(draft)
+    assert 'preset = "topcon"' in draft
+    assert "matches 1 of 1 scans" in check("glaucoma", "a.csv", "--layout", "layout.toml").stdout
+
+
+def test_an_offered_feature_is_read(check, tmp_path):
+    (tmp_path / "a.csv").write_text("person_id,eye,INL\n1,R,31.5\n2,R,33\n")
+    assert check("ms", "a.csv").exit_code == 2
+    assert re.search("INL +INL +2 of 2 +31.5 to 33", check("ms", "a.csv", "--feature", "INL").stdout)
