@@ -17,6 +17,7 @@ from octdx.schema.columns import Category, Column, Date, Number
 from octdx.schema.scans import NEEDS_LAYOUT, UNREADABLE_VALUE, Fault, mask_of
 
 CARRIED = "keep:"  # sets a carried column apart from a declared one of the same name
+_SUMMARIES = ["total", "mean", "average", "median"]
 _SPREADSHEET_EXPONENT = r"^\d([.,]\d+)?[eE]\+\d+$"
 
 
@@ -53,10 +54,12 @@ def _texts(cells: pa.Array, column: Column, missing: tuple[str, ...]) -> Typed:
     # Such ids have lost their last digits, so different people would be taken for one.
     rounded = mask_of(pc.match_substring_regex(texts, _SPREADSHEET_EXPONENT))
     quoted = mask_of(pc.match_substring(texts, '"'))
-    # So would everyone whose id is NA.
+    summary = mask_of(pc.is_in(pc.utf8_lower(texts), pa.array(_SUMMARIES)))
+    # Everyone whose id is NA would be taken for one person too.
     return pc.if_else(is_missing(texts), None, texts), [
         Fault(rounded, UNREADABLE_VALUE, f"{column.name} was rounded to a number like 1.23E+11. Export it as text"),
         Fault(quoted, UNREADABLE_VALUE, f"{column.name} has a stray quote. Remove it"),
+        Fault(summary, UNREADABLE_VALUE, f"{column.name} names a row of totals or means, and no person"),
     ]
 
 

@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition
-from octdx.inputs import series
-from octdx.inputs.cells import CARRIED, refusing_other_types
+from octdx.inputs.cells import CARRIED
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import Side
 from octdx.inputs.dates import ages_at
@@ -24,11 +23,11 @@ from octdx.inputs.hashing import hash_scans
 from octdx.inputs.header import likeness_for
 from octdx.inputs.layout import Layout
 from octdx.inputs.layout_checks import check_layout
-from octdx.inputs.places import View
-from octdx.inputs.records import Rows, type_rows
+from octdx.inputs.records import Rows, not_scanned, type_rows
 from octdx.inputs.selection import ChooseColumns, Selection, select
+from octdx.inputs.series import blocks_of
 from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID
-from octdx.schema.scans import NOT_SCANNED, Fault, Rejections, Scans, mask_of
+from octdx.schema.scans import Rejections, Scans, mask_of
 from octdx.storage import Location
 
 
@@ -85,14 +84,15 @@ class Reader:
         typed = [type_rows(records, places, view, cut) for view in places.views]
         in_same_row = [dict(rows.columns) for rows in reversed(typed)] if len(typed) > 1 else [{}]
         source_file = pa.repeat(pa.scalar(file, pa.string()), count).dictionary_encode()
+        declared = places.series if places.series and places.series.name in selection.present else None
         for view, rows, fellow in zip(places.views, typed, in_same_row, strict=True):
             if view.eye:
-                rows.row_faults.append(_not_scanned(records, view, places.views, rows))
+                rows.row_faults.append(not_scanned(records, view, places.views, rows))
             join = self._complete(rows, selection, fellow)
             matched = {name: each for name, each in join.matched.items() if name not in self.layout.may_be_empty}
             doubts, notes = doubts_about(rows.columns, places.columns, selection.needed, matched), join.notes
             table = pa.table({**rows.columns, "source_file": source_file, "source_row": records.numbers})
-            for part, values, own_faults in self._series(records, selection, view):
+            for part, values, own_faults in blocks_of(records, view.series, declared, places.layout):
                 at = slice(None) if part is None else part
                 faults = [*(fault._replace(cells=fault.cells[at]) for fault in rows.faults), *own_faults]
                 own = _with_hashes(table if part is None else table.take(part), values, selection.present)
@@ -119,32 +119,6 @@ class Reader:
             if column.required:
                 rows.require(column.name)
         return join
-
-    def _series(
-        self, records: Records, selection: Selection, view: View
-    ) -> Iterator[series.Block | tuple[None, None, list[Fault]]]:
-        declared, layout = self.condition.series, selection.places.layout
-        if not declared or declared.name not in selection.present:
-            yield None, None, []
-            return
-        with refusing_other_types(declared.name, "numbers"):
-            if isinstance(view.series, list):
-                yield from series.from_columns([records.columns[at] for at in view.series], declared, layout)
-            else:
-                lists = pa.nulls(len(records.numbers)) if view.series is None else records.columns[view.series]
-                yield from series.from_lists(lists, declared, layout)
-
-
-def _not_scanned(records: Records, view: View, views: tuple[View, ...], rows: Rows) -> Fault:
-    """In a row for both eyes, an eye whose own cells are all empty. That is no fault of the file."""
-    others = {at for other in views if other is not view for at in other.read}
-    names = [name for name, at in view.positions.items() if at not in others]
-    filled = [
-        *(mask_of(rows.columns[name].is_valid()) for name in names),
-        *(fault.cells for name in names for fault in rows.cell_faults[name]),
-        *(mask_of(pc.invert(records.columns[at].is_null(nan_is_null=True))) for at in view.points),
-    ]
-    return Fault(np.asarray(~np.any(filled, axis=0)), NOT_SCANNED, "this eye's cells are all empty")
 
 
 def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:

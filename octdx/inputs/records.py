@@ -19,6 +19,7 @@ from octdx.schema.scans import (
     LOW_QUALITY,
     MALFORMED_ROW,
     MISSING_VALUE,
+    NOT_SCANNED,
     UNREADABLE_VALUE,
     Fault,
     mask_of,
@@ -81,6 +82,18 @@ def type_rows(records: Records, places: Places, view: View, min_quality: float |
         detail = f"quality is above {layout.max_quality:g}, so it is on another device's scale. Check the preset"
         rows.row_faults.append(Fault(quality > layout.max_quality, IMPLAUSIBLE_VALUE, detail))
     return rows
+
+
+def not_scanned(records: Records, view: View, views: tuple[View, ...], rows: Rows) -> Fault:
+    """In a row for both eyes, an eye whose own cells are all empty. That is no fault of the file."""
+    others = {at for other in views if other is not view for at in other.read}
+    names = [name for name, at in view.positions.items() if at not in others]
+    filled = [
+        *(mask_of(rows.columns[name].is_valid()) for name in names),
+        *(fault.cells for name in names for fault in rows.cell_faults[name]),
+        *(mask_of(pc.invert(records.columns[at].is_null(nan_is_null=True))) for at in view.points),
+    ]
+    return Fault(np.asarray(~np.any(filled, axis=0)), NOT_SCANNED, "this eye's cells are all empty")
 
 
 def _constant(column: Column, layout: TableLayout) -> pa.Scalar:

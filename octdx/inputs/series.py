@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.errors import OctdxError
+from octdx.inputs.cells import refusing_other_types
+from octdx.inputs.formats.source import Records
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.numbers import type_numbers
 from octdx.schema.columns import Series
@@ -22,11 +24,27 @@ class Block(NamedTuple):
     """The scans of a batch whose series have one length."""
 
     rows: np.ndarray | None  # their positions, or None for the whole batch
-    values: np.ndarray
+    values: np.ndarray | None  # None where no series is read
     faults: list[Fault]
 
 
-def from_columns(columns: Sequence[pa.Array], series: Series, layout: TableLayout) -> Iterator[Block]:
+def blocks_of(
+    records: Records, at: list[int] | int | None, series: Series | None, layout: TableLayout
+) -> Iterator[Block]:
+    """`at` is where the numbered columns or the list column are; None if the file has them for the other eye only."""
+    if series is None:
+        yield Block(None, None, [])
+        return
+    with refusing_other_types(series.name, "numbers"):
+        if isinstance(at, list):
+            yield from _from_columns([records.columns[each] for each in at], series, layout)
+        else:
+            yield from _from_lists(
+                pa.nulls(len(records.numbers)) if at is None else records.columns[at], series, layout
+            )
+
+
+def _from_columns(columns: Sequence[pa.Array], series: Series, layout: TableLayout) -> Iterator[Block]:
     rows = len(columns[0])
     values, faults, done = _empty(rows, len(columns)), [], 0
     # One long array costs one call to type, where hundreds of short ones would cost hundreds.
@@ -39,7 +57,7 @@ def from_columns(columns: Sequence[pa.Array], series: Series, layout: TableLayou
     yield Block(None, values, faults)
 
 
-def from_lists(lists: pa.Array, series: Series, layout: TableLayout) -> Iterator[Block]:
+def _from_lists(lists: pa.Array, series: Series, layout: TableLayout) -> Iterator[Block]:
     if not (pa.types.is_nested(lists.type) or lists.null_count == len(lists)):
         raise OctdxError(
             f"{series.name} does not hold lists of numbers. In CSV, give each point its own column: "

@@ -72,6 +72,7 @@ class Inspector:
             files, passed_over = find_inputs(patterns, reader.layout.side_inputs)
         found.warnings += warn_of_other_formats(passed_over + sum(side.passed_over for side in reader.sides))
         loaded = [side for side in reader.sides if self._loads(side)]
+        files = files if len(loaded) == len(reader.sides) else files[:1]  # each would fail for the same reason
         narrow: list[pa.Table] = []
         for done, file in enumerate(files, start=1):
             with self._noting_problems():
@@ -107,13 +108,16 @@ class Inspector:
                 selection = reader.select(source)
                 survey.origins.clear()
                 survey.place(selection.places, reader, selection.present)
-            return [self._measure(scans, survey) for scans in reader.read(source, file.url)]
+            notes: Counter[str] = Counter()
+            narrow = [self._measure(scans, survey, notes) for scans in reader.read(source, file.url)]
+        self._found.scans += sum(map(len, narrow))
+        self._found.notes += notes
+        return narrow
 
-    def _measure(self, scans: Scans, survey: Survey) -> pa.Table:
+    def _measure(self, scans: Scans, survey: Survey, notes: Counter[str]) -> pa.Table:
         condition = self._reader.condition
         survey.add(scans, condition.series.name if condition.series else None)
-        self._found.scans += len(scans)
-        self._found.notes += Counter({code: int(rows.sum()) for code, rows in scans.notes.items()})
+        notes.update({code: int(rows.sum()) for code, rows in scans.notes.items()})
         if not self._bundle:
             condition.screen([scans])
         rows = measure_scans(self._bundle, scans) if self._bundle else narrow_rows(scans)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from octdx.conditions import Condition
-from octdx.errors import ConfigurationError, OctdxError
+from octdx.errors import ConfigurationError, OctdxError, StoreError
 from octdx.inputs.covariates.table import KEYS, Table
 from octdx.inputs.fates import judge_file
 from octdx.inputs.files import find_inputs
@@ -69,9 +69,9 @@ class Side:
         columns: dict[str, Column] = {}
         for file in self.files:
             own = list(self._read(file, columns))
-            # Every piece of a run must see the version that was planned with.
+            # Every piece of a run must see the version that was planned with. Another attempt plans anew.
             if file.has_changed():
-                raise OctdxError("A file changed during the run. Run again when it is saved.", file.location.url)
+                raise StoreError("A file changed during the run. Run again when it is saved.", file.location.url)
             fates = (zip(part["reason"].to_pylist(), part["detail"].to_pylist(), strict=True) for part in own)
             judge_file(file.location.url, Counter(fate for part in fates for fate in part))
             parts += own

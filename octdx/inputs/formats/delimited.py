@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from octdx.errors import OctdxError
 from octdx.inputs.formats import limits
-from octdx.inputs.formats.heading import SURE, Likeness, find_heading, join_header, rows_to_search
+from octdx.inputs.formats.heading import SURE, Likeness, find_heading, join_header, refuse_other_header, rows_to_search
 from octdx.inputs.formats.lines import Lines
 from octdx.inputs.formats.quotes import gather_records, is_open, quoted_lines
 from octdx.inputs.formats.source import Records, Source
@@ -35,8 +34,7 @@ class DelimitedSource(Source):
         self.header = join_header(list(islice(_rows(lines, mark), start, end)))
         above = list(islice(_unwrapped(lines, mark), end))
         # Exports that were joined end to end repeat their title and header.
-        self._repeats = {*above, f"\ufeff{above[0]}"}
-        self._longest_repeat = max(map(len, self._repeats))
+        self._repeats = (*above, f"\ufeff{above[0]}")  # no set: hashing every line would cost more
         self._ahead = lines[sum(text.count("\n") + 1 for text in above) :]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
@@ -59,12 +57,8 @@ class DelimitedSource(Source):
             del parsed, columns, records  # so that the next batch can reuse their memory
 
     def _with_data(self, records: Sequence[str | None]) -> list[str | None]:
-        blank, longest = f'{self._delimiter} \t"\x1a', self._longest_repeat
-        return [
-            text
-            for text in records
-            if text is None or (text.lstrip(blank) and (len(text) > longest or text not in self._repeats))
-        ]
+        blank = f'{self._delimiter} \t"\x1a'
+        return [text for text in records if text is None or (text.lstrip(blank) and text not in self._repeats)]
 
     def _parse(
         self, records: list[str | None], positions: Sequence[int]
@@ -108,28 +102,23 @@ class DelimitedSource(Source):
         ]
 
     def _refuse_other_headers(self, records: list[str | None], cells: pa.Array, read: int) -> None:
-        """Below a header in another order, values would be read as other columns'. `cells` is any one column."""
+        """`cells` is any one column."""
         names = set(self.header) - {""}
         for row in pc.indices_nonzero(pc.is_in(cells, pa.array(names, pa.string()))).to_pylist():
             line = next(csv.reader([str(records[row]).removeprefix("\ufeff")], delimiter=self._delimiter))
-            if line != self.header and len(names.intersection(line)) > len(names) / 2:
-                raise OctdxError(
-                    f"Record {read + row + 1} is a second header, unlike the first. Save each export as its own file."
-                )
+            refuse_other_header(line, self.header, read + row + 1)
 
 
 def _choose_delimiter(lines: list[str], likeness: Likeness) -> str:
     """The one that gives the likeliest header, and then the widest."""
-
-    def merit(delimiter: str) -> tuple[int, int]:
-        best = (0, 0)
-        for row in _rows(lines, delimiter):
-            if (best := max(best, (likeness(row), len(row))))[0] == SURE:
-                break
-        return best
-
     present = [mark for mark in _DELIMITERS if any(mark in line for line in lines)] or [","]
-    return max(present, key=merit) if len(present) > 1 else present[0]
+    merits = dict.fromkeys(sorted(present, key=lambda mark: -"".join(lines[:1]).count(mark)), (0, 0))
+    for mark in merits:
+        for row in _rows(lines, mark):
+            merits[mark] = max(merits[mark], (likeness(row), len(row)))
+            if merits[mark][0] == SURE:
+                return mark
+    return max(merits, key=merits.__getitem__)
 
 
 def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:

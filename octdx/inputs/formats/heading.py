@@ -67,5 +67,12 @@ def join_header(rows: Sequence[Sequence[str]], spread: bool = True) -> list[str]
     return [" ".join(filter(None, names)) for names in zip(*grid, strict=True)]
 
 
+def refuse_other_header(row: Sequence[object], header: Sequence[str], record: int) -> None:
+    """Below a header in another order, values would be read as other columns'."""
+    names = set(header) - {""}
+    if row != header and sum(cell in names for cell in row if isinstance(cell, str)) > len(names) / 2:
+        raise OctdxError(f"Record {record} is a second header, unlike the first. Save each export as its own file.")
+
+
 def _filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)

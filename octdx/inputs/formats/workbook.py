@@ -20,7 +20,14 @@ from python_calamine import (
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.formats import limits
-from octdx.inputs.formats.heading import Heading, Likeness, find_heading, join_header, rows_to_search
+from octdx.inputs.formats.heading import (
+    Heading,
+    Likeness,
+    find_heading,
+    join_header,
+    refuse_other_header,
+    rows_to_search,
+)
 from octdx.inputs.formats.source import DAMAGED, Records, Source, batch_rows
 from octdx.inputs.layout import TableLayout
 
@@ -66,6 +73,8 @@ class WorkbookSource(Source):
         self.header = join_header(list(map(self._texts, above)), spread=not has_groups)
         limits.refuse_wide(len(self.header))
         self._rows = [row for row in rows[end:] if row not in above and any(str(cell).strip() for cell in row)]
+        for record, row in enumerate(self._rows, start=1):
+            refuse_other_header(row, self.header, record)
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
         size = batch_rows(len(positions), has_lists=False)

@@ -9,7 +9,9 @@ from tests.cohorts import cohort
 HEADER = "Pat;Sex;Exam Date;AL;disc_fovea_angle;R_PAP_RNFL_T;R_PAP_RNFL_S;R_PAP_RNFL_N;R_PAP_RNFL_I;"
 STUDY = (
     f"{HEADER}L_PAP_RNFL_T;L_PAP_RNFL_S;L_PAP_RNFL_N;L_PAP_RNFL_I\n"
-    f"1;1;01.02.2024;23,5;-7{';0,07;0,12' * 4}\n2;2;25.02.2024;999;-8{';0,08;0,13' * 4}\n3;2;01.03.2024;/;-6{';0,08' * 8}\n"
+    f"1;1;01.02.2024;23,5;-7{';0,07;0,12' * 4}\n"
+    f"2;2;25.02.2024;999;-8{';0,08;0,13' * 4}\n"
+    f"3;2;01.03.2024;/;-6{';0,08' * 8}\n"
 )
 
 

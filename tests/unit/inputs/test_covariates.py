@@ -99,6 +99,10 @@ def test_ids_within_sites_are_joined_within_sites(side):
         read("person_id,eye,site\n1,OD,B\n", covariates=side("person_id,AL\n1,22\n"), ids_per_site=True)
 
 
+def test_a_table_without_rows_matches_nobody(side):
+    assert pick(read(SCANS, covariates=side(HEADER)), "notes") == ["bio_unmatched"] * 3
+
+
 def test_bad_rows_are_reported(side):
     table = side("person_id,eye,AL\n007,OD,99\n007,OS,23\n7,OD,24\nragged\n")
     assert pick(read(SCANS, covariates=table), "notes") == ["bio_row_rejected;bio_unmatched", "bio_row_rejected", None]

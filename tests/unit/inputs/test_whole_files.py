@@ -2,6 +2,7 @@
 
 import struct
 import sys
+import zipfile
 from datetime import date
 
 import numpy as np
@@ -39,6 +40,18 @@ def test_a_workbook_with_a_title_and_notes_reads_like_text(tmp_path):
     assert read(file) == read(file, decimal=",") == read(TEXT)
 
 
+def test_an_opendocument_sheet_reads_like_text(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell.format, line.split(',')))}</table:table-row>" for line in TEXT.split()
+    )
+    with zipfile.ZipFile(file := tmp_path / "a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="data">{rows}</table:table>')
+    assert read(file) == read(TEXT)
+
+
 def test_one_of_two_tables_must_be_chosen(tmp_path):
     file = workbook(tmp_path / "a.xlsx", first=ROWS, second=ROWS[:2])
     with pytest.raises(ConfigurationError, match=r"Sheets 2, 3 .* sheet = 2"):
@@ -46,6 +59,12 @@ def test_one_of_two_tables_must_be_chosen(tmp_path):
     assert (len(read(file, sheet=2)), len(read(file, sheet="second"))) == (2, 1)
     with pytest.raises(ConfigurationError, match="no sheet 'third'"):
         read(file, sheet="third")
+
+
+def test_a_second_header_in_another_order_fails_the_workbook(tmp_path):
+    assert len(read(workbook(tmp_path / "a.xlsx", data=ROWS * 2))) == 4
+    with pytest.raises(OctdxError, match="Record 3 is a second header"):
+        read(workbook(tmp_path / "a.xlsx", data=[*ROWS, ROWS[0][::-1], ROWS[1][::-1]]))
 
 
 def test_merged_cells_cover_their_columns_and_rows(tmp_path):
