@@ -71,8 +71,8 @@ def first_night(stack):
 
 @pytest.fixture(scope="module")
 def due(stack, first_night):
-    """The time of a scheduled run, in under a minute and a half."""
-    due = (datetime.now(ZoneInfo(ZONE)) + timedelta(seconds=85)).replace(second=0, microsecond=0)
+    """The time of a scheduled run, at least 35 s away."""
+    due = (datetime.now(ZoneInfo(ZONE)) + timedelta(seconds=95)).replace(second=0, microsecond=0)
     done = stack.shell(DEPLOY, OCTDX_CRON=f"{due.minute} {due.hour} * * *", OCTDX_TIMEZONE=ZONE)
     assert "Warning" not in done.stderr
     return due
