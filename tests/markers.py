@@ -13,7 +13,7 @@ BORN = date(1931, 7, 23)
 BIRTH_DATES = [f"{BORN:{style}}" for style in ("%Y-%m-%d", "%d/%m/%Y", "%Y%m%d")]
 NEVER_STORED = [NAME, *BIRTH_DATES]
 NEVER_LOGGED = [*NEVER_STORED, ID, FILE, MEASUREMENT]
-FAILING = ["invalid", "ambiguous", "damaged", "quoted", "headless", "undecodable", "doubled"]
+FAILING = ["invalid", "ambiguous", "damaged", "misnamed", "headless", "undecodable", "doubled"]
 
 
 def found(markers, text):
@@ -38,7 +38,7 @@ def plant(root):
         bad.loc[row, column] = value
     header, *rows = _csv(scans).splitlines(keepends=True)
     # A comma in a name moves it into the id's column.
-    ragged = [f"{NAME},{rows[0]}", f"{ID}short,{NAME},{BIRTH_DATES[0]}\n"]
+    ragged = [f"{NAME},{rows[0]}", f'"{rows[1]}', f"{ID}short,{NAME},{BIRTH_DATES[0]}\n"]
     files = {
         "good/a.csv": "".join([header, *rows[:150], *ragged, _csv(bad).removeprefix(header)]),
         "good/b.parquet": scans[150:].assign(birth_date=BORN).to_parquet(),
@@ -46,7 +46,7 @@ def plant(root):
         "invalid/a.csv": _csv(scans.assign(rnfl_t_um=NAME)),
         "ambiguous/a.csv": _csv(scans.assign(birth_date=BIRTH_DATES[1], exam_date="03/02/2001", eye=1)),
         "damaged/a.parquet": f"PAR1{NAME} {ID} {BIRTH_DATES[0]}",
-        "quoted/a.csv": "".join([header, *rows[:5], f'"{rows[5]}', *rows[6:]]),
+        "misnamed/a.xlsx": _csv(scans),
         "headless/a.csv": "".join(rows),
         "undecodable/a.csv.gz": gzip.compress(_csv(scans).replace(NAME, f"{NAME}é").encode("latin-1")),
         "doubled/a.csv": _csv(scans.assign(patient_id=NAME)).replace("patient_id", "person_id"),

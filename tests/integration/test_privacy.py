@@ -15,7 +15,7 @@ from octdx_flows.fit_model import fit_model
 from octdx_flows.score_programme import score_programme
 
 root = sys.argv[1]
-fit_model("glaucoma", f"{root}/quoted", f"{root}/model", "paper", return_state=True)
+fit_model("glaucoma", f"{root}/invalid", f"{root}/model", "paper", return_state=True)
 fit_model("glaucoma", f"{root}/good", f"{root}/model", "paper")
 score_programme(f"{root}/programme.toml")
 """
