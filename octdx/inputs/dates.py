@@ -26,6 +26,7 @@ _WITH_MONTH_NAMES = [
     for weekday in ("", "%a ", "%A ")
 ]
 
+_TOO_LATE = date(2100, 1, 1)  # stands for every date from then on
 # A birth date whose year has two digits waits in the 25th century, whose leap years are the 21st's, for its exam.
 _UNKNOWN_CENTURY = date(2400, 1, 1)
 _CENTURY_DAYS = 36525
@@ -34,14 +35,13 @@ _YOUNGEST_SURE = 6  # years: anyone who seems younger may be a hundred years old
 
 def type_dates(cells: pa.Array, column: Date, layout: TableLayout) -> Typed:
     faults: list[Fault] = []
-    if not pa.types.is_temporal(cells.type):
+    if pa.types.is_temporal(cells.type):
+        # A timestamp's day in its own zone.
+        days = pc.min_element_wise(cells.cast(column.type, safe=False), _TOO_LATE, skip_nulls=False)
+    else:
         missing = layout.missing_in(column.name)
         days, faults = parse_distinct(cells, column, lambda text: _date(text, column.name, layout.date_format, missing))
-    else:
-        days = cells.cast(column.type, safe=False)  # a timestamp's day in its own zone
-    years = pc.year(days).to_numpy(zero_copy_only=False)
-    waiting = (years // 100 == _UNKNOWN_CENTURY.year // 100) & (column == BIRTH_DATE)
-    outside = ((years < 1881) | (years > 2099)) & ~waiting
+    outside = mask_of(pc.or_(pc.less(days, date(1881, 1, 1)), pc.equal(days, _TOO_LATE)))
     fault = Fault(outside, IMPLAUSIBLE_VALUE, f"{column.name} is before 1881 or after 2099")
     return pc.if_else(outside, None, days), [*faults, fault]
 
@@ -78,7 +78,7 @@ def _date(text: str, name: str, pattern: str | None, missing: tuple[str, ...]) -
             return day
     if parts := _YEAR_FIRST.fullmatch(text):
         with suppress(ValueError):
-            return date(*(int(part) for part in parts.groups() if part))
+            return min(date(*(int(part) for part in parts.groups() if part)), _TOO_LATE)
     if re.search("[A-Za-z]{3}", dateless):
         words = " ".join(number or word for number, word in _WORDS.findall(dateless))
         if day := _first_fit(re.sub(r"(?i)\bsept\b", "sep", words), tuple(_WITH_MONTH_NAMES), is_birth):
@@ -112,8 +112,7 @@ def _first_fit(text: str, patterns: tuple[str, ...], is_birth: bool) -> date | N
             parsed = datetime.strptime(text, pattern)
             # strptime would take 1022024, which has lost its leading zero, for the 10th.
             if not text.isdigit() or parsed.strftime(pattern) == text:
-                is_short = is_birth and "%y" in pattern
-                return parsed.date().replace(
-                    year=_UNKNOWN_CENTURY.year + parsed.year % 100 if is_short else parsed.year
-                )
+                if is_birth and "%y" in pattern:
+                    return parsed.date().replace(year=_UNKNOWN_CENTURY.year + parsed.year % 100)
+                return min(parsed.date(), _TOO_LATE)
     return None

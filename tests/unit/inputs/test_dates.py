@@ -1,5 +1,6 @@
 from datetime import UTC, date, datetime, timedelta
 
+import pandas as pd
 import pytest
 
 from tests.unit.inputs.reading import frame, outcomes, pick, read
@@ -25,6 +26,12 @@ def test_a_two_digit_birth_year_is_the_last_before_the_exam_unless_it_could_be_a
     born = ["01.02.55", "01.02.75", "29.02.00", "01.02.10", "01.02.30", "01.02.22", "01.02.2022", "01-Feb-55"]
     rows = read(frame(dob=born, exam_date=["01.02.2024"] * 8), date_format=pattern)
     assert [row["reason"] or row["age"] for row in rows] == [69, 49, 23.9, 14, 94, "unreadable_value", 2, 69]
+
+
+@pytest.mark.parametrize("born", ["2455-01-01", "1 Jan 2455", date(2455, 1, 1)])
+def test_a_mistyped_century_is_implausible(born):
+    cells = pd.array([born], "date32[pyarrow]" if isinstance(born, date) else "str")
+    assert pick(read(frame(dob=cells, exam_date=["2024-02-01"])), "reason") == ["implausible_value"]
 
 
 def test_an_empty_age_is_filled_from_the_birth_date():
