@@ -19,7 +19,7 @@ from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.protocol.pickle import dumps
 
-from octdx.errors import OctdxError
+from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.workers import Workers, check_version, guarded, on_the_same_version
 
 WAIT_SECONDS = 60  # without any worker
@@ -40,6 +40,10 @@ class Cluster(Workers, ExitStack):
     @cached_property
     def _client(self) -> Client:
         if address := os.environ.get("DASK_SCHEDULER_ADDRESS"):
+            if address.startswith("tls://") and not dask.config.get("distributed.comm.tls.client.cert"):
+                raise ConfigurationError(
+                    "A tls:// scheduler needs a client certificate. docs/clusters.md has the settings."
+                )
             client = self.enter_context(Client(address, set_as_default=False))
             for answer in client.run(on_the_same_version(), on_error="ignore").values():
                 check_version(answer)
@@ -69,7 +73,8 @@ class Cluster(Workers, ExitStack):
         numbers = {f"{work.__name__}-{batch}-{number}": number for number in range(len(items))}
         done: SimpleQueue[Future] = SimpleQueue()
         with self._reaching():
-            futures = self._client.map(on_the_same_version(), parcels, key=list(numbers), common=common)
+            # Not by keyword: Dask would store a large one under that word, for every run on the cluster to share.
+            futures = self._client.map(on_the_same_version(), parcels, [common] * len(parcels), key=list(numbers))
         try:
             for future in futures:
                 future.add_done_callback(done.put)
