@@ -1,6 +1,6 @@
 """Sends artifacts to Prefect. They are only a view of the work, so losing one fails nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 from uuid import UUID
@@ -34,11 +34,11 @@ def show_cohort(cohort: str, outcome: RunSummary | OctdxError) -> None:
 
 
 @_if_possible()
-def show_strata(summary: RunSummary, keep: Sequence[str]) -> None:
+def show_strata(summary: RunSummary) -> None:
     cohort = summary.cohort
-    if rows := strata_rows(summary, keep):
+    if rows := strata_rows(summary):
         description = (
-            f"The strata of {as_code(cohort)}, without kept columns and strata of under {FEWEST_PEOPLE} people. "
+            f"The strata of {as_code(cohort)}, without custom ones and those of under {FEWEST_PEOPLE} people. "
             + ROUNDING
         )
         create_table_artifact(rows, artifact_key("strata", cohort), description)

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from octdx.errors import OctdxError
 from octdx.pipeline.fit import Fitted
@@ -54,7 +54,7 @@ def fit_markdown(fitted: Fitted, model: str) -> str:
     )
 
 
-def strata_rows(summary: RunSummary, keep: Sequence[str]) -> list[dict[str, str]]:
+def strata_rows(summary: RunSummary) -> list[dict[str, str]]:
     """A stratum's name comes from the input. A kept column can hold anything, and a tiny site points to its people.
 
     Edges are left out too: the outer ones are one person's measurements.
@@ -62,7 +62,7 @@ def strata_rows(summary: RunSummary, keep: Sequence[str]) -> list[dict[str, str]
     return [
         {"stratifier": row["stratifier"], "stratum": row["stratum"], **_counts(row)}
         for row in summary.strata
-        if row["stratifier"] not in keep and row["n_people"] >= FEWEST_PEOPLE
+        if row["stratifier"] in summary.usual_strata and row["n_people"] >= FEWEST_PEOPLE
     ]
 
 

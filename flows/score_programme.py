@@ -50,18 +50,12 @@ class _StoreStillFails(StoreError):
 
 def _attempt(programme: Programme, only: str | None, options: Options, outcomes: Outcomes) -> None:
     """The first runs every chosen cohort, and later ones only those that the store failed."""
-    chosen = programme.chosen(only)
-    again = _failed_by_store(outcomes)
-    # All at once where possible: cohorts that share a table can change `keep` only together.
-    for selection in again if 0 < len(again) < len(chosen) else [only]:
-        for name, outcome in run_programme(programme, selection, options):
-            # Any other cohort has only had withdrawn people taken out, which makes no failed night good.
-            is_scored = name in programme.chosen(selection)
-            if is_scored or not isinstance(outcomes.get(name), OctdxError):
-                outcomes[name] = outcome
-                _report(name, outcome)
-                if is_scored and isinstance(outcome, RunSummary):  # another may have kept other columns
-                    show_strata(outcome, programme.keep)
+    chosen = _failed_by_store(outcomes) or programme.chosen(only)
+    for name, outcome in run_programme(programme, chosen, options):
+        # Any other cohort has only had withdrawn people taken out, which makes no failed night good.
+        if name in chosen or not isinstance(outcomes.get(name), OctdxError):
+            outcomes[name] = outcome
+            _report(name, outcome)
     if waiting := _failed_by_store(outcomes):
         raise _StoreStillFails(f"The store failed for {', '.join(waiting)}.")
 
@@ -78,4 +72,5 @@ def _report(name: str, outcome: RunSummary | OctdxError) -> None:
         log.info("Cohort %s: %s", name, describe_run(outcome))
         for warning in outcome.warnings:
             log.warning("Cohort %s: %s", name, warning)
+        show_strata(outcome)
     show_cohort(name, outcome)

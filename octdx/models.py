@@ -12,11 +12,11 @@ import numpy as np
 
 from octdx.conditions import Condition, Scorer, find_condition
 from octdx.errors import ConfigurationError
-from octdx.learning.card import render_card
+from octdx.report.page import render_page
 from octdx.storage import Location, explaining_store_errors
 
 FORMAT_VERSION = 1
-DESCRIPTION, CARD = "model.json", "card.md"
+DESCRIPTION, CARD = "model.json", "card.html"
 HOLDS_ROWS = "holds rows of training data, as support vectors, so keep it as you keep the patients' data"
 
 
@@ -61,7 +61,7 @@ class Bundle:
             **({"privacy": HOLDS_ROWS} if self.scorer.holds_training_rows else {}),
             **({"adapted from": self.adapted_from} if self.adapted_from else {}),
         }
-        return render_card(f"{self.condition.name} model {self.model_id}", facts, self.scorer.card())
+        return render_page(f"{self.condition.name} model {self.model_id}", facts, self.scorer.card())
 
     @explaining_store_errors()
     def save(self, folder: Location) -> None:

@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.layout import Layout
@@ -25,16 +27,45 @@ def _check_distinct(names: Any) -> Any:
     return names
 
 
+def _check_ascending(numbers: tuple[float, ...]) -> tuple[float, ...]:
+    if any(low >= high for low, high in pairwise(numbers)) or len(numbers) > 1000:
+        raise ValueError("give up to 1,000 numbers, each larger than the one before")
+    return numbers
+
+
 Name = Annotated[str, AfterValidator(_check_name)]
 Where = Annotated[str, Field(min_length=1)]
 Places = Annotated[list[Where], ONE_OR_MANY]
+
+
+class Stratum(Settings):
+    """A stratifier that the user defines: bands of a column, or other stratifiers crossed."""
+
+    name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
+    column: str | None = None
+    edges: Annotated[tuple[float, ...], AfterValidator(_check_ascending)] = ()
+    percentiles: Annotated[tuple[Annotated[float, Field(gt=0, lt=100)], ...], AfterValidator(_check_ascending)] = ()
+    cross: Annotated[tuple[str, ...], AfterValidator(_check_distinct)] = ()
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        kinds = sum(map(bool, (self.edges, self.percentiles, self.cross)))
+        if kinds != 1 or bool(self.column) == bool(self.cross) or len(self.cross) not in (0, 2, 3, 4):
+            raise ValueError("give a `column` with `edges` or `percentiles`, or two to four stratifiers to `cross`")
+        return self
+
+
+def _name_or_stratum(given: Any) -> Any:
+    # By hand, since a union would also complain that a faulty table is no text.
+    return given if isinstance(given, str) else Stratum.model_validate(given)
 
 
 class Cohort(Settings):
     input: Annotated[Places, Field(min_length=1)]
     exclude: Places = []
     model: Where
-    strata: Annotated[list[str] | None, ONE_OR_MANY] = None
+    strata: Annotated[list[Annotated[str | Stratum, BeforeValidator(_name_or_stratum)]] | None, ONE_OR_MANY] = None
+    standard_population: Where | None = None
     layout: Layout = Layout()
 
     @model_validator(mode="after")
@@ -49,10 +80,11 @@ class Programme(Settings):
     withdrawn: Where | None = None
     cohorts: Annotated[dict[Name, Cohort], Field(min_length=1), AfterValidator(_check_distinct)]
 
-    def chosen(self, name: str | None) -> list[str]:
-        if name is not None and name not in self.cohorts:
+    def chosen(self, only: str | Sequence[str] | None) -> list[str]:
+        names = [only] if isinstance(only, str) else list(self.cohorts if only is None else only)
+        for name in (name for name in names if name not in self.cohorts):
             raise ConfigurationError(f"The programme has no cohort {name!r}. {suggest(name, self.cohorts)}")
-        return list(self.cohorts) if name is None else [name]
+        return names
 
 
 def load_programme(where: str | os.PathLike[str]) -> Programme:
@@ -69,6 +101,7 @@ def load_programme(where: str | os.PathLike[str]) -> Programme:
                 "input": list(map(resolve, cohort.input)),
                 "exclude": list(map(resolve, cohort.exclude)),
                 "model": resolve(cohort.model),
+                "standard_population": cohort.standard_population and resolve(cohort.standard_population),
                 "layout": cohort.layout.starting_at(file.parent),
             }
         )

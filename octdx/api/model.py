@@ -1,5 +1,6 @@
 """Fitting, loading and scoring in this process."""
 
+import datetime
 import os
 import warnings
 from collections.abc import Sequence
@@ -11,13 +12,15 @@ import pyarrow as pa
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.models import Bundle, load_bundle
+from octdx.pipeline.analysis import Analysis
 from octdx.pipeline.checks import check_files, tally
+from octdx.pipeline.explain import explain
 from octdx.pipeline.fit import Trainer
-from octdx.pipeline.job import choose_stratifiers
+from octdx.pipeline.referrals import ranked, refer
 from octdx.pipeline.rows import decide_people, measure_scans, reader_for
 from octdx.pipeline.summarise import CohortDeciles, summarise
 from octdx.pipeline.summary import count_rejects
-from octdx.schema.tables import PERFORMANCE, REJECTS, STRATA, Table
+from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, Table, referrals_table
 from octdx.storage import Location
 
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
@@ -31,6 +34,8 @@ class Scored:
     rejects: pd.DataFrame
     strata: pd.DataFrame = field(repr=False)
     performance: pd.DataFrame = field(repr=False)
+    referrals: pd.DataFrame = field(repr=False)
+    drift: pd.DataFrame = field(repr=False)
 
 
 class Model:
@@ -51,7 +56,7 @@ class Model:
 
     @property
     def card(self) -> str:
-        """The model card, in Markdown."""
+        """The model card, as an HTML page."""
         return self.bundle.card
 
     def adapt(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> "Model":
@@ -66,15 +71,31 @@ class Model:
         batches = reader_for(bundle, Layout.of(layout)).read(FrameSource(frame), None)
         measured = [measure_scans(bundle, scans) for scans in batches]
         check_files((each for rows in measured for each in tally(rows)), condition)
-        results, rejects, _ = decide_people(bundle, pa.concat_tables(measured))
-        statistics = summarise(results.column, condition, choose_stratifiers(condition))
+        results, rejects, _, ungraded = decide_people(bundle, pa.concat_tables(measured))
+        referrals = refer(results, ungraded, condition.per_eye)
+        statistics = summarise(results.column, referrals, condition, Analysis(reference=bundle.scorer.reference))
         results = CohortDeciles(results.column, condition).add_to(results)
         return Scored(
             _in_input_order(_to_frame(condition.results_table(), results, model_id=self.model_id), frame),
             _report(rejects, frame, "the result's `rejects`"),
             _to_frame(STRATA, STRATA.from_records(statistics.strata)),
             _to_frame(PERFORMANCE, PERFORMANCE.from_records(statistics.performance)),
+            _to_frame(referrals_table(), ranked(referrals)),
+            _to_frame(DRIFT, statistics.drift),
         )
+
+    def explain(
+        self,
+        frame: pd.DataFrame,
+        person: str,
+        *,
+        eye: str | None = None,
+        date: datetime.date | None = None,
+        layout: LayoutLike = None,
+    ) -> str:
+        """An HTML page on one person's latest visit, or on that of `date`."""
+        batches = reader_for(self.bundle, Layout.of(layout)).read(FrameSource(frame), None)
+        return explain(self.bundle, batches, str(person), eye, date)
 
 
 def fit(

@@ -1,6 +1,5 @@
 """The short summary at the end of a command."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +27,7 @@ def show_fit(fitted: "Fitted", url: str) -> None:
             *_rejects(count_rejects([fitted.rejects])),
             *bundle.scorer.describe().items(),
             ("saved in", url),
-            ("card", f"{url}/card.md"),
+            ("card", f"{url}/card.html"),
         ]
     )
     only_simulated = ["The data is simulated, so this model refuses real data."] if bundle.simulated else []
@@ -54,14 +53,21 @@ def show_run(summary: "RunSummary") -> None:
             *_rejects(summary.rejects),
             ("results", f"{everyone['n']:,} for {everyone['n_people']:,} people{flagged}"),
             *(
+                [("to recall", f"{everyone['n_ungradable']:,} people with an ungradable eye")]
+                if everyone["n_ungradable"]
+                else []
+            ),
+            *(
                 ("notes" if not place else "", f"{rows:,} {code}")
                 for place, (code, rows) in enumerate(summary.notes.most_common())
             ),
             *([] if summary.unchanged else [("pieces", pieces)]),
             ("tables in", summary.tables.url),
+            ("report", summary.report.url),
         ]
     )
     _show_performance(summary.performance, summary.headlines)
+    _show_warnings(_performance_caveats(summary.performance))
     _show_warnings([*summary.warnings, *([SIMULATED] if facts["simulated"] else [])])
 
 
@@ -91,6 +97,15 @@ def _show_warnings(warnings: Iterable[str]) -> None:
         show(warning, "yellow")
 
 
+def _performance_caveats(rows: Sequence[Mapping[str, Any]]) -> Iterable[str]:
+    overall = rows[0] if rows else {}
+    if overall.get("n_training"):
+        yield f"`performance` leaves out {overall['n_training']:,} labelled results that the model was fitted on."
+    if "caveat" in overall:
+        flagged, others = overall["labelled_share_flagged"], overall["labelled_share_unflagged"]
+        yield f"{flagged:.0%} of the flagged have a label and {others:.0%} of the rest, so biased figures are null."
+
+
 def _show_performance(rows: Sequence[Mapping[str, Any]], headlines: Mapping[tuple[str, str], str]) -> None:
     table = Table(
         "",
@@ -107,7 +122,7 @@ def _show_performance(rows: Sequence[Mapping[str, Any]], headlines: Mapping[tupl
         variants = [row for row in rows if (row["stratifier"], row["stratum"]) == stratum and "auroc" in row]
         for place, row in enumerate(reversed(variants)):
             auroc, low, high, sensitivity, specificity = (
-                "-" if math.isnan(value := row.get(name, math.nan)) else f"{value:.3f}"
+                f"{row[name]:.3f}" if name in row else "-"
                 for name in ("auroc", "auroc_low", "auroc_high", "sensitivity", "specificity")
             )
             cases = f"{row['n_cases']:,}"

@@ -7,12 +7,15 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from octdx.conditions.explaining import features_against_controls
 from octdx.errors import ConfigurationError
-from octdx.learning.card import Section
 from octdx.schema.columns import EYE, SHARED_COLUMNS, Column, Series
+from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans
-from octdx.schema.stratifiers import SHARED_STRATIFIERS, Stratifier
+from octdx.schema.stratifiers import ALL, SHARED_STRATIFIERS, Stratifier
 from octdx.schema.tables import Field, Table, results_table
+from octdx.stats.reference import Reference
+from octdx.stats.strata import Label, LoadColumn
 
 USUAL_SPECIFICITY = 0.95
 
@@ -39,6 +42,9 @@ class Scorer(ABC):
 
     method: str | None = None  # where the data left the fit another method than the one asked for
     holds_training_rows = False
+    # Numeric columns of its results, published or not: what is watched for drift, and tells a training scan.
+    measurements: Sequence[str] = ("score",)
+    covariates: Sequence[str] = ()
 
     def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         # Copies, so that the arrays are alike however they arrived: Numba compiles again for read-only ones.
@@ -72,6 +78,25 @@ class Scorer(ABC):
     def card(self) -> Iterable[Section]:
         return ()
 
+    @property
+    def threshold(self) -> float | None:
+        """The score above which a result is flagged, if it has one."""
+        return self.settings.get("threshold")
+
+    @property
+    def false_alarms(self) -> float:
+        """The share of controls that it is expected to flag."""
+        return float(1 - self.settings.get("specificity", USUAL_SPECIFICITY))
+
+    @property
+    def reference(self) -> Reference | None:
+        """Its training controls. The pipeline adds this after fitting; an early model has none."""
+        return Reference(**self.settings["reference"]) if "reference" in self.settings else None
+
+    def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
+        """Why a result is what it is. Its scan, or one of them, is at `position`."""
+        return features_against_controls(self.reference, result) if self.reference else Explanation("")
+
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> "Scorer":
         """A new model, moved to the site or device of the controls at `order`, as in `Condition.fit`."""
         raise ConfigurationError("This kind of model cannot be adapted. Fit a new one.")
@@ -91,6 +116,8 @@ class Condition(ABC):
     variants: ClassVar[Mapping[str, tuple[str, str]]] = {"model": ("score", "flagged")}
     # The strata whose performance a summary shows, and their titles.
     headlines: ClassVar[Mapping[tuple[str, str], str]] = {("all", "all"): "all"}
+    explained: ClassVar[tuple[str, ...]] = ()  # of its own fields, those that head an explanation
+    roc_stratifier: ClassVar[Stratifier] = ALL  # whose strata get a curve each in the report
     routine_reasons: ClassVar[tuple[str, ...]] = ()  # reasons to reject a scan that are no fault of its file
     shapes: ClassVar[tuple[str, ...]] = ("table",)  # what the simulator can write; the first is the default
 
@@ -101,6 +128,12 @@ class Condition(ABC):
     @property
     def stratifiers(self) -> tuple[Stratifier, ...]:
         return (*self.own_stratifiers, *SHARED_STRATIFIERS)
+
+    @property
+    def traits(self) -> list[str]:
+        """The input columns, besides the date, that place even an unusable scan in its strata."""
+        declared = {column.name for column in self.columns} - {"exam_date"}
+        return list(dict.fromkeys(each.column for each in self.stratifiers if each.column in declared))
 
     def results_table(self, keep: Iterable[str] = ()) -> Table:
         return results_table(self.name, self.per_eye, self.own_fields, keep)
@@ -118,6 +151,14 @@ class Condition(ABC):
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         """The columns to read from a training file."""
         return set(available)
+
+    def name_group(self, label: Label) -> str:
+        """A stratum of `roc_stratifier`, as a legend has it."""
+        return label.name
+
+    def report(self, load: LoadColumn) -> Iterable[Section]:
+        """Its own part of a run's report. A column that the results lack is all null."""
+        return ()
 
     @abstractmethod
     def screen(self, batches: Sequence[Scans]) -> None:

@@ -62,9 +62,9 @@ class Reader:
         """Of side tables' rows and files that were not used. Without a readable id they reach no scan's notes."""
         unused = [(side, side.table.rows.num_rows - side.table.rows["reason"].null_count) for side in self.sides]
         return [
-            f"Side table {side.name} has {count:,} {what}. `octdx check` lists what it holds."
+            f"Side table {side.name} has {what}. `octdx check` lists what it holds."
             for side, rows in unused
-            for count, what in ((rows, "row(s) that cannot be used"), (side.passed_over, "file(s) that are not read"))
+            for count, what in ((rows, "rows that cannot be used"), (side.passed_over, "files that are not read"))
             if count
         ]
 

@@ -48,7 +48,7 @@ class HeldOut(Generic[Fitted]):
         people, ranks = np.unique(self.examples.person, return_inverse=True)[1], rank_among_cases(scores, cases)
         figures = performance(cases[among], ranks[among], None if flags is None else flags[among], people[among])
         figures = {name: value for name, value in figures.items() if not name.startswith("auroc")}
-        figures |= {name: round(figures[name] / self.repeats) for name in ("n_cases", "n_controls")}
+        figures |= {name: round(value / self.repeats) for name, value in figures.items() if name.startswith("n_")}
         aurocs, influence = [], np.zeros(len(cases))
         for fold in range(len(self.models)):
             rows = among & (self.fold == fold)
@@ -57,7 +57,7 @@ class HeldOut(Generic[Fitted]):
                 aurocs.append(auroc)
         if aurocs:
             figures |= auroc_with_interval(float(np.mean(aurocs)), influence / len(aurocs), people)
-        return {name: value for name, value in figures.items() if not math.isnan(value)}
+        return figures
 
 
 def best_recipe(examples: Examples, recipes: Sequence[Recipe]) -> Recipe:
@@ -70,7 +70,7 @@ def best_recipe(examples: Examples, recipes: Sequence[Recipe]) -> Recipe:
 
     aurocs = np.array([auroc(recipe) for recipe in recipes])
     aurocs[0] += HEAD_START / math.sqrt(examples.people)
-    return recipes[aurocs.argmax()]
+    return recipes[int(aurocs.argmax())]
 
 
 def leave_one_out(examples: Examples, recipe: Recipe) -> dict[str, float]:
@@ -80,5 +80,4 @@ def leave_one_out(examples: Examples, recipe: Recipe) -> dict[str, float]:
         fold = folds_of(fold, examples.label, folds=10)
     scores = score_out_of_fold(fold, lambda train, test: recipe(examples[train])(examples[test].values)[:, 0])
     cases = ~examples.is_control
-    figures = performance(cases, rank_among_cases(scores, cases), scores > 0, np.arange(len(cases)))
-    return {name: value for name, value in figures.items() if not math.isnan(value)}
+    return performance(cases, rank_among_cases(scores, cases), scores > 0, np.arange(len(cases)))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from octdx.pipeline import withdrawn
 from octdx.pipeline.job import Job, Run
 from octdx.pipeline.plan import Outdated
+from octdx.pipeline.referrals import refer
 from octdx.pipeline.rows import Decided, decide_people
 from octdx.pipeline.score import BUCKETS
 from octdx.schema.tables import REJECTS
@@ -26,6 +27,8 @@ class Partition(NamedTuple):
 class Assembled(NamedTuple):
     results: Location
     rejects: Location
+    ungraded: Location
+    referrals: Location
     columns: list[str]  # of the results
     rows_used: int
     rows_rejected: int
@@ -46,10 +49,19 @@ class Assembly(NamedTuple):
             anonymous = REJECTS.from_records([{"reason": withdrawn.REASON, "detail": withdrawn.DETAIL}])
             yield anonymous.take(pa.repeat(0, self.rows_withdrawn))
 
+    def ungraded(self) -> pa.Table:
+        return pa.concat_tables(read_arrow(part.ungraded) for part in self.parts)
+
+    def referrals(self) -> pa.Table:
+        return pa.concat_tables(read_arrow(part.referrals) for part in self.parts)
+
     def has(self, name: str) -> bool:
         return name in self.parts[0].columns
 
     def column(self, name: str) -> pa.ChunkedArray:
+        """All null if the results lack it, as those of a published run lack what was never published."""
+        if not self.has(name):
+            return pa.chunked_array([pa.nulls(len(self.column("score")))])
         return pa.concat_tables(self.results(name))[name]
 
 
@@ -71,7 +83,15 @@ def assemble_partition(job: Job, part: Partition) -> Assembled:
 
 
 def set_aside(run: Run, buckets: range, decided: Decided) -> Assembled:
-    results, rejects = (run.scratch / f"{name}-{buckets.start}.arrow" for name in ("results", "rejects"))
-    write_arrow(results, decided.results)
-    write_arrow(rejects, decided.rejects)
-    return Assembled(results, rejects, decided.results.column_names, decided.rows_used, decided.rejects.num_rows)
+    tables = {
+        "results": decided.results,
+        "rejects": decided.rejects,
+        "ungraded": decided.ungraded,
+        "referrals": refer(decided.results, decided.ungraded, run.condition.per_eye),
+    }
+    files = {name: run.scratch / f"{name}-{buckets.start}.arrow" for name in tables}
+    for name, table in tables.items():
+        write_arrow(files[name], table)
+    results, rejects, ungraded, referrals = files.values()
+    columns = decided.results.column_names
+    return Assembled(results, rejects, ungraded, referrals, columns, decided.rows_used, decided.rejects.num_rows)

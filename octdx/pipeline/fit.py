@@ -17,8 +17,9 @@ from octdx.inputs.reader import Reader
 from octdx.models import HOLDS_ROWS, Bundle, refuse_to_overwrite
 from octdx.pipeline.checks import check_files, tally
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.rows import measure_scans, narrow_rows, reader_for, settle_visits
+from octdx.pipeline.rows import decide_people, measure_scans, narrow_rows, reader_for, settle_visits
 from octdx.pipeline.summary import warn_of_other_formats
+from octdx.pipeline.training import remembering
 from octdx.schema.scans import Scans
 from octdx.storage import Location, StoredFile, explaining_store_errors
 
@@ -40,6 +41,7 @@ class Trainer:
     learn: Callable[[Sequence[Scans], np.ndarray], Scorer]
     method: str
     original: Bundle | None = None
+    uses_unlabelled: bool = False
 
     @classmethod
     def fitting(
@@ -64,7 +66,8 @@ class Trainer:
         if not 0 < prevalence < 1:
             raise ConfigurationError(f"Prevalence is a share between 0 and 1, such as 0.03, and not {prevalence:g}.")
         learn = partial(condition.fit, options=FitOptions(method, specificity, assume_mostly_healthy, prevalence))
-        return cls(Reader(condition, layout, condition.choose_columns), condition.screen, learn, method)
+        reader = Reader(condition, layout, condition.choose_columns)
+        return cls(reader, condition.screen, learn, method, uses_unlabelled=assume_mostly_healthy)
 
     @classmethod
     def adapting(cls, original: Bundle, layout: Layout) -> "Trainer":
@@ -92,16 +95,21 @@ class Trainer:
         origin = original.model_id if original else None
         method = scorer.method or self.method
         bundle = Bundle(condition.scored_by(scorer), scorer, method, device, simulated, layout.min_quality, origin)
+        with threadpool_limits(1):
+            results = decide_people(bundle, pa.concat_tables(measure_scans(bundle, each) for each in batches)).results
+            bundle = replace(bundle, scorer=remembering(condition, scorer, results, self.uses_unlabelled))
         return Fitted(bundle, rows_read, rejects, [f"This model {HOLDS_ROWS}."] if scorer.holds_training_rows else [])
 
     def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:
         with explaining_store_errors():
             refuse_to_overwrite(model)
-            inputs = find_inputs(patterns)
+            inputs = find_inputs(patterns, self.reader.layout.side_inputs)
             batches = observer.step("read", partial(self._read, inputs.files, observer))
             fitted = observer.step("fit", partial(self.fit, batches))
             observer.step("save", partial(fitted.bundle.save, model))
-        return replace(fitted, warnings=[*fitted.warnings, *warn_of_other_formats(inputs.passed_over)])
+        return replace(
+            fitted, warnings=[*fitted.warnings, *self.reader.warnings(), *warn_of_other_formats(inputs.passed_over)]
+        )
 
     def _read(self, files: Sequence[StoredFile], observer: Observer) -> list[Scans]:
         batches: list[Scans] = []

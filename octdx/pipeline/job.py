@@ -8,16 +8,20 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from octdx.conditions import Condition
-from octdx.errors import ConfigurationError, suggest
+from octdx.errors import ConfigurationError
 from octdx.inputs.header import plain
 from octdx.inputs.reader import Reader
+from octdx.inputs.standard import read_standard
 from octdx.models import Bundle, load_bundle
+from octdx.pipeline.analysis import Analysis
 from octdx.pipeline.output import CohortOutput
 from octdx.pipeline.rows import reader_for
 from octdx.pipeline.withdrawn import Withdrawn
 from octdx.programme import Programme
-from octdx.schema.stratifiers import ALL, Categories, Stratifier
+from octdx.schema.stratifiers import ALL
 from octdx.storage import STORE_ERRORS, Location, StoredFile
+
+_WORKING_NAMES = ("referral:", "measured:", "scan:", "_sketch")
 
 
 def new_run_id() -> str:
@@ -33,7 +37,7 @@ class Run:
     condition: Condition
     model_id: str
     keep: tuple[str, ...]
-    stratifiers: tuple[Stratifier, ...]
+    analysis: Analysis
     withdrawn: Withdrawn
 
     @property
@@ -63,9 +67,11 @@ class Job(Run):
         cohort, keep = programme.cohorts[output.cohort], programme.keep
         withdrawn, bundle = Withdrawn.read(programme.withdrawn, cohort.layout), load_bundle(Location.of(cohort.model))
         _check_keep(keep, bundle.condition)
-        stratifiers = choose_stratifiers(bundle.condition, cohort.strata, keep)
+        standard = read_standard(Location.of(cohort.standard_population)) if cohort.standard_population else ()
+        analysis = Analysis(cohort.strata, cohort.layout.decimal, standard, bundle.scorer.reference)
+        analysis.stratifiers(bundle.condition, keep)  # so that a mistake in them is told before the work
         reader = reader_for(bundle, cohort.layout, keep)
-        return cls(run_id, output, bundle.condition, bundle.model_id, keep, stratifiers, withdrawn, bundle, reader)
+        return cls(run_id, output, bundle.condition, bundle.model_id, keep, analysis, withdrawn, bundle, reader)
 
     @property
     def side_files(self) -> list[StoredFile]:
@@ -81,7 +87,7 @@ class Job(Run):
         if (own := self.output.current()) and own["condition"] != condition:
             raise ConfigurationError(f"This cohort holds {own['condition']} results. Give the new one another name.")
         for other in self.output.published(apart_from=replaced):
-            if other["condition"] == condition and other["keep"] != list(self.keep):
+            if other["keep"] != list(self.keep):
                 raise ConfigurationError(
                     f"Cohort {other['cohort']} in this output has keep = {json.dumps(other['keep'])}, and a table has "
                     "the same columns in every cohort. Use that `keep`, run both cohorts together, or name another "
@@ -89,24 +95,11 @@ class Job(Run):
                 )
 
 
-def choose_stratifiers(
-    condition: Condition, names: Sequence[str] | None = None, keep: Sequence[str] = ()
-) -> tuple[Stratifier, ...]:
-    known = {each.name: each for each in (ALL, *condition.stratifiers, *(Categories(name, name) for name in keep))}
-    for name in names or ():
-        if name not in known:
-            raise ConfigurationError(
-                f"There is no stratifier {name!r}. {suggest(name, known)} To use an input column, add it to `keep`."
-            )
-    chosen = [each.name for each in condition.stratifiers] if names is None else names
-    return tuple(known[name] for name in dict.fromkeys([ALL.name, *chosen]))
-
-
 def _check_keep(keep: Sequence[str], condition: Condition) -> None:
     # SQL engines ignore case, so names that differ only in that would collide too.
     taken = {plain(name) for name in (*condition.results_table().schema.names, "new_person", "n_scans", "simulated")}
     taken |= {plain(each.name) for each in (ALL, *condition.stratifiers)}
     for name in keep:
-        if plain(name) in taken or not plain(name):
+        if plain(name) in taken or not plain(name) or name.startswith(_WORKING_NAMES):
             raise ConfigurationError(f"The results already have a column like {name!r}. Remove it from `keep`.")
         taken.add(plain(name))

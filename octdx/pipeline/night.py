@@ -56,7 +56,7 @@ def _plan_and_score(
 
 
 def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Cluster, options: Options) -> RunSummary:
-    observer, strata = options.observer, [each.name for each in job.stratifiers]
+    observer = options.observer
     digests = {"sources": sources_digest(job, pieces)}
     if unchanged := _unchanged(job, digests):
         return unchanged
@@ -65,7 +65,7 @@ def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Clus
     names = [each.name for each in receipts if each.name]
     warnings = job.reader.warnings() + ([NEAR_MISS] if any(each.near_miss for each in receipts) else [])
     # The sources may have changed only for people who are not in this cohort.
-    digests["contents"] = digest([names, strata])
+    digests["contents"] = digest([names, job.analysis.to_json()])
     if unchanged := _unchanged(job, digests, input_warnings=warnings):
         return unchanged
 

@@ -60,6 +60,9 @@ class CohortOutput:
     def run_table(self, run_id: str, name: str) -> Location:
         return self.run(run_id) / f"{name}.parquet"
 
+    def report(self, run_id: str) -> Location:
+        return self.run(run_id) / "report.html"
+
     def manifest(self, run_id: str) -> Location:
         return self.run(run_id) / MANIFEST
 

@@ -52,8 +52,7 @@ def plan(job: Job, files: Sequence[StoredFile], piece_bytes: int = PIECE_BYTES) 
 def sources_digest(job: Job, pieces: Sequence[Piece]) -> str:
     """Of all that the run would be made from, as far as that is known without reading it."""
     sides = [(file.location.url, file.size, file.version) for file in job.side_files]
-    strata = [each.name for each in job.stratifiers]
-    return digest([[piece.fingerprint for piece in pieces], sides, strata, job.withdrawn.digest()])
+    return digest([[piece.fingerprint for piece in pieces], sides, job.analysis.to_json(), job.withdrawn.digest()])
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import psutil  # type: ignore[import-untyped]
+import psutil
 
 from octdx.pipeline.job import new_run_id
 from octdx.pipeline.output import CohortOutput

@@ -16,10 +16,14 @@ from octdx.pipeline.assemble import Assembly
 from octdx.pipeline.job import Run
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import FORMAT_VERSION, Manifest
-from octdx.pipeline.summarise import CohortDeciles, Statistics, summarise
+from octdx.pipeline.referrals import ranked
+from octdx.pipeline.summarise import CohortDeciles, summarise
 from octdx.pipeline.summary import RunSummary, describe, facts_of
 from octdx.pipeline.workers import Workers
-from octdx.schema.tables import PERFORMANCE, REJECTS, RUNS, SCAN_COUNTS, STRATA, Table
+from octdx.report.run import run_report
+from octdx.schema.pages import Section
+from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, RUNS, SCAN_COUNTS, STRATA, UNGRADED, Table, referrals_table
+from octdx.stats.statistics import Statistics
 from octdx.storage.swap import swap
 
 ROW_GROUP = 1 << 16
@@ -40,16 +44,17 @@ class Origin:
 def release(run: Run, assembly: Assembly, origin: Origin, workers: Workers, observer: Observer) -> RunSummary:
     # Each of these is serial, so two workers take one each.
     both: list[Callable[[Run], Any]] = [partial(work, assembly=assembly) for work in (_write_rows, _summarise)]
-    _, statistics = observer.step("summarise", partial(workers.map, _call, run, both, observer))
-    return observer.step("publish", partial(_publish, run, assembly, origin, statistics))
+    _, (statistics, sections) = observer.step("summarise", partial(workers.map, _call, run, both, observer))
+    return observer.step("publish", partial(_publish, run, assembly, origin, statistics, sections))
 
 
 def _call(run: Run, work: Callable[[Run], Any]) -> Any:
     return work(run)
 
 
-def _summarise(run: Run, assembly: Assembly) -> Statistics:
-    return summarise(assembly.column, run.condition, run.stratifiers)
+def _summarise(run: Run, assembly: Assembly) -> tuple[Statistics, list[Section]]:
+    statistics = summarise(assembly.column, assembly.referrals(), run.condition, run.analysis, run.keep)
+    return statistics, list(run.condition.report(assembly.column))
 
 
 def _write_rows(run: Run, assembly: Assembly) -> None:
@@ -57,6 +62,8 @@ def _write_rows(run: Run, assembly: Assembly) -> None:
     deciles = CohortDeciles(assembly.column, run.condition)
     _write(run, run.condition.results_table(run.keep), map(deciles.add_to, assembly.results()))
     _write(run, REJECTS, assembly.rejects())
+    _write(run, referrals_table(run.keep), [ranked(assembly.referrals())])
+    run.output.run_table(run.run_id, UNGRADED).write_table(assembly.ungraded())
     if assembly.has("n_scans"):
         _write(run, SCAN_COUNTS, assembly.results(*SCAN_COUNTS.schema.names))
 
@@ -72,7 +79,9 @@ def _write(run: Run, table: Table, parts: Iterable[pa.Table]) -> None:
                 writer.write_table(table.conform(rows.slice(start, ROW_GROUP), **constants))
 
 
-def _publish(run: Run, assembly: Assembly, origin: Origin, statistics: Statistics) -> RunSummary:
+def _publish(
+    run: Run, assembly: Assembly, origin: Origin, statistics: Statistics, sections: list[Section]
+) -> RunSummary:
     facts = origin.facts | facts_of(assembly)
     if facts["rows_read"] != facts["rows_used"] + facts["rows_rejected"]:
         raise OctdxError(
@@ -80,6 +89,7 @@ def _publish(run: Run, assembly: Assembly, origin: Origin, statistics: Statistic
         )
     _write(run, STRATA, [STRATA.from_records(statistics.strata)])
     _write(run, PERFORMANCE, [PERFORMANCE.from_records(statistics.performance)])
+    _write(run, DRIFT, [statistics.drift])
     row = {"cohort": run.output.cohort, "run_id": run.run_id, "model_id": run.model_id, **facts}
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -87,14 +97,19 @@ def _publish(run: Run, assembly: Assembly, origin: Origin, statistics: Statistic
         "condition": run.condition.name,
         "keep": run.keep,
         **row,
-        "tables": [run.condition.name, *(table.name for table in (REJECTS, STRATA, PERFORMANCE, RUNS))],
+        "tables": [
+            run.condition.name,
+            *(table.name for table in (REJECTS, referrals_table(), STRATA, PERFORMANCE, DRIFT, RUNS)),
+        ],
+        "analysis": run.analysis.to_json(),
         "id_layout": run.withdrawn.id_layout,
         "rows_withdrawn": assembly.rows_withdrawn,
         "digests": {"withdrawn": run.withdrawn.digest(), **origin.digests},
         "summary": describe(run, assembly, statistics) | {"input_warnings": origin.warnings},
         "pieces": origin.pieces,
     }
-    summary = RunSummary.of(run.output, run.condition, manifest, statistics)
+    run.output.report(run.run_id).write(run_report(manifest, statistics, sections).encode())
+    summary = RunSummary.of(run.output, run.condition, manifest, statistics.strata, statistics.performance)
     if _commit(run, row, manifest, origin.may_replace):
         return summary
     return summary.warned("A run that started later finished first. Its tables stay current.")

@@ -1,6 +1,6 @@
 """What happens to scans in memory: the same for a Dask worker and for `model.score`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.inputs.visits import has_doubtful_identity, is_latest_exam, resolve_visits
 from octdx.models import Bundle
+from octdx.pipeline.referrals import still_ungraded
+from octdx.pipeline.training import in_training
 from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, join_notes
 from octdx.stats.strata import decade_of
 
@@ -26,6 +28,7 @@ class Decided(NamedTuple):
     results: pa.Table  # a person's rows are together, and `new_person` marks the first
     rejects: pa.Table
     rows_used: int
+    ungraded: pa.Table  # the rejected scans that no later one has made up for
 
 
 def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = ()) -> Reader:
@@ -61,22 +64,29 @@ def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
     return pa.table({name: scans.table[name] for name in shared} | measured | doubts | scans.rejections.columns())
 
 
-def settle_visits(rows: pa.Table) -> tuple[np.ndarray, pa.Table]:
-    """Of whole people's narrow rows: the positions to use, in order, and the rejects."""
+def settle_visits(rows: pa.Table, traits: Sequence[str] = ()) -> tuple[np.ndarray, pa.Table]:
+    """Of whole people's narrow rows: the positions to use, in order, and the rejects, with these `traits`."""
     is_usable = rows["reason"].is_null()
     usable = np.flatnonzero(is_usable.to_numpy())
-    candidates = rows.select(VISIT).filter(is_usable)
-    order, rejections = resolve_visits(candidates)
-    beaten = pa.table({name: candidates[name] for name in IDENTITY} | rejections.columns())
-    return usable[order], pa.concat_tables([_rejected(rows), _rejected(beaten)])
+    order, rejections = resolve_visits(rows.select(VISIT).filter(is_usable))
+    lost = ~rejections.usable
+    beaten = rows.select([*IDENTITY, *traits]).take(usable[lost])
+    for name, column in rejections.columns().items():
+        beaten = beaten.append_column(name, column.filter(lost))
+    return usable[order], pa.concat_tables([_rejected(rows, traits), beaten])
 
 
 def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
-    order, rejects = settle_visits(rows)
-    results, unused = bundle.scorer.decide(rows.drop_columns(["reason", "detail", "doubts", "values_hash"]).take(order))
+    keep = [name for name in rows.column_names if name.startswith(CARRIED)]
+    traits = ["exam_date", *(name for name in bundle.condition.traits if name in rows.column_names), *keep]
+    order, rejects = settle_visits(rows, traits)
+    used = rows.drop_columns(["reason", "detail", "doubts", "values_hash"]).take(order)
+    used = used.append_column("scan:position", pa.array(np.arange(len(used))))
+    results, unused = bundle.scorer.decide(used)
     if unused is not None:
-        rejects = pa.concat_tables([rejects, _rejected(unused)])
-    used = (pc.sum(results["n_scans"]).as_py() or 0) if "n_scans" in results.column_names else results.num_rows
+        rejects = pa.concat_tables([rejects, _rejected(unused, traits)])
+        used = used.filter(np.isin(np.arange(len(used)), unused["scan:position"], invert=True))
+    scans = (pc.sum(results["n_scans"]).as_py() or 0) if "n_scans" in results.column_names else results.num_rows
 
     person = results["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
     steps = np.diff(person, prepend=-1)
@@ -84,17 +94,26 @@ def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
     # Such an id may be two people, and neither may drop out of a query for the latest visits.
     doubtful = has_doubtful_identity(person, results)
     notes = add_note(results["notes"], doubtful, "identity_doubtful")
-    results = results.set_column(results.column_names.index("notes"), "notes", notes)
-    carried = [name.removeprefix(CARRIED) for name in results.column_names if name.startswith(CARRIED)]
-    results = results.drop_columns([name for name in carried if name in results.column_names])
     results = (
-        results.rename_columns([name.removeprefix(CARRIED) for name in results.column_names])
+        results.set_column(results.column_names.index("notes"), "notes", notes)
         .append_column("new_person", pa.array(steps > 0))
         .append_column("is_latest_exam", pa.array(is_latest_exam(person, results["exam_date"]) | doubtful))
-        .append_column("age_band", decade_of(results["age"].to_numpy()))
+        .append_column("in_training", in_training(bundle.scorer, results))
     )
-    return Decided(results, rejects, used)
+    ungraded = _as_published(still_ungraded(rejects, used))
+    return Decided(_as_published(results), rejects.select([*IDENTITY, "reason", "detail"]), scans, ungraded)
 
 
-def _rejected(rows: pa.Table) -> pa.Table:
-    return rows.select([*IDENTITY, "reason", "detail"]).filter(rows["reason"].is_valid())
+def measured_name(name: str, keep: Iterable[str]) -> str:
+    """A kept column, which is text, takes its name from any unpublished measurement that has it."""
+    return f"measured:{name}" if name in keep else name
+
+
+def _as_published(rows: pa.Table) -> pa.Table:
+    keep = [name.removeprefix(CARRIED) for name in rows.column_names if name.startswith(CARRIED)]
+    rows = rows.rename_columns([measured_name(name, keep).removeprefix(CARRIED) for name in rows.column_names])
+    return rows.append_column("age_band", decade_of(rows["age"].to_numpy()))
+
+
+def _rejected(rows: pa.Table, traits: Sequence[str]) -> pa.Table:
+    return rows.select([*IDENTITY, *traits, "reason", "detail"]).filter(rows["reason"].is_valid())

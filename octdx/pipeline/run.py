@@ -22,7 +22,7 @@ __all__ = ["Options", "run_cohort", "run_programme", "withdraw_from"]
 
 
 def run_programme(
-    programme: Programme, only: str | None, options: Options
+    programme: Programme, only: str | Sequence[str] | None, options: Options
 ) -> Iterator[tuple[str, RunSummary | OctdxError]]:
     """Each cohort's name and outcome. One that fails does not stop the others.
 
@@ -56,8 +56,9 @@ def run_cohort(
 ) -> RunSummary:
     def night(output: CohortOutput) -> RunSummary:
         cohort = programme.cohorts[name]
-        if programme.withdrawn:  # which may lie in an input folder
-            cohort = cohort.model_copy(update={"exclude": [*cohort.exclude, programme.withdrawn]})
+        others = [programme.withdrawn, *(each.standard_population for each in programme.cohorts.values())]
+        # Which may lie in an input folder.
+        cohort = cohort.model_copy(update={"exclude": [*cohort.exclude, *filter(None, others)]})
         job = Job.of(programme, output)
         job.check_fits_output(replaced=[name, *alongside])
         with job.using_scratch():

@@ -1,7 +1,7 @@
 """What a finished run tells its caller."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -13,8 +13,9 @@ from octdx.conditions import Condition
 from octdx.pipeline.assemble import Assembly
 from octdx.pipeline.job import Run
 from octdx.pipeline.output import CohortOutput, Manifest
-from octdx.pipeline.summarise import Statistics
+from octdx.schema.stratifiers import ALL
 from octdx.schema.tables import PERFORMANCE, STRATA
+from octdx.stats.statistics import Row, Statistics
 from octdx.storage import Location
 
 _FACTS = ("rows_read", "rows_used", "rows_rejected", "pieces_scored", "pieces_reused", "simulated", "latest_exam_date")
@@ -31,28 +32,34 @@ class RunSummary:
     cohort: str
     run_id: str
     tables: Location
+    report: Location
     facts: dict[str, Any]  # as in the `runs` table
     rejects: list[RejectCount]
     notes: Counter[str]
     strata: list[dict[str, Any]]
     performance: list[dict[str, Any]]
     headlines: Mapping[tuple[str, str], str]
+    usual_strata: Sequence[str]  # the condition's own stratifiers, which use no kept column
     warnings: list[str]
     unchanged: bool = False  # nothing was new, and all of the above is the current run's
 
     @classmethod
-    def of(cls, output: CohortOutput, condition: Condition, manifest: Manifest, statistics: Statistics) -> "RunSummary":
+    def of(
+        cls, output: CohortOutput, condition: Condition, manifest: Manifest, strata: list[Row], performance: list[Row]
+    ) -> "RunSummary":
         described = manifest["summary"]
         return cls(
             output.cohort,
             manifest["run_id"],
             output.root / "tables",
+            output.report(manifest["run_id"]),
             {name: manifest[name] for name in _FACTS},
             [RejectCount(*each) for each in described["rejects"]],
             Counter(described["notes"]),
-            statistics.strata,
-            statistics.performance,
+            strata,
+            performance,
             condition.headlines,
+            [each.name for each in (ALL, *condition.stratifiers)],
             [*described["input_warnings"], *described["warnings"]],
         )
 
@@ -67,8 +74,8 @@ class RunSummary:
 
         latest = current["latest_exam_date"]
         current = current | {"latest_exam_date": latest and date.fromisoformat(latest)}
-        statistics = Statistics(records(STRATA.name), records(PERFORMANCE.name))
-        return replace(cls.of(output, condition, current, statistics), unchanged=True)
+        summary = cls.of(output, condition, current, records(STRATA.name), records(PERFORMANCE.name))
+        return replace(summary, unchanged=True)
 
     def warned(self, *warnings: str) -> "RunSummary":
         return replace(self, warnings=[*self.warnings, *warnings])
@@ -85,7 +92,7 @@ def facts_of(assembly: Assembly) -> dict[str, Any]:
 
 def describe(run: Run, assembly: Assembly, statistics: Statistics) -> dict[str, Any]:
     """The manifest keeps this, so that a night with nothing new can tell it again."""
-    warnings = []
+    warnings = list(statistics.warnings)
     for name in run.keep:
         if not pc.count(assembly.column(name)).as_py():
             warnings.append(f"No result has a value for {name}, which is in `keep`.")
@@ -94,7 +101,8 @@ def describe(run: Run, assembly: Assembly, statistics: Statistics) -> dict[str, 
     if run.condition.min_quality is not None and assembly.has("quality") and assembly.column("quality").null_count:
         warnings.append("Some or all scans have no `quality`, so poor ones among them were not left out.")
     everyone = statistics.strata[0]
-    if everyone["n"] >= 50 and everyone.get("flagged_rate", 0) > 0.25:
+    is_simulated = pc.any(assembly.column("simulated")).as_py()  # where cases may be common by design
+    if everyone["n"] >= 50 and everyone.get("flagged_rate", 0) > 0.25 and not is_simulated:
         warnings.append(
             "Over a quarter of the results are flagged, far more than in a general population. Unless these are "
             "patients, check the input's units, column names and orientation, and its device."
@@ -120,4 +128,8 @@ def count_notes(notes: pa.ChunkedArray) -> Counter[str]:
 
 
 def warn_of_other_formats(files: int) -> list[str]:
-    return [f"{files:,} input file(s) are in a format that octdx does not know, and were not read."] if files else []
+    warning = (
+        "Some input files were not read: their format is unknown, or they lie beside CSV or Parquet files. "
+        "To read such a file, name it in an input of its own."
+    )
+    return [warning] if files else []

@@ -11,10 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from octdx.conditions import find_condition
+from octdx.pipeline.analysis import Analysis
 from octdx.pipeline.assemble import Assembled, Assembly, bucket_ranges, set_aside
-from octdx.pipeline.job import Run, choose_stratifiers, new_run_id
+from octdx.pipeline.job import Run, new_run_id
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, Manifest
+from octdx.pipeline.referrals import still_ungraded
 from octdx.pipeline.release import Origin, release
 from octdx.pipeline.rows import Decided
 from octdx.pipeline.score import bucket_of
@@ -22,7 +24,7 @@ from octdx.pipeline.summary import RunSummary
 from octdx.pipeline.withdrawn import REASON, Withdrawn
 from octdx.pipeline.workers import Workers
 from octdx.schema.stratifiers import Deciles
-from octdx.schema.tables import REJECTS, SCAN_COUNTS, STRATA
+from octdx.schema.tables import REJECTS, SCAN_COUNTS, STRATA, UNGRADED
 from octdx.storage import Location
 
 ONLY_WITHDRAWN = "This run only takes withdrawn people out of the run before it. No input was read."
@@ -53,9 +55,7 @@ def take_out_withdrawn(output: CohortOutput, listed: str, observer: Observer) ->
         if not (leaving := sum(count_withdrawn(output, base, withdrawn))):
             break
         condition, keep = find_condition(base["condition"]), tuple(base["keep"])
-        strata = output.run_table(base["run_id"], STRATA.name).read_table()["stratifier"].unique().to_pylist()
-        stratifiers = choose_stratifiers(condition, strata, keep)
-        run = Run(new_run_id(), output, condition, base["model_id"], keep, stratifiers, withdrawn)
+        run = Run(new_run_id(), output, condition, base["model_id"], keep, _analysis(output, base), withdrawn)
         facts = {"rows_read": base["rows_read"], "pieces_scored": 0, "pieces_reused": 0}
         origin = Origin(facts, base.get("pieces", []), may_replace=partial(eq, base["run_id"]))
         with run.using_scratch():
@@ -66,6 +66,12 @@ def take_out_withdrawn(output: CohortOutput, listed: str, observer: Observer) ->
             assembly = Assembly(parts, base.get("rows_withdrawn", 0) + leaving)
             summary = release(run, assembly, origin, Workers(), observer).warned(ONLY_WITHDRAWN)
     return summary
+
+
+def _analysis(output: CohortOutput, manifest: Manifest) -> Analysis:
+    if "analysis" in manifest:
+        return Analysis.from_json(manifest["analysis"])
+    return Analysis(output.run_table(manifest["run_id"], STRATA.name).read_table()["stratifier"].unique().to_pylist())
 
 
 def _restore(run: Run, buckets: range, base: Manifest) -> Assembled:
@@ -88,9 +94,17 @@ def _restore(run: Run, buckets: range, base: Manifest) -> Assembled:
     columns["simulated"] = pa.repeat(base["simulated"], len(results))
     if counts := _scan_counts(run.output, base):
         columns["n_scans"] = _read(counts, stays)["n_scans"]
-    results = pa.table(columns)
+    results = pa.table({"eye": pa.nulls(len(results), pa.string())} | columns)
     rejects = _read(table(REJECTS.name), stays).filter(pc.field("reason") != REASON)
-    return set_aside(run, buckets, Decided(results, rejects, _scans_behind(results)))
+    if table(UNGRADED).name in base.get("sizes", ()):
+        ungraded = _read(table(UNGRADED), stays)
+    else:  # an early run, which kept nothing of a rejected scan but its person and eye
+        traits = results.select(["exam_date", "age_band", *run.condition.traits, *run.keep]).schema
+        known = {name: rejects[name] for name in ("person_id", "eye", "reason", "detail")}
+        ungraded = still_ungraded(
+            pa.table({each.name: pa.nulls(len(rejects), each.type) for each in traits} | known), results
+        )
+    return set_aside(run, buckets, Decided(results, rejects, _scans_behind(results), ungraded))
 
 
 def _scan_counts(output: CohortOutput, manifest: Manifest) -> Location | None:

@@ -87,13 +87,14 @@ AGE = Number("age", 0, 120, aliases=("age_years",))
 SITE = Text("site")
 AXIAL_LENGTH = Number("axial_length_mm", 14, 40, aliases=("axial_length", "al", "al_mm"), repeatability=0.1)
 BIRTH_DATE = Date("birth_date", aliases=("dob", "date_of_birth", "d_o_birth"))
+SEX = Category("sex", {"F": ("f", "female"), "M": ("m", "male")}, aliases=("gender",))
 
 SHARED_COLUMNS: tuple[Column, ...] = (
     PERSON_ID,
     EXAM_DATE,
     AGE,
     BIRTH_DATE,
-    Category("sex", {"F": ("f", "female"), "M": ("m", "male")}, aliases=("gender",)),
+    SEX,
     SITE,
     Number("quality", 0, 100, aliases=("quality_db", "image_quality", "scan_quality", "signal_strength")),
     Category("label", {0: NO, 1: YES}),

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from octdx.schema.names import plain
+
 BOOL, INT32, INT64, FLOAT, TEXT, DATE = (
     pa.bool_(),
     pa.int32(),
@@ -60,11 +62,31 @@ PERSON_ID = Field("person_id", TEXT, "As in the input.")
 EYE = Field("eye", TEXT, "OD or OS.")
 SOURCE_FILE = Field("source_file", TEXT, "The input file.")
 SOURCE_ROW = Field("source_row", INT64, "The data record in that file, counted from 1.")
+NOTES = Field("notes", TEXT, "Sorted codes joined by `;`; null if there are none.")
+PERSON = (
+    Field("age", FLOAT, "Years at the visit."),
+    Field("age_band", TEXT, "The decade of age, such as 60-69."),
+    Field("sex", TEXT, "F or M."),
+    Field("site", TEXT, "As in the input."),
+)
+FLAGGED, UNGRADABLE = "flagged", "ungradable"
 STRATUM = (
     Field("stratifier", TEXT, "How the cohort is divided. Filter on one before summing."),
     Field("stratum", TEXT, "The group; `missing` holds results without a value."),
     Field("stratum_order", INT32, "Sorts a stratifier's strata."),
 )
+
+
+def _carried(keep: Iterable[str]) -> list[Field]:
+    return [Field(column, TEXT, "Carried from the input.") for column in keep]
+
+
+def _rate(name: str, meaning: str) -> tuple[Field, ...]:
+    return (
+        Field(name, FLOAT, meaning),
+        Field(f"{name}_low", FLOAT, "The lower end of its 95% interval."),
+        Field(f"{name}_high", FLOAT, "The upper end."),
+    )
 
 
 def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Iterable[str]) -> Table:
@@ -75,20 +97,39 @@ def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Iterable
         *([EYE] if per_eye else []),
         Field("exam_date", DATE, "The visit's date."),
         Field("is_latest_exam", BOOL, "Whether this is the person's latest visit that has a result."),
-        Field("age", FLOAT, "Years at the visit."),
-        Field("age_band", TEXT, "The decade of age, such as 60-69."),
-        Field("sex", TEXT, "F or M."),
-        Field("site", TEXT, "As in the input."),
+        *PERSON,
         Field("score", FLOAT, "Rises with disease."),
         Field("flagged", BOOL, "Whether the score is above the model's threshold; null if it has none."),
         Field("label", INT32, "The input's diagnosis, 0 for a control."),
-        Field("notes", TEXT, "Sorted codes joined by `;`; null if there are none."),
+        Field("in_training", BOOL, "Whether the model was fitted on this scan; null if it cannot tell."),
+        NOTES,
         *own,
-        *(Field(column, TEXT, "Carried from the input.") for column in keep),
+        *_carried(keep),
         SOURCE_FILE,
         SOURCE_ROW,
     )
     return Table(name, fields)
+
+
+def referrals_table(keep: Iterable[str] = ()) -> Table:
+    """A kept column that has the name of one of these is in the results only."""
+    fields = (
+        *RUN,
+        Field("rank", INT64, "From 1: the flagged by score, then the ungradable."),
+        PERSON_ID,
+        Field("status", TEXT, f"`{FLAGGED}`, or `{UNGRADABLE}` when an eye has no usable scan."),
+        Field("eye", TEXT, "The worse eye, or the one without a usable scan; null for a person's result."),
+        Field("exam_date", DATE, "That scan's date."),
+        *PERSON,
+        Field("score", FLOAT, "The worse eye's; null for the ungradable."),
+        Field(
+            "reason", TEXT, "Why an eye has no usable scan, as in `rejects`. A flagged person's other eye may have one."
+        ),
+        Field("was_flagged", BOOL, "For the ungradable: whether the last result before was a flag."),
+        NOTES,
+    )
+    taken = {plain(field.name) for field in fields}
+    return Table("referrals", (*fields, *_carried(name for name in keep if plain(name) not in taken)))
 
 
 STRATA = Table(
@@ -101,10 +142,15 @@ STRATA = Table(
         Field("n", INT64, "Results: eyes and visits, or people and visits."),
         Field("n_people", INT64, "Distinct people. One person can be in several strata."),
         Field("n_flagged", INT64, "Flagged results."),
-        Field("flagged_rate", FLOAT, "n_flagged / n."),
-        Field("flagged_rate_low", FLOAT, "The lower end of its 95% interval."),
-        Field("flagged_rate_high", FLOAT, "The upper end."),
+        *_rate("flagged_rate", "n_flagged / n."),
         Field("mean_score", FLOAT, "The mean of score."),
+        Field("n_people_flagged", INT64, "People with a flagged result in the stratum."),
+        *_rate("people_flagged_rate", "n_people_flagged / n_people."),
+        Field("n_raw_flagged", INT64, "Results that the uncompensated rule flags; glaucoma only."),
+        Field("n_ungradable", INT64, "People who are `ungradable` in `referrals`, by their unusable scan."),
+        Field("n_standardised", INT64, "Results whose age and sex the standard population covers."),
+        *_rate("standardised_rate", "flagged_rate in the standard population; null if one of its groups is empty."),
+        *_rate("people_standardised_rate", "The same for people_flagged_rate, at each person's latest age."),
     ),
 )
 
@@ -116,15 +162,42 @@ PERFORMANCE = Table(
         Field("variant", TEXT, "`model`, or `raw` for the uncompensated rule."),
         Field("n_cases", INT64, "Results labelled as diseased."),
         Field("n_controls", INT64, "Results labelled as healthy."),
-        Field("auroc", FLOAT, "The area under the ROC curve of the score."),
-        Field("auroc_low", FLOAT, "The lower end of its 95% interval."),
-        Field("auroc_high", FLOAT, "The upper end."),
+        *_rate("auroc", "The area under the ROC curve of the score."),
         Field("sensitivity", FLOAT, "The share of cases that are flagged."),
         Field("specificity", FLOAT, "The share of controls that are not."),
         Field("ppv", FLOAT, "The share of cases among the flagged, at the labelled results' prevalence."),
         Field("npv", FLOAT, "The share of controls among the rest."),
         Field("accuracy", FLOAT, "The share of flags that agree with the label."),
         Field("mcc", FLOAT, "Matthews' correlation of flag and label."),
+        Field("n_cases_flagged", INT64, "Cases that are flagged."),
+        Field("n_controls_flagged", INT64, "Controls that are flagged."),
+        Field("n_training", INT64, "Labelled results that are left out because the model was fitted on them."),
+        Field("labelled_share_flagged", FLOAT, "The share of the model's flagged results that have a label."),
+        Field("labelled_share_unflagged", FLOAT, "The share of its other results that have one."),
+        Field("caveat", TEXT, "Why figures are null, where those two shares differ much."),
+    ),
+)
+
+DRIFT = Table(
+    "drift",
+    (
+        *RUN,
+        Field("site", TEXT, "As in the input."),
+        Field("month", TEXT, "Of the exams, such as 2026-01; null for undated ones."),
+        Field("quantity", TEXT, "A measurement, a covariate, or `flag_rate`."),
+        Field("kind", TEXT, "`measurement`, `covariate` or `flag_rate`."),
+        Field("n", INT64, "Results with a value, less those labelled as diseased."),
+        Field(
+            "difference", FLOAT, "Their mean minus the training controls'. A measurement's is at the same covariates."
+        ),
+        Field("shift", FLOAT, "That difference in the controls' SDs."),
+        Field("drifted", BOOL, "Whether the shift is both large and beyond chance, or the site has moved."),
+        Field(
+            "since",
+            DATE,
+            "The exam day on which the site moved away from the controls, if it did and has not come back.",
+        ),
+        Field("change", FLOAT, "By how much: its mean since then, minus its mean before."),
     ),
 )
 
@@ -143,6 +216,8 @@ REJECTS = Table(
 
 # Stays in the run's folder, so that people can be taken out of a run whose results rest on several scans.
 SCAN_COUNTS = Table("_scan_counts", (PERSON_ID, Field("n_scans", INT64, "The scans behind the result in this row.")))
+
+UNGRADED = "_ungraded"  # likewise: the scans that people are recalled for, with what places them in strata
 
 RUNS = Table(
     "runs",

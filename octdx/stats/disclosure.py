@@ -1,14 +1,23 @@
 """Counts as they may be shown outside the store."""
 
+from typing import Any
+
+FEWEST = 5
+
 
 def disclose(count: int) -> str:
     """Counts of 1 to 4 could point to a person, and exact larger ones could be subtracted to give them."""
-    return "<5" if 0 < count < 5 else f"{_rounded(count):,}"
+    return f"<{FEWEST}" if 0 < count < FEWEST else f"{rounded(count):,}"
+
+
+def disclosed_share(part: int, whole: int) -> float | None:
+    return None if 0 < part < FEWEST or whole < FEWEST else rounded(part) / rounded(whole)
 
 
 def disclose_rate(part: int, whole: int) -> str:
-    return "-" if 0 < part < 5 or whole < 5 else f"{_rounded(part) / _rounded(whole):.1%}"
+    return "-" if (share := disclosed_share(part, whole)) is None else f"{share:.1%}"
 
 
-def _rounded(count: int) -> int:
-    return 5 * round(count / 5)
+def rounded(count: Any) -> Any:
+    """Of a whole number, or an array of them."""
+    return (count + FEWEST // 2) // FEWEST * FEWEST

@@ -19,13 +19,20 @@ def wilson_interval(share: float, size: float) -> tuple[float, float]:
     return max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half))
 
 
-def proportion_interval(events: np.ndarray, people: np.ndarray) -> tuple[float, float]:
-    """Wilson's interval, at the sample size that independent results of the same variance would have."""
-    share, size = float(events.mean()), len(events)
-    variance = variance_by_person((events - share) / size, people)
+def proportion_interval(
+    events: np.ndarray, people: np.ndarray, weights: np.ndarray | None = None, expected: np.ndarray | None = None
+) -> tuple[float, float]:
+    """Wilson's interval, at the sample size that independent results of the same variance would have.
+
+    For a standardised rate, `weights` add up to 1, and `expected` is the rate in each result's own group.
+    """
+    weights = np.full(len(events), 1 / len(events)) if weights is None else weights
+    share = min(1.0, float(weights @ events))
+    variance = variance_by_person(weights * (events - (share if expected is None else expected)), people)
+    if variance > 1e-20:
+        return wilson_interval(share, min(1 / (weights @ weights), share * (1 - share) / variance))
     # Where the data shows no spread, assume the worst: that a person's results always agree.
-    effective = min(size, share * (1 - share) / variance) if variance > 1e-20 else int(people.max()) + 1
-    return wilson_interval(share, effective)
+    return wilson_interval(share, 1 / np.square(np.bincount(people, weights)).sum())
 
 
 def logit_interval(share: float, variance: float) -> tuple[float, float]:

@@ -4,7 +4,10 @@ import math
 
 import numpy as np
 
+from octdx.stats.disclosure import rounded
 from octdx.stats.intervals import logit_interval, variance_by_person
+
+ROC_STEPS = np.linspace(0, 1, 41) ** 2  # close together at the left, where screening works
 
 
 def rank_among_cases(scores: np.ndarray, cases: np.ndarray) -> np.ndarray:
@@ -15,7 +18,7 @@ def rank_among_cases(scores: np.ndarray, cases: np.ndarray) -> np.ndarray:
 
 
 def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, people: np.ndarray) -> dict[str, float]:
-    """The figures of the `performance` table; NaN where one is undefined.
+    """The figures of the `performance` table, without those that are undefined.
 
     `ranks` come from `rank_among_cases`, once for all strata. `people` numbers the people from 0.
     """
@@ -30,6 +33,8 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
         false_alarms = int(flags.sum()) - hits
         misses, all_clear = n_cases - hits, n_controls - false_alarms
         figures |= {
+            "n_cases_flagged": hits,
+            "n_controls_flagged": false_alarms,
             "sensitivity": _ratio(hits, n_cases),
             "specificity": _ratio(all_clear, n_controls),
             "ppv": _ratio(hits, hits + false_alarms),
@@ -40,7 +45,7 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
                 math.sqrt(n_cases * n_controls * (hits + false_alarms) * (all_clear + misses)),
             ),
         }
-    return figures
+    return _defined(figures)
 
 
 def auroc_and_influence(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray]:
@@ -55,8 +60,21 @@ def auroc_and_influence(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np
 
 def auroc_with_interval(auroc: float, influence: np.ndarray, people: np.ndarray) -> dict[str, float]:
     low, high = logit_interval(auroc, variance_by_person(influence, people))
-    return {"auroc": auroc, "auroc_low": low, "auroc_high": high}
+    return _defined({"auroc": auroc, "auroc_low": low, "auroc_high": high})
+
+
+def roc_curve(cases: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Sensitivity at each of ROC_STEPS, from rounded counts, so that no step in it is one person."""
+    size = ranks.max() + 1
+    alarms, hits = (
+        rounded(np.append(0, np.cumsum(np.bincount(ranks[rows], minlength=size)[::-1]))) for rows in (~cases, cases)
+    )
+    return np.asarray(np.interp(ROC_STEPS, alarms / alarms[-1], hits / hits[-1]))
 
 
 def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
+
+
+def _defined(figures: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in figures.items() if not math.isnan(value)}

@@ -1,91 +1,159 @@
-"""Divides results into strata, and counts each."""
+"""Divides results into strata."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.schema.stratifiers import Categories, Decades, Deciles, Everyone, Stratifier, TopDeciles
-from octdx.stats.intervals import proportion_interval
+from octdx.errors import ConfigurationError
+from octdx.schema import stratifiers as by
+from octdx.schema.stratifiers import Stratifier
 
-MISSING = "missing"
+MISSING, NOT_A_NUMBER, CROSS = "missing", "not a number", " × "
+MOST_STRATA = 10_000
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+LoadColumn = Callable[[str], pa.ChunkedArray]
 
 
-@dataclass(frozen=True)
-class Stratum:
+class Label(NamedTuple):
     name: str
-    order: int
-    rows: np.ndarray  # ascending positions in the results
     lower: float | None = None
     upper: float | None = None
 
 
+@dataclass(frozen=True)
+class Stratum:
+    label: Label
+    order: int
+    rows: np.ndarray  # ascending positions
+
+
+def divide(stratifier: Stratifier, load: LoadColumn, results: int) -> Iterator[Stratum]:
+    """The strata that hold any row, in order. `all` is there even when it is empty.
+
+    Only the first `results` rows set percentiles. Any others are just placed among them.
+    """
+    match stratifier:
+        case by.Everyone():
+            yield Stratum(Label("all"), 1, np.arange(len(load(stratifier.column))))
+        case by.TopDeciles():
+            edges = decile_edges((values := load(stratifier.column).to_numpy())[:results])
+            for tenths in (1, 2, 3):
+                if len(rows := np.flatnonzero(values > edges[10 - tenths])):
+                    yield Stratum(Label(f"top{10 * tenths}", edges[10 - tenths], edges[10]), tenths, rows)
+        case _:
+            codes, labels = _classify(stratifier, load, results)
+            codes = codes.astype(np.min_scalar_type(len(labels)))  # which sort by radix
+            groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=len(labels))))
+            for order, (label, rows) in enumerate(zip(labels, groups, strict=False), start=1):
+                if len(rows):
+                    yield Stratum(label, order, rows)
+
+
+def quantile_edges(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """NaN when no value is known."""
+    known = np.sort(values[~np.isnan(values)])  # quicker than the selections that quantile would make
+    return np.quantile(known, shares) if len(known) else np.full(len(shares), np.nan)
+
+
 def decile_edges(values: np.ndarray) -> np.ndarray:
-    """The least value, the nine edges and the greatest value; NaN when no value is known."""
-    known = np.sort(values[~np.isnan(values)])  # quicker than the 22 selections that quantile would make
-    return np.quantile(known, np.arange(11) / 10) if len(known) else np.full(11, np.nan)
+    """The least value, the nine edges and the greatest value."""
+    return quantile_edges(values, np.arange(11) / 10)
 
 
 def decile_of(values: np.ndarray, edges: np.ndarray) -> pa.Array:
-    """1 + the number of edges strictly below each value."""
-    return pa.array(1 + np.searchsorted(edges[1:10], values, side="left"), pa.int32(), mask=np.isnan(values))
+    """1 + the number of inner edges strictly below each value."""
+    return pa.array(1 + np.searchsorted(edges[1:-1], values, side="left"), pa.int32(), mask=np.isnan(values))
 
 
 def decade_of(values: np.ndarray) -> pa.Array:
     tens = pa.array(np.nan_to_num(values // 10).astype(np.int32), mask=np.isnan(values))
-    return pa.array(_decade_name(ten) for ten in range((pc.max(tens).as_py() or 0) + 1)).take(tens)
+    return pa.array(_decade(ten).name for ten in range((pc.max(tens).as_py() or 0) + 1)).take(tens)
 
 
-def _decade_name(ten: int) -> str:
-    return f"{10 * ten}-{10 * ten + 9}"
+def _decade(ten: int) -> Label:
+    return Label(f"{10 * ten}-{10 * ten + 9}", 10 * ten, 10 * ten + 10)
 
 
-def divide(stratifier: Stratifier, column: pa.ChunkedArray) -> Iterator[Stratum]:
-    """The strata that hold any result, in order. `all` is there even when it is empty."""
+def _classify(stratifier: Stratifier, load: LoadColumn, results: int) -> tuple[np.ndarray, list[Label]]:
+    """Each row's place among the labels, of which the last is for rows without a value."""
+    if isinstance(stratifier, by.Crossed):
+        return _crossed(stratifier, [_classify(part, load, results) for part in stratifier.parts])
+    column = load(stratifier.column)
     match stratifier:
-        case Everyone():
-            yield Stratum("all", 1, np.arange(len(column)))
-            return
-        case TopDeciles():
-            edges = decile_edges(values := column.to_numpy())
-            for tenths in (1, 2, 3):
-                if len(rows := np.flatnonzero(values > edges[10 - tenths])):
-                    yield Stratum(f"top{10 * tenths}", tenths, rows, edges[10 - tenths], edges[10])
-            return
-        case Deciles():
-            edges = decile_edges(values := column.to_numpy())
+        case by.Deciles():
+            edges = decile_edges((values := column.to_numpy())[:results])
             codes = pc.subtract(decile_of(values, edges), 1)
-            strata = [(str(code + 1), edges[code], edges[code + 1]) for code in range(10)]
-        case Decades():
+            labels = [Label(str(code + 1), edges[code], edges[code + 1]) for code in range(10)]
+        case by.Decades():
             codes = pc.floor(pc.divide(column, 10)).cast(pa.int32())
-            tens = range((pc.max(codes).as_py() or 0) + 1)
-            strata = [(_decade_name(ten), 10 * ten, 10 * ten + 10) for ten in tens]
-        case Categories():
+            labels = [_decade(ten) for ten in range((pc.max(codes).as_py() or 0) + 1)]
+        case by.Months():
+            days = pc.unique(column).drop_null()
+            months, of_day = np.unique(days.to_numpy(zero_copy_only=False).astype("M8[M]"), return_inverse=True)
+            codes, labels = pa.array(of_day).take(pc.index_in(column, days)), [Label(str(each)) for each in months]
+        case by.Edges() | by.Percentiles():
+            codes, labels = _bands(stratifier, column, results)
+        case _:
+            found = pc.unique(column).drop_null().sort()
+            _check_count(stratifier, len(found))
             # A category that is itself called "missing" joins the results without a value.
-            names = sorted(set(pc.unique(column).to_pylist()) - {None, MISSING})
-            codes = pc.index_in(column, pa.array(names, pa.string()))
-            strata = [(name, None, None) for name in names]
-    strata.append((MISSING, None, None))
-    of_row = codes.fill_null(len(strata) - 1).to_numpy().astype(np.min_scalar_type(len(strata)))
-    groups = np.split(np.argsort(of_row, kind="stable"), np.cumsum(np.bincount(of_row, minlength=len(strata))))
-    for order, ((name, lower, upper), rows) in enumerate(zip(strata, groups, strict=False), start=1):
-        if len(rows):
-            yield Stratum(name, order, rows, lower, upper)
+            found = found.filter(pc.not_equal(found.cast(pa.string()), MISSING))
+            codes, labels = pc.index_in(column, found), list(map(Label, found.cast(pa.string()).to_pylist()))
+    return np.asarray(codes.fill_null(len(labels))), [*labels, Label(MISSING)]
 
 
-def count(people: np.ndarray, scores: np.ndarray, flags: np.ndarray | None) -> dict[str, float]:
-    """One stratum's counts. `people` numbers its people from 0; `flags` is None without a threshold."""
-    if not len(people):
-        return {"n": 0, "n_people": 0} | ({} if flags is None else {"n_flagged": 0})
-    counts = {"n": len(people), "n_people": int(people.max()) + 1, "mean_score": scores.mean()}
-    if flags is None:
-        return counts
-    low, high = proportion_interval(flags, people)
-    return counts | {
-        "n_flagged": int(flags.sum()),
-        "flagged_rate": flags.mean(),
-        "flagged_rate_low": low,
-        "flagged_rate_high": high,
-    }
+def _bands(
+    stratifier: by.Edges | by.Percentiles, column: pa.ChunkedArray, results: int
+) -> tuple[pa.Array, list[Label]]:
+    values = _numbers(column, stratifier.decimal)
+    if isinstance(stratifier, by.Edges):
+        edges = stratifier.edges
+        codes = np.searchsorted(edges, values, side="right")
+        inner = (Label(f"{low:.12g} to {high:.12g}", low, high) for low, high in pairwise(edges))
+        labels = [
+            Label(f"under {edges[0]:.12g}", None, edges[0]),
+            *inner,
+            Label(f"{edges[-1]:.12g} or more", edges[-1]),
+        ]
+    else:
+        shares = np.array([0, *stratifier.percentiles, 100])
+        found = quantile_edges(values[:results], shares / 100)
+        codes = np.searchsorted(found[1:-1], values, side="left")
+        labels = [Label(f"p{shares[at]:g} to p{shares[at + 1]:g}", *found[at : at + 2]) for at in range(len(found) - 1)]
+    codes[np.isnan(values)] = len(labels)
+    return pa.array(codes, mask=column.is_null(nan_is_null=True).to_numpy()), [*labels, Label(NOT_A_NUMBER)]
+
+
+def _numbers(column: pa.ChunkedArray, decimal: str) -> np.ndarray:
+    """NaN where a text is no number."""
+    if column.type == pa.string():
+        if decimal == ",":
+            column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
+        column = pc.if_else(pc.match_substring_regex(column, _NUMBER), column, None)
+    values = column.cast(pa.float64()).to_numpy()
+    return np.where(np.isinf(values), np.nan, values)
+
+
+def _crossed(stratifier: Stratifier, parts: Sequence[tuple[np.ndarray, list[Label]]]) -> tuple[np.ndarray, list[Label]]:
+    shape = [len(labels) for _, labels in parts]
+    found, codes = np.unique(np.ravel_multi_index([codes for codes, _ in parts], shape), return_inverse=True)
+    _check_count(stratifier, len(found))
+    names = (
+        [labels[at].name for at in places]
+        for (_, labels), places in zip(parts, np.unravel_index(found, shape), strict=True)
+    )
+    return codes, [Label(CROSS.join(each)) for each in zip(*names, strict=True)]
+
+
+def _check_count(stratifier: Stratifier, count: int) -> None:
+    if count > MOST_STRATA:
+        raise ConfigurationError(
+            f"Stratifier {stratifier.name} would have over {MOST_STRATA:,} strata. If its column holds numbers, "
+            "give it `edges` or `percentiles`. Otherwise take it out of `strata`."
+        )

@@ -292,7 +292,7 @@ def test_new_rows_of_a_side_table_score_only_the_pieces_of_their_people(night, b
 
     biometry(lambda rows: pd.concat([rows[::-1], rows[:2].assign(person_id=["not scanned", None])]))
     summary = night(**joined)
-    assert summary.unchanged and "1 row(s) that cannot be used" in summary.warnings[0]
+    assert summary.unchanged and "rows that cannot be used" in summary.warnings[0]
     biometry(lambda rows: rows[2:])
     assert pieces(night(**joined)) == (0, 4)  # the first night's piece is still there, under its own name
     assert published(output, "glaucoma").axial_length_mm.isna().sum() == 2

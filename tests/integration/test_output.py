@@ -35,6 +35,8 @@ COLUMNS = {
         FLOAT: "auroc auroc_low auroc_high sensitivity specificity ppv npv accuracy mcc",
         COUNT: "n_cases n_controls",
     },
+    "referrals": {TEXT: "person_id status", COUNT: "rank"},
+    "drift": {TEXT: "site month quantity", FLOAT: "shift", pa.bool_(): "drifted"},
     "rejects": {TEXT: "source_file person_id eye reason detail", COUNT: "source_row"},
     "runs": {
         TEXT: "model_id",
@@ -53,12 +55,12 @@ OPTIONAL = ["exam_date", "sex", "site", "quality", "label", "axial_length_mm"]
         (lambda scans: scans.assign(**dict.fromkeys(OPTIONAL)), {"glaucoma": 200, "performance": 0}),
         (lambda scans: scans.assign(label=0), {"glaucoma": 200}),
         (lambda scans: scans[:1], {"glaucoma": 1}),
-        (lambda scans: scans.assign(quality=3), {"glaucoma": 0, "rejects": 200, "performance": 0, "strata": 1}),
+        (lambda scans: scans.assign(quality=3), {"glaucoma": 0, "rejects": 200, "performance": 0, "referrals": 100}),
     ],
     ids=["whole", "empty columns", "no cases", "one scan", "all rejected"],
 )
 def test_every_table_is_written_with_its_columns_and_without_nan(spoil, rows, scans, model, tmp_path, output):
-    summary = score(write(spoil(scans), tmp_path / "scans.parquet"), model, output)
+    summary = score(write(spoil(scans), tmp_path / "scans.parquet"), model, output, layout={"may_be_empty": OPTIONAL})
     for name, columns in COLUMNS.items():
         table = arrow_table(output, name)
         for type_, names in columns.items():
@@ -77,7 +79,7 @@ def test_the_folders_hold_what_they_should_and_nothing_else(scans, model, tmp_pa
     assert {file.relative_to(output).as_posix() for file in output.rglob("*") if file.is_file()} == {
         *(f"tables/{name}/study.parquet" for name in COLUMNS),
         *(f"runs/study/{run_id}/{name}.parquet" for name in COLUMNS.keys() - {"status"}),
-        f"runs/study/{run_id}/manifest.json",
+        *(f"runs/study/{run_id}/{name}" for name in ("manifest.json", "report.html", "_ungraded.parquet")),
         "current/study.json",
         f"work/study/{piece.name}",
     }
@@ -95,7 +97,15 @@ def test_strata_are_exact_over_all_partitions_and_add_up(scans, model, tmp_path,
     top = strata.query("stratifier == 'axial_length_top'").set_index("stratum").n
     assert top.to_dict() == {f"top{n}0": (known.axial_length_decile > 10 - n).sum() for n in (1, 2, 3)}
     sums = strata.query("stratifier != 'axial_length_top'").groupby("stratifier")[["n", "n_flagged"]].sum()
-    assert set(sums.index) == {"all", "axial_length_decile", "age_band", "sex", "site"}
+    assert set(sums.index) == {
+        "all",
+        "axial_length_band",
+        "axial_length_decile",
+        "age_band",
+        "sex",
+        "site",
+        "exam_month",
+    }
     assert (sums == [200, results.flagged.sum()]).all(axis=None)
     by_site = results.fillna({"site": "missing"}).groupby("site").person_id.nunique()
     assert strata.query("stratifier == 'site'").set_index("stratum").n_people.to_dict() == by_site.to_dict()

@@ -46,8 +46,9 @@ def test_a_new_run_continues_a_stored_output(stored, output):
     score(stored / "exports", stored / MODEL, output)
     assert_history_goes_on(output, stored)
     for table in ("glaucoma", "strata", "performance"):
-        expected = published(stored / "output", table)
-        assert_same_rows(published(output, table)[expected.columns], expected)
+        expected = published(stored / "output", table).filter(regex="(?<!_low)(?<!_high)$")
+        found = published(output, table)[expected.columns]
+        assert_same_rows(found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found, expected)
 
 
 @pytest.mark.parametrize("by", ["a good night", "a bad night", "prune"])

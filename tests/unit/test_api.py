@@ -32,7 +32,7 @@ def test_a_frame_whose_rows_are_all_rejected_gives_empty_results(sector_model):
     with pytest.warns(UserWarning, match="4 low_quality"):
         scored = sector_model.score(cohort(2, form="sectors").assign(quality=1))
     assert scored.results.empty
-    assert scored.strata[["stratifier", "n", "n_flagged"]].to_numpy().tolist() == [["all", 0, 0]]
+    assert scored.strata.loc[0, ["stratifier", "n", "n_flagged", "n_ungradable"]].tolist() == ["all", 0, 0, 2]
 
 
 def test_bridging_a_gap_leaves_the_callers_profile_alone(

@@ -28,7 +28,7 @@ def test_a_saved_model_scores_the_same(sector_model, folder):
 
 def test_a_model_is_json_and_plain_numbers(sector_model, folder):
     with np.load(folder / f"{sector_model.model_id}.npz", allow_pickle=False) as arrays:
-        assert {array.dtype.kind for array in arrays.values()} == {"f"}
+        assert {array.dtype.kind for array in arrays.values()} == {"f", "i"}
     assert json.loads((folder / "model.json").read_text())["format_version"] == 1
 
 

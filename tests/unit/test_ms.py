@@ -160,7 +160,10 @@ def test_a_users_own_feature_is_learnt_stored_and_held_to_its_unit(tmp_path):
     quick_fit(eyes, features=["INL [µm]"]).save(tmp_path)
     eyes.loc[:1, "INL [µm]"] = [0.04, 999]
     scored = octdx.load_model(tmp_path).score(eyes)
-    assert scored.performance.auroc[0] > 0.95 and scored.rejects.reason.tolist() == ["implausible_value"] * 2
+    assert (
+        scored.results.groupby("label").flagged.mean()[1] > 0.8
+        and scored.rejects.reason.tolist() == ["implausible_value"] * 2
+    )
 
 
 @pytest.mark.parametrize("name", ["label", "Age", "AL", "score", "person id", "notes", "absent"])

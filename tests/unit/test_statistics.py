@@ -20,7 +20,7 @@ LENGTHS = st.lists(st.none() | st.integers(200, 230).map(lambda tenths: tenths /
 
 def members(stratifier, values, type_=None):
     column = pa.chunked_array([pa.array(values, type_ or pa.float64())])
-    return {stratum.name: stratum.rows.tolist() for stratum in divide(stratifier("s", "c"), column)}
+    return {each.label.name: each.rows.tolist() for each in divide(stratifier("s", "c"), lambda _: column, len(column))}
 
 
 @given(LENGTHS)
@@ -74,7 +74,7 @@ def test_performance_equals_scikit_learns(rows):
     if len(set(cases)) == 2:
         expected["auroc"] = metrics.roc_auc_score(cases, scores)
         expected["mcc"] = metrics.matthews_corrcoef(cases, flags) if len(set(flags)) == 2 else math.nan
-    assert {name: figures[name] for name in expected} == pytest.approx(expected, nan_ok=True)
+    assert {name: figures.get(name, np.nan) for name in expected} == pytest.approx(expected, nan_ok=True)
     assert ("auroc" in figures) == ("auroc" in expected)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from octdx.cli.commands import checking, fitting, pruning, scoring, simulating
+from octdx.cli.commands import checking, explaining, fitting, pruning, scoring, simulating
 from octdx.cli.terminal import show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -17,6 +17,7 @@ for command in (
     fitting.adapt,
     scoring.score,
     scoring.run,
+    explaining.explain,
     pruning.prune,
 ):
     app.command()(command)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from octdx.learning import wording
-from octdx.learning.card import Section
 from octdx.learning.validation import FOLDS
+from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose
 
 Settings = Mapping[str, Any]
@@ -58,7 +58,7 @@ def sections(settings: Settings, method: str) -> Iterator[Section]:
         ("sex (1 is F)" if name == "sex" else name, *(f"{held[key]:.2f}" for key in ("mean", "sd", "low", "high")))
         for name, held in settings["covariates"].items()
     ]
-    yield Section("Data", data, ("covariate", "mean", "SD", "lowest", "highest"), ranges)
+    yield Section("Data", data, [Grid(("covariate", "mean", "SD", "lowest", "highest"), ranges)])
     yield Section(
         "Method",
         f"Thickness is compensated for the covariates. The score is {_METHODS[method]}. "
@@ -92,9 +92,9 @@ def _results(validation: Settings) -> Section:
     rows = [(row["group"], row["variant"], *wording.performance_cells(row)) for row in validation["results"]]
     text = (
         f"{FOLDS} folds, split by person. Each eye's norms and threshold were set without its person. "
-        "`raw` is the paper's rule without compensation."
+        "Raw is the paper's rule without compensation."
     )
-    return Section(title, text, ("axial length", "variant", *wording.PERFORMANCE_HEADS), rows)
+    return Section(title, text, [Grid(("axial length", "variant", *wording.PERFORMANCE_HEADS), rows)])
 
 
 def _screening(settings: Settings) -> str:

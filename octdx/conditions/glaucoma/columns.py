@@ -2,7 +2,7 @@
 
 from octdx.conditions.glaucoma.geometry import CLOCK_ARCS, column_of
 from octdx.schema.columns import AXIAL_LENGTH, Category, Column, Number, Series
-from octdx.schema.stratifiers import Deciles, TopDeciles
+from octdx.schema.stratifiers import Deciles, Edges, TopDeciles
 from octdx.schema.tables import BOOL, FLOAT, INT32, TEXT, Field
 
 THICKEST_UM = 600  # a swollen disc's sector can pass 400
@@ -46,7 +46,9 @@ FIELDS = (
     Field("defect_sector", TEXT, "The sector or quadrant at that angle."),
 )
 
+AXIAL_LENGTH_BANDS = Edges("axial_length_band", "axial_length_mm", (22, 24, 26))
 STRATIFIERS = (
+    AXIAL_LENGTH_BANDS,
     Deciles("axial_length_decile", "axial_length_mm"),
     TopDeciles("axial_length_top", "axial_length_mm"),
 )

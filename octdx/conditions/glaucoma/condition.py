@@ -8,11 +8,14 @@ import pyarrow as pa
 
 from octdx.conditions.contract import Condition, FitOptions, Scorer
 from octdx.conditions.glaucoma import columns, covariates, geometry
+from octdx.conditions.glaucoma.pictures import mean_profiles, name_length
 from octdx.conditions.glaucoma.protocol import OTHER_DIAMETER, Protocol
 from octdx.conditions.glaucoma.readings import read_thickness
 from octdx.conditions.glaucoma.scorer import CONTEXT, GlaucomaScorer
 from octdx.errors import ConfigurationError
+from octdx.schema.pages import Section
 from octdx.schema.scans import Scans
+from octdx.stats.strata import Label, LoadColumn
 
 
 class Glaucoma(Condition):
@@ -30,6 +33,8 @@ class Glaucoma(Condition):
         **{("axial_length_top", f"top{share}"): f"longest {share}%" for share in (10, 20, 30)},
         ("all", "all"): "all eyes",
     }
+    explained = ("axial_length_mm",)
+    roc_stratifier = columns.AXIAL_LENGTH_BANDS
     routine_reasons = (OTHER_DIAMETER,)
     shapes = tuple(geometry.FORMS)
 
@@ -45,6 +50,12 @@ class Glaucoma(Condition):
         if geometry.SECTORS in forms:
             thickness.add("rnfl_g_um")
         return {*thickness, *CONTEXT, *covariates.NAMES} & available
+
+    def name_group(self, label: Label) -> str:
+        return name_length(label)
+
+    def report(self, load: LoadColumn) -> Iterator[Section]:
+        return mean_profiles(load)
 
     def screen(self, batches: Sequence[Scans]) -> None:
         protocol = Protocol.of(batches)

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions.contract import Decision, Scorer
-from octdx.conditions.glaucoma import card, covariates
+from octdx.conditions.glaucoma import card, covariates, pictures
 from octdx.conditions.glaucoma.columns import MEANS, THICKEST_UM
 from octdx.conditions.glaucoma.geometry import PROFILE, SECTORS, column_of
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.readings import read_thickness
-from octdx.learning.card import Section
 from octdx.learning.covariates import require_covariates
+from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans, join_notes
 
 CENTILES = np.linspace(0, 100, 201)
@@ -26,6 +26,8 @@ class GlaucomaScorer(Scorer):
     def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(settings, arrays)
         self.norms = Norms.restore(self.settings, self.arrays)
+        self.measurements = [column_of(arc) for arc in self.norms.protocol.reported_arcs]
+        self.covariates = list(self.norms.covariates.ranges)
         # Looked up by thickness, since searching for each eye's sectors would take longer than its runs do.
         thickness = np.arange(THICKEST_UM * _STEPS_PER_UM) / _STEPS_PER_UM
         self._centile_at = [np.interp(thickness, each, CENTILES).round(1) for each in self.arrays["centiles"]]
@@ -43,7 +45,8 @@ class GlaucomaScorer(Scorer):
         columns = {
             "score": scores,
             "raw_score": found.raw_run,
-            "axial_length_mm": scans.table["axial_length_mm"],
+            **{name: scans.table[name] for name in ("axial_length_mm", *self.covariates)},
+            **pictures.sketches(self.norms, scans, readings.curves, values),
             "defect_angle_deg": found.defect_angle.round(1) % 360,
             "defect_sector": self._sector_at(found.defect_angle),
             "notes": join_notes(len(scans), [*readings.notes.items(), *self.norms.covariates.notes(values)]),
@@ -75,6 +78,11 @@ class GlaucomaScorer(Scorer):
 
     def card(self) -> Iterator[Section]:
         return card.sections(self.settings, "pattern" if self.norms.detector else "paper")
+
+    def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
+        curve = read_thickness(scans, self.norms.protocol).curves[position]
+        values = {name: each[[position]] for name, each in covariates.values_of(scans).items()}
+        return pictures.explain_eye(self.norms, self.arrays, curve, values, result)
 
     def compensate(self, scans: Scans) -> np.ndarray:
         """The compensated profiles or sectors, in the model's form. NaN for rejected scans."""

@@ -1,12 +1,12 @@
 """What a keratoconus model tells its user: a few lines after fitting, and its card."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from octdx.conditions.keratoconus.columns import STAGES
 from octdx.learning import wording
-from octdx.learning.card import Section
 from octdx.learning.validation import FOLDS
+from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose, disclose_rate
 
 Settings = Mapping[str, Any]
@@ -42,12 +42,12 @@ def sections(settings: Settings) -> Iterator[Section]:
     yield Section(
         "Method", f"Classifier: {facts['classifier']}. The score is {score}. Flags: {facts['flags']}.{stages}"
     )
+    detection = [(row["index"], row["eyes"], *wording.performance_cells(row)) for row in validation["detection"]]
     yield Section(
         "Detection of any keratoconus",
         f"{validation['repeats']} × {FOLDS} folds, split by person. Features and threshold were chosen anew "
         "in each, and AUROC is averaged over the folds. The device's CBI and TBI are never features.",
-        ("index", "eyes", *wording.PERFORMANCE_HEADS),
-        [(row["index"], row["eyes"], *wording.performance_cells(row)) for row in validation["detection"]],
+        [Grid(("index", "eyes", *wording.PERFORMANCE_HEADS), detection)],
     )
     if "confusion" in validation:
         yield from _staging(validation)
@@ -72,14 +72,16 @@ def _rule(settings: Settings) -> str:
     return wording.threshold_text(settings["stager"]["threshold"], settings["specificity"])
 
 
-def _staging(validation: Settings) -> Iterator[Section]:
-    confusion = validation["confusion"]
+def confusion_section(title: str, text: str, confusion: Sequence[Sequence[int]]) -> Section:
     right, eyes = sum(row[at] for at, row in enumerate(confusion)), sum(map(sum, confusion))
-    yield Section(
-        "Confusion matrix",
-        f"Eyes in those folds, averaged over the repeats. Accuracy: {disclose_rate(right, eyes)}.",
-        ("label", *(f"staged {stage}" for stage in STAGES)),
-        [(stage, *map(disclose, row)) for stage, row in zip(STAGES, confusion, strict=True) if any(row)],
+    rows = [(stage, *map(disclose, row)) for stage, row in zip(STAGES, confusion, strict=True) if any(row)]
+    heads = ("label", *(f"staged {stage}" for stage in STAGES))
+    return Section(title, f"{text} Accuracy: {disclose_rate(right, eyes)}.", [Grid(heads, rows)])
+
+
+def _staging(validation: Settings) -> Iterator[Section]:
+    yield confusion_section(
+        "Confusion matrix", "Eyes in those folds, averaged over the repeats.", validation["confusion"]
     )
     rows = []
     for row in validation["stages"]:
@@ -87,13 +89,13 @@ def _staging(validation: Settings) -> Iterator[Section]:
         specificity = disclose_rate(others - (wrong or 0), others)
         rows.append((row["stage"], disclose_rate(found or 0, row["n_cases"]), specificity, wording.auroc_text(row)))
     heads = ("stage", "sensitivity", "specificity", "AUROC (95% interval)")
-    yield Section("Each stage", "Against the others. AUROC is that of the stage's probability.", heads, rows)
+    yield Section("Each stage", "Against the others. AUROC is that of the stage's probability.", [Grid(heads, rows)])
+    importances = [
+        (row["feature"], f"{100 * row['accuracy_lost']:.1f}", f"{row['chosen']:.0%}")
+        for row in sorted(validation["importances"], key=lambda row: -row["accuracy_lost"])
+    ]
     yield Section(
         "Feature importances",
         "The accuracy that is lost when held-out eyes swap their values. Features that go together hide each other's.",
-        ("feature", "points of accuracy", "folds that chose it"),
-        [
-            (row["feature"], f"{100 * row['accuracy_lost']:.1f}", f"{row['chosen']:.0%}")
-            for row in sorted(validation["importances"], key=lambda row: -row["accuracy_lost"])
-        ],
+        [Grid(("feature", "points of accuracy", "folds that chose it"), importances)],
     )

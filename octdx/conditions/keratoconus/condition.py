@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from octdx.conditions.contract import FitOptions, Scorer
 from octdx.conditions.keratoconus import columns, simulator
+from octdx.conditions.keratoconus.card import confusion_section
 from octdx.conditions.keratoconus.scorer import KeratoconusScorer
+from octdx.conditions.keratoconus.stager import confusion_of
 from octdx.conditions.simulating import simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
+from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import Scans
+from octdx.stats.disclosure import disclose, disclose_rate
+from octdx.stats.strata import LoadColumn
 
 
 class Keratoconus(TabularCondition):
@@ -23,10 +29,29 @@ class Keratoconus(TabularCondition):
     usual_features = tuple(column.name for column in columns.FEATURES)
     own_fields = columns.FIELDS
     prevalence = 0.01
+    explained = tuple(field.name for field in columns.FIELDS)
     headlines = {("all", "all"): "all eyes"}
 
     def labels_of(self, scans: pa.Table) -> np.ndarray:
         return columns.training_stages(scans)
+
+    def report(self, load: LoadColumn) -> Iterator[Section]:
+        eyes = pa.table({name: load(name) for name in ("stage", "label", "in_training")})
+        eyes = eyes.filter(pc.field("stage").is_valid())
+        if eyes.num_rows:
+            counts = np.bincount(eyes["stage"].to_numpy(), minlength=len(columns.STAGES)).tolist()
+            rows = [
+                (stage, disclose(count), disclose_rate(count, eyes.num_rows))
+                for stage, count in zip(columns.STAGES, counts, strict=True)
+            ]
+            yield Section("Stages", "Of all results.", [Grid(("stage", "eyes", "share"), rows)])
+        eyes = eyes.filter(pc.field("label").is_valid() & ~pc.coalesce(pc.field("in_training"), False))
+        if eyes.num_rows:
+            confusion = confusion_of(eyes["label"].to_numpy(), eyes["stage"].to_numpy()).tolist()
+            text = (
+                "Labelled eyes, without training scans. If mostly the flagged get a label, too few healthy ones show."
+            )
+            yield confusion_section("Stage against label", text, confusion)
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
         from octdx.conditions.keratoconus.fit import fit_scorer  # scikit-learn, which a worker has no use for

@@ -6,7 +6,7 @@ import numpy as np
 
 from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES
 from octdx.conditions.keratoconus.methods import Method
-from octdx.conditions.keratoconus.stager import Stager
+from octdx.conditions.keratoconus.stager import Stager, confusion_of
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 
@@ -31,10 +31,9 @@ def validate(examples: Examples, method: Method, specificity: float, repeats: in
     found: dict[str, Any] = {"repeats": held.repeats, "detection": detection}
     if stages is None:
         return found
-    confusion = np.bincount(labels * len(STAGES) + stages, minlength=len(STAGES) ** 2).reshape(len(STAGES), -1)
     return found | {
         "accuracy": float((stages == labels).mean()),
-        "confusion": (confusion / held.repeats).round().astype(int).tolist(),
+        "confusion": (confusion_of(labels, stages) / held.repeats).round().astype(int).tolist(),
         "stages": [
             {"stage": STAGES[stage], **held.figures(labels == stage, probabilities[:, stage], stages == stage)}
             for stage in np.unique(labels)

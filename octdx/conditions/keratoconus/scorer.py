@@ -10,9 +10,9 @@ from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.keratoconus import card
 from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES, out_of_scope, stages_of
 from octdx.conditions.keratoconus.stager import Stager, with_logarithms
-from octdx.learning.card import Section
 from octdx.learning.covariates import values_in
 from octdx.learning.features import reject_incomplete, require_features
+from octdx.schema.pages import Section
 from octdx.schema.scans import Scans, join_notes
 
 
@@ -20,7 +20,17 @@ class KeratoconusScorer(Scorer):
     def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(settings, arrays)
         self.stager = Stager.restore(self.settings["stager"], self.arrays)
-        self.method = self.settings["method"]
+        self.method, self.measurements = self.settings["method"], self.stager.classifier.names
+
+    @property
+    def threshold(self) -> float | None:
+        return self.stager.threshold
+
+    @property
+    def false_alarms(self) -> float:
+        if not self.stager.cut_offs:
+            return super().false_alarms
+        return max(super().false_alarms, 1 - float(self.settings["validation"]["detection"][0]["specificity"]))
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         require_features(self.stager.classifier.names, available)
@@ -38,8 +48,11 @@ class KeratoconusScorer(Scorer):
             "score": staged.score,
             "stage": pa.nulls(eyes, pa.int32()) if staged.stage is None else staged.stage.astype(np.int32),
             "flagged": pa.nulls(eyes, pa.bool_()) if staged.flagged is None else staged.flagged,
-            **{f"probability_{stage}": each for stage, each in zip(STAGES, staged.probabilities.T, strict=True)},
-            **{name: scans.table[name] for name in DEVICE_CUT_OFFS},
+            **{
+                f"probability_{stage}": pa.array(each, from_pandas=True)
+                for stage, each in zip(STAGES, staged.probabilities.T, strict=True)
+            },
+            **{name: scans.table[name] for name in (*DEVICE_CUT_OFFS, *classifier.names)},
             "label": stages_of(scans.table),
             "notes": join_notes(eyes, notes),
         }

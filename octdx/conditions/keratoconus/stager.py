@@ -72,6 +72,11 @@ def stage_by_cut_offs(shares: np.ndarray, stages: np.ndarray, cut_offs: Sequence
     return np.asarray(stages[(shares / np.array(cut_offs)).argmax(axis=1)])
 
 
+def confusion_of(labels: np.ndarray, stages: np.ndarray) -> np.ndarray:
+    """(label, stage) counts."""
+    return np.bincount(labels * len(STAGES) + stages, minlength=len(STAGES) ** 2).reshape(len(STAGES), -1)
+
+
 def with_logarithms(values: Values, names: Sequence[str]) -> Values:
     """Keratoconus changes a measurement by a factor, and healthy ones are skewed."""
     return {name: np.log(each) if name in names else each for name, each in values.items()}

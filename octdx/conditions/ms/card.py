@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from octdx.learning import wording
-from octdx.learning.card import Section
 from octdx.learning.validation import FOLDS
+from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose, disclose_rate
 
 Settings = Mapping[str, Any]
@@ -95,7 +95,7 @@ def _results(settings: Settings) -> Section:
         "features on all the data, leave out one record at a time, pool the scores and flag at the classifier's own "
         "boundary. That row shows how far this misleads."
     )
-    return Section("Validation", text, ("protocol", "eyes", "people", *wording.PERFORMANCE_HEADS), rows)
+    return Section("Validation", text, [Grid(("protocol", "eyes", "people", *wording.PERFORMANCE_HEADS), rows)])
 
 
 def _confusion(main: Settings) -> Section:
@@ -106,7 +106,7 @@ def _confusion(main: Settings) -> Section:
         ):
             rows.append((figures["group"], truth, disclose(flagged or 0), disclose(total - (flagged or 0))))
     text = "Visits in nested validation, averaged over its repeats."
-    return Section("Confusion matrix by sex", text, ("people", "label", "flagged", "not flagged"), rows)
+    return Section("Confusion matrix by sex", text, [Grid(("people", "label", "flagged", "not flagged"), rows)])
 
 
 def _screening(settings: Settings) -> str:
@@ -132,5 +132,5 @@ def _ranking(main: Settings) -> Section:
         "p is two-sided, takes visits as independent, and is not corrected for the number of tests."
     )
     return Section(
-        "Ranking and group comparisons", text, ("feature", "AUROC", "controls", "MS", *_TESTS.values()), rows
+        "Ranking and group comparisons", text, [Grid(("feature", "AUROC", "controls", "MS", *_TESTS.values()), rows)]
     )

@@ -1,6 +1,6 @@
 """What MS reads, and what it adds to the results."""
 
-from octdx.schema.columns import NO, YES, Category, Column, Number
+from octdx.schema.columns import AXIAL_LENGTH, NO, YES, Category, Column, Number
 from octdx.schema.tables import BOOL, FLOAT, TEXT, Field
 
 COVARIATES = ("age", "sex", "axial_length_mm")
@@ -36,13 +36,13 @@ FEATURES = (
 
 COLUMNS: tuple[Column, ...] = (
     *FEATURES,
-    Number("axial_length_mm", 14, 40, aliases=("axial_length", "al", "al_mm")),
+    AXIAL_LENGTH,
     *(Category(name, {True: YES, False: NO}) for name in HISTORY),
 )
 
 
 def difference_column(name: str) -> str:
-    return name.replace("_um", "_difference_um")
+    return f"{name.removesuffix('_um')}_difference{'_um' * name.endswith('_um')}"
 
 
 FIELDS = (

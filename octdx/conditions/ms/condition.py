@@ -13,6 +13,7 @@ from octdx.conditions.ms.scorer import MSScorer
 from octdx.conditions.simulating import simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
 from octdx.schema.scans import Scans
+from octdx.schema.stratifiers import Categories
 
 
 class MultipleSclerosis(TabularCondition):
@@ -26,6 +27,8 @@ class MultipleSclerosis(TabularCondition):
     min_quality = 15
     prevalence = 0.0027  # in UK Biobank
     headlines = {("all", "all"): "all people"}
+    explained = ("eyes", "inter_eye_rule")
+    roc_stratifier = Categories("sex", "sex")
     shapes = ("table", "paper")
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:

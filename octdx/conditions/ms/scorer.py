@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.ms import card
 from octdx.conditions.ms.columns import HISTORY, LONGEST_EYE_MM, REPORTED, difference_column
-from octdx.conditions.ms.pairs import Pairs, measurement_of
-from octdx.learning.card import Section
+from octdx.conditions.ms.pairs import DIFFERENCE, Pairs, measurement_of
 from octdx.learning.covariates import require_covariates
 from octdx.learning.detector import Detector
 from octdx.learning.features import reject_incomplete, require_features
+from octdx.schema.pages import Section
 from octdx.schema.scans import Scans, join_notes
 
 BOTH_EYES, ONE_EYE = "both_eyes", "one_eye"
@@ -31,12 +31,18 @@ class MSScorer(Scorer):
         classifiers = [each.classifier for each in detectors.values()]
         self._features = sorted({name for each in classifiers for name in each.names})
         self._measurements = sorted(set(map(measurement_of, self._features)))
-        self._covariates = sorted({name for each in classifiers for name in each.covariates})
+        self._differences = [name.removeprefix(DIFFERENCE) for name in self._features if name.startswith(DIFFERENCE)]
+        self.measurements = [*self._measurements, *map(difference_column, self._differences)]
+        self.covariates = sorted({name for each in classifiers for name in each.covariates})
         self.holds_training_rows = any(each.holds_training_rows for each in classifiers)
+
+    @property
+    def threshold(self) -> float | None:
+        return self.main.threshold
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         require_features(self._measurements, available)
-        require_covariates(self._covariates, available)
+        require_covariates(self.covariates, available)
         return {*self._measurements, *REPORTED, *HISTORY, "axial_length_mm"} & available
 
     def measure(self, scans: Scans) -> dict[str, Any]:
@@ -49,15 +55,16 @@ class MSScorer(Scorer):
         scores, found = self._score(pairs)
         labels, conflicts = pairs.labels()
         notes = [*pairs.notes(), *found.items(), (ONE_EYE, ~pairs.has_both), ("label_conflict", conflicts)]
-        results = {name: pairs.either(name) for name in measured.column_names} | {
+        means = {name: pairs.mean(name) for name in {*REPORTED, *self._measurements, "axial_length_mm"}}
+        differences = {difference_column(name): pairs.difference(name) for name in {*REPORTED, *self._differences}}
+        results = {name: pa.array(each, from_pandas=True) for name, each in sorted((means | differences).items())}
+        results |= {name: pairs.either(name) for name in measured.column_names if name not in results} | {
             "score": scores,
             "flagged": pc.greater(scores, pa.scalar(self.main.threshold, pa.float64())),
             "label": pa.array(labels, from_pandas=True).cast(pa.int32()),
             "notes": join_notes(len(scores), notes),
             "n_scans": 1 + pairs.has_both,
             "eyes": pc.if_else(pairs.has_both, "both", pairs.either("eye")),
-            **{name: pa.array(pairs.mean(name), from_pandas=True) for name in (*REPORTED, "axial_length_mm")},
-            **{difference_column(name): pa.array(pairs.difference(name), from_pandas=True) for name in REPORTED},
             "inter_eye_rule": pairs.inter_eye_rule(),
         }
         return Decision(pa.table(results))

@@ -123,7 +123,7 @@ def test_norms_extend_past_the_training_range(training):
     "hidden", [["axial_length_mm"], ["age"], ["axial_length_mm", "disc_fovea_distance_mm", "age", "sex"]]
 )
 def test_an_eye_without_a_covariate_is_held_to_the_same_specificity(model, controls, hidden):
-    results = model.score(controls.assign(**dict.fromkeys(hidden))).results
+    results = model.score(controls.assign(**dict.fromkeys(hidden)), layout={"may_be_empty": hidden}).results
     assert all(results["notes"].str.contains(f"{name}_imputed").all() for name in hidden)
     assert results["flagged"].mean() == pytest.approx(flagged(model, controls), abs=0.01)
 
@@ -196,14 +196,14 @@ def test_a_sector_model_adapts_and_is_saved_as_a_new_model(method, tmp_path):
     adapted, eyes = octdx.load_model(tmp_path / "adapted"), thinner(2000, 3)
     assert flagged(model, eyes) > 0.15
     assert 0.025 < flagged(adapted, eyes) < 0.08
-    assert f"adapted from: {model.model_id}" in (tmp_path / "adapted" / "card.md").read_text()
+    assert f"adapted from</dt><dd>{model.model_id}" in (tmp_path / "adapted" / "card.html").read_text()
     with pytest.raises(octdx.OctdxError, match="at least 40 people, and there are 10"):
         model.adapt(thinner(10, 2))
 
 
 def test_the_card_reports_what_new_eyes_then_show(model, unseen):
     results = model.score(unseen).results
-    rows = [[cell.strip() for cell in line.strip("|").split("|")] for line in model.card.splitlines() if "|" in line]
+    rows = [row for cells in model.card.split("<tr>") if (row := re.findall(r"<td.*?>(.*?)</td>", cells))]
     (overall,) = (row for row in rows if row[:2] == ["all", "model"])
     low, high = map(float, overall[4].strip(")").partition("(")[2].split(" to "))
     assert low < auroc(model, unseen) < high
@@ -228,4 +228,4 @@ def test_the_card_cannot_be_flattered_by_repeated_visits_with_random_labels():
 
 def test_a_device_name_stays_text_on_the_card():
     model = octdx.fit("glaucoma", cohort(30, form="sectors"), layout={"device": "<b>x</b>\n# [y](z)"})
-    assert "- device: \\<b\\>x\\</b\\> \\# \\[y\\](z)\n" in model.card
+    assert "<dd>&lt;b&gt;x&lt;/b&gt;" in model.card

@@ -106,7 +106,7 @@ def test_a_table_without_rows_matches_nobody(side):
 def test_bad_rows_are_reported(side):
     table = side("person_id,eye,AL\n007,OD,99\n007,OS,23\n7,OD,24\nragged\n")
     assert pick(read(SCANS, covariates=table), "notes") == ["bio_row_rejected;bio_unmatched", "bio_row_rejected", None]
-    assert "2 row(s) that cannot be used" in reader_of(covariates=table).warnings()[0]
+    assert "rows that cannot be used" in reader_of(covariates=table).warnings()[0]
 
 
 @pytest.mark.parametrize(

@@ -89,8 +89,9 @@ def assert_same_tables(sector_model, tmp_path):
         batches = reader_for(bundle, Layout.of(layout)).read_file(Location.of(file))
         rows = pa.concat_tables(measure_scans(bundle, scans) for scans in batches)
         check_files(tally(rows), bundle.condition)
-        results, rejects, _ = decide_people(bundle, rows)
-        return results.drop_columns(["source_file", "source_row"]).to_pandas(), rejects.num_rows
+        results, rejects, *_ = decide_people(bundle, rows)
+        unlike = ["source_file", "source_row", "scan:position", "_sketch_key"]
+        return results.drop_columns(unlike).to_pandas(), rejects.num_rows
 
     def assert_same_tables(file, layout=None):
         (clean := tmp_path / "clean.csv").write_bytes(text().encode())

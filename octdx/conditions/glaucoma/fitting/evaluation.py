@@ -33,9 +33,7 @@ def evaluate(eyes: Eyes, scores: Mapping[str, np.ndarray], assumed: np.ndarray, 
                 flagged if flagged is None else flagged[rows],
                 people,
             )
-            results.append(
-                {"group": group, "variant": variant} | {k: v for k, v in figures.items() if not math.isnan(v)}
-            )
+            results.append({"group": group, "variant": variant} | figures)
     return {"prevalence": options.prevalence, "results": results, **_pairs(eyes, ~assumed & ~is_case, flags["model"])}
 
 

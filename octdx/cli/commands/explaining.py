@@ -1,0 +1,34 @@
+"""`octdx explain`."""
+
+from datetime import datetime
+from typing import Annotated
+
+from typer import Option
+
+from octdx.cli.commands.options import Inputs, LayoutFile
+from octdx.cli.terminal import show
+
+
+def explain(
+    inputs: Inputs,
+    model: Annotated[str, Option(metavar="URL", help="The folder that `fit` wrote.")],
+    person: Annotated[str, Option(metavar="ID", help="As the results have it.")],
+    output: Annotated[str, Option(metavar="URL", help="A new HTML file.")] = "explanation.html",
+    eye: Annotated[str | None, Option(metavar="OD|OS", help="By default, both.")] = None,
+    date: Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="By default, the latest visit.")] = None,
+    layout: LayoutFile = None,
+) -> None:
+    """Draw one person's scan over the normal range, or their features against the controls."""
+    from octdx.errors import ConfigurationError
+    from octdx.inputs.layout import Layout
+    from octdx.models import load_bundle
+    from octdx.pipeline import explain
+    from octdx.storage import Location, explaining_store_errors
+
+    bundle, target = load_bundle(Location.of(model)), Location.of(output)
+    with explaining_store_errors():
+        if not target.name.lower().endswith((".html", ".htm")) or target.exists():
+            raise ConfigurationError(f"{target} exists, or does not end in .html. Name a new file with --output.")
+        scans = explain.scans_in(bundle, inputs, Layout.of(layout))
+        target.write(explain.explain(bundle, scans, person, eye, date.date() if date else None).encode())
+    show(f"Wrote {target}")

@@ -1,0 +1,133 @@
+"""Glaucoma's curves: one eye over its own normal bands, and a cohort's mean profiles."""
+
+from collections.abc import Iterator, Mapping
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from octdx.conditions.glaucoma import geometry
+from octdx.conditions.glaucoma.columns import AXIAL_LENGTH_BANDS, MEANS
+from octdx.conditions.glaucoma.norms import Norms
+from octdx.learning.covariates import Values
+from octdx.schema.pages import Axis, Band, Chart, Explanation, Gauge, Grid, Line, Section
+from octdx.schema.scans import Scans
+from octdx.stats.disclosure import disclose
+from octdx.stats.strata import MISSING, Label, LoadColumn, divide
+
+TSNIT = Axis("around the disc", dict(zip((0, 90, 180, 270, 360), ("TMP", "SUP", "NAS", "INF", "TMP"), strict=True)))
+THICKNESS = Axis("RNFL, µm")
+SKETCH_POINTS = 72
+SKETCHED_EYES = 150  # in each band of axial length
+FEWEST_EYES = 20
+
+
+def explain_eye(
+    norms: Norms, controls: Mapping[str, np.ndarray], curve: np.ndarray, values: Values, result: Mapping[str, Any]
+) -> Explanation:
+    """`controls` has their compensated `mean_curve` and `sd_curve`, and `values` this one eye's covariates."""
+    angles, curve = np.linspace(0, 360, len(curve) + 1), np.append(curve, curve[0])
+    mean, fifth = controls["mean_curve"], norms.limits.compensated_limit
+    spread = np.sqrt(np.log1p(np.square(controls["sd_curve"] / mean)))
+    first, top = (mean * np.exp(NormalDist().inv_cdf(share) * spread - spread**2 / 2) for share in (0.01, 0.95))
+    first, fifth, mean, top = _on_scan(norms, values, np.stack([np.minimum(first, fifth), fifth, mean, top]), angles)
+    bands = [
+        Band("normal: 5th to 95th centile", angles, fifth, top, "normal"),
+        Band("borderline: 1st to 5th", angles, first, fifth, "borderline"),
+        Band("below the 1st", angles, np.zeros_like(first), first, "abnormal"),
+    ]
+    where = "It is nowhere below the 5th centile."
+    if not np.isnan(angle := result["defect_angle_deg"]):
+        defect = _run_around(curve[:-1] < fifth[:-1], round(angle / angles[1]))
+        bands.append(
+            Band("longest thin stretch", angles, np.where(np.append(defect, defect[0]), curve, np.nan), fifth, "defect")
+        )
+        where = f"The longest stretch below the 5th centile is deepest at {angle:.0f}°, in {result['defect_sector']}."
+    lines = [Line("healthy mean", angles, mean, "colour2"), Line("this eye", angles, curve, "measured")]
+    drawn = "" if norms.protocol.form == geometry.PROFILE else " The curves are drawn through the sectors' means."
+    sectors = [
+        (arc.upper(), f"{result[geometry.column_of(arc)]:.0f}", _centile_cell(result[f"rnfl_{arc}_centile"]))
+        for arc in MEANS
+        if not np.isnan(result[geometry.column_of(arc)])
+    ]
+    return Explanation(
+        f"The scan as measured, over the range of healthy eyes of this age and biometry. {where}{drawn}",
+        [Chart("TSNIT", TSNIT, THICKNESS, lines, bands), Grid(("sector", "µm", "centile"), sectors, "Sectors")],
+    )
+
+
+def _on_scan(norms: Norms, values: Values, compensated: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """Undoes one eye's compensation, which is linear in the curve, and so is shown whole by four probes."""
+    turn = np.radians(angles[:-1])
+    probes = 100 * np.stack([0 * turn, 0 * turn + 1, np.cos(turn), np.sin(turn)]).astype(np.float32)
+    offset, *moved = norms.compensate(probes, {name: each.repeat(4) for name, each in values.items()})
+    gain, cos, sin = (np.array(moved) - offset) / 100
+    read_at = np.degrees(np.arctan2(sin, cos))
+    return np.stack([np.interp(angles, read_at, (each - offset) / gain, period=360) for each in compensated])
+
+
+def _run_around(below: np.ndarray, point: int) -> np.ndarray:
+    """The stretch of the circle that holds `point`, as a mask."""
+    inside = np.roll(below, -point)
+    inside[0] = True
+    return np.roll(np.logical_and.accumulate(inside) | np.logical_and.accumulate(inside[::-1])[::-1], point)
+
+
+def _centile_cell(centile: float) -> Gauge:
+    tone = "abnormal" if centile < 1 else "borderline" if centile < 5 else "normal"
+    return Gauge("under 1" if centile < 1 else f"{centile:.0f}", 0, 1, centile / 100, tone)
+
+
+def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values) -> dict[str, pa.Array]:
+    """A few eyes' coarse curves, before and after compensation: whole profiles are too wide to gather.
+
+    Those with the lowest hashes are taken, so the lowest of the whole cohort are among them however it is split.
+    """
+    keys = scans.table["values_hash"].to_numpy()
+    eligible = scans.rejections.usable & ~scans.equals("label", 1)
+    bands = (each.rows[eligible[each.rows]] for each in divide(AXIAL_LENGTH_BANDS, scans.table.column, len(scans)))
+    chosen = np.sort(np.concatenate([_lowest(keys, rows) for rows in bands] or [np.arange(0)]))
+    compensated = norms.compensate(curves[chosen], {name: each[chosen] for name, each in values.items()})
+    points = np.arange(SKETCH_POINTS) * curves.shape[1] // SKETCH_POINTS
+    both = np.stack([curves[chosen][:, points], compensated[:, points]], axis=1).astype(np.float16)
+    places = np.full(len(scans), -1)
+    places[chosen] = np.arange(len(chosen))
+    packed = pa.array([eye.tobytes() for eye in both], pa.binary())
+    return {"_sketch": packed.take(pa.array(places, mask=places < 0)), "_sketch_key": pa.array(keys)}
+
+
+def mean_profiles(load: LoadColumn) -> Iterator[Section]:
+    sketch = load("_sketch")
+    eyes = pa.table({name: load(name) for name in ("_sketch", "_sketch_key", "axial_length_mm")})
+    eyes, means = eyes.filter(sketch.is_valid()), {}
+    for band in divide(AXIAL_LENGTH_BANDS, eyes.column, eyes.num_rows):
+        if len(rows := _lowest(eyes["_sketch_key"].to_numpy(), band.rows)) >= FEWEST_EYES:
+            packed = np.frombuffer(b"".join(eyes["_sketch"].take(rows).to_pylist()), np.float16)
+            means[f"{name_length(band.label)} ({disclose(len(rows))})"] = packed.reshape(len(rows), 2, -1).mean(
+                axis=0, dtype=float
+            )
+    if means:
+        angles, top = np.linspace(0, 360, SKETCH_POINTS + 1), int(np.max(list(means.values())) // 50 + 1) * 50
+        axis = THICKNESS._replace(ticks={tick: str(tick) for tick in range(0, top + 1, 50)})  # the same for both
+        charts = [
+            Chart(
+                title,
+                TSNIT,
+                axis,
+                [Line(name, angles, np.append(both[at], both[at][0])) for name, both in means.items()],
+            )
+            for at, title in enumerate(("As measured", "Compensated"))
+        ]
+        text = f"By axial length, of up to {SKETCHED_EYES} eyes in each band, chosen at random without known cases."
+        yield Section("Mean profiles", text, charts)
+
+
+def name_length(band: Label) -> str:
+    if band.lower is None:
+        return f"under {band.upper:g} mm" if band.upper else band.name.replace(MISSING, "length unknown")
+    return f"{band.lower:g} to {band.upper:g} mm" if band.upper else f"{band.lower:g} mm or more"
+
+
+def _lowest(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return rows if len(rows) <= SKETCHED_EYES else rows[np.argpartition(keys[rows], SKETCHED_EYES)[:SKETCHED_EYES]]

@@ -1,0 +1,75 @@
+"""A run's report, from its tables. It may leave the store, so it holds no id, and its counts are rounded."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from octdx.report.accuracy import accuracy_sections
+from octdx.report.drift import drift_section
+from octdx.report.page import render_page
+from octdx.schema.pages import Gauge, Grid, Section
+from octdx.stats.disclosure import FEWEST, disclose, disclose_rate, disclosed_share
+from octdx.stats.statistics import Row, Statistics
+
+MOST_ROWS = 40
+SIMULATED = "The data is simulated: these figures say nothing about real people."
+
+
+def run_report(manifest: Mapping[str, Any], statistics: Statistics, own_sections: Sequence[Section]) -> str:
+    """`own_sections` are the condition's."""
+    described, everyone = manifest["summary"], statistics.strata[0]
+    facts = {
+        "condition": manifest["condition"],
+        "people": disclose(everyone["n_people"]),
+        "flagged at any visit": disclose(everyone["n_people_flagged"]) if "n_people_flagged" in everyone else "-",
+        "ungradable": disclose(everyone["n_ungradable"]),
+        "run": manifest["run_id"],
+        "model": manifest["model_id"],
+    }
+    sections = [
+        _scans(manifest),
+        _flag_rates(statistics.strata),
+        *accuracy_sections(statistics),
+        *own_sections,
+        drift_section(statistics.drift),
+    ]
+    warnings = [*described["warnings"], *([SIMULATED] if manifest["simulated"] else [])]
+    return render_page(f"Cohort {manifest['cohort']}", facts, sections, warnings)
+
+
+def _scans(manifest: Mapping[str, Any]) -> Section:
+    read, used, rejected = (disclose(manifest[f"rows_{fate}"]) for fate in ("read", "used", "rejected"))
+    described = manifest["summary"]
+    rejects = [(reason, disclose(rows), detail) for reason, detail, rows in described["rejects"]]
+    notes = [(code, disclose(rows)) for code, rows in sorted(described["notes"].items())]
+    parts = [Grid(("reason", "scans", "most often"), rejects, "Rejected"), Grid(("note", "results"), notes, "Noted")]
+    return Section("Scans", f"{read} read: {used} used, and {rejected} rejected.", parts)
+
+
+def _flag_rates(strata: Sequence[Row]) -> Section:
+    title = "Flag rate by stratum"
+    if "flagged_rate" not in strata[0]:
+        return Section(title, "There are no results." if not strata[0]["n"] else "The model has no threshold.")
+    counts = (
+        {"raw": "n_raw_flagged", "compensated": "n_flagged"}
+        if "n_raw_flagged" in strata[0]
+        else {"flagged": "n_flagged"}
+    )
+    # The name of a stratum of a few people could be a person's.
+    shown = [row for row in strata if row["n_people"] >= FEWEST]
+    widest = max((disclosed_share(row[count], row["n"]) or 0 for row in shown for count in counts.values()), default=0)
+
+    def cells(row: Row) -> Iterator[str | Gauge]:
+        yield from (row["stratum"], disclose(row["n"]))
+        for name, count in counts.items():
+            length = (disclosed_share(row[count], row["n"]) or 0) / (widest or 1)
+            yield Gauge(disclose_rate(row[count], row["n"]), 0, length, tone="muted" if name == "raw" else "plain")
+
+    grids = []
+    for name, group in groupby(shown, lambda row: row["stratifier"]):
+        rows = list(group)
+        if [row["stratum"] for row in rows] != ["missing"]:
+            heading = name if len(rows) <= MOST_ROWS else f"{name}: the last {MOST_ROWS}"
+            grids.append(Grid(("", "results", *counts), [list(cells(row)) for row in rows[-MOST_ROWS:]], heading))
+    text = f"Strata of under {FEWEST} people are left out. The strata table has them all, with intervals."
+    return Section(title, text, grids)

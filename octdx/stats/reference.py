@@ -1,0 +1,70 @@
+"""A model's training controls in a few numbers: what drift, and one person's features, are measured against."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Values = Mapping[str, np.ndarray]  # NaN where missing
+
+CENTILES = (1, 5, 50, 95, 99)
+FEWEST_CONTROLS = 10
+FLAG_RATE = "flag_rate"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Plain JSON. A measurement has its mean, its slope on each covariate, and the SD and centiles of the rest."""
+
+    people: int
+    false_alarms: float
+    covariates: dict[str, dict[str, float]]
+    measurements: dict[str, dict[str, Any]]
+
+    @classmethod
+    def of(cls, measurements: Values, covariates: Values, people: int, false_alarms: float) -> "Reference":
+        moments = {
+            name: {"mean": float(np.nanmean(values)), "sd": float(np.nanstd(values))}
+            for name, values in covariates.items()
+            if _can_describe(values)
+        }
+        reference = cls(people, false_alarms, moments, {})
+        for name, values in measurements.items():
+            if _can_describe(values):
+                terms = np.column_stack([np.ones(len(values)), *reference.centred(covariates).values()])
+                terms, values = terms[~np.isnan(values)], values[~np.isnan(values)]
+                mean, *slopes = fitted = np.linalg.lstsq(terms, values)[0].tolist()
+                rest = values - terms @ fitted
+                reference.measurements[name] = {
+                    "mean": mean,
+                    "slopes": dict(zip(moments, slopes, strict=True)),
+                    "sd": float(np.sqrt(np.square(rest).sum() / max(1, len(rest) - len(fitted))))
+                    or float(values.std()),
+                    "centiles": np.percentile(rest, CENTILES).tolist(),
+                }
+        return reference
+
+    def centred(self, values: Values) -> Values:
+        """The covariates less their means. One that is missing is taken as average."""
+        return {name: np.nan_to_num(values[name] - held["mean"]) for name, held in self.covariates.items()}
+
+    def expected(self, name: str, centred: Values) -> np.ndarray:
+        """A measurement in controls of the same age, sex and biometry."""
+        held = self.measurements[name]
+        return np.asarray(held["mean"] + sum(slope * centred[each] for each, slope in held["slopes"].items()))
+
+    def departures(self, values_of: Callable[[str], np.ndarray]) -> Iterator[tuple[str, str, np.ndarray, float]]:
+        """For each quantity: its name, its kind, how far each row lies from the controls, and their SD."""
+        centred = self.centred({name: values_of(name) for name in self.covariates})
+        for name, held in self.measurements.items():
+            yield name, "measurement", values_of(name) - self.expected(name, centred), held["sd"]
+        for name, held in self.covariates.items():
+            yield name, "covariate", values_of(name) - held["mean"], held["sd"]
+        share = self.false_alarms
+        yield FLAG_RATE, FLAG_RATE, values_of("flagged") - share, float(np.sqrt(share * (1 - share)))
+
+
+def _can_describe(values: np.ndarray) -> bool:
+    known = values[~np.isnan(values)]
+    return len(known) >= FEWEST_CONTROLS and bool(np.ptp(known) > 0)

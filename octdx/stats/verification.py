@@ -1,0 +1,44 @@
+"""Whether labels went mostly to the flagged, which makes a test look more sensitive and less specific than it is."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+WIDEST_RATIO = 1.2  # at which a sensitivity of 65% already reads as 69%
+BEYOND_CHANCE_Z = 2.5
+COUNTS = ("n_cases", "n_controls")
+UNBIASED = ("ppv", "npv")  # which are shares among the flagged, and among the rest
+REASON = (
+    "Flagged and unflagged results were not labelled equally often, which biases the figures that are null here. "
+    "Label a random sample of both."
+)
+
+
+class Verification(NamedTuple):
+    flagged: int
+    flagged_labelled: int
+    unflagged: int
+    unflagged_labelled: int
+
+    @classmethod
+    def of(cls, flags: np.ndarray, is_labelled: np.ndarray) -> "Verification":
+        flagged, both = int(flags.sum()), int((flags & is_labelled).sum())
+        return cls(flagged, both, len(flags) - flagged, int(is_labelled.sum()) - both)
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        """Labelled, among the flagged and the unflagged."""
+        return (
+            self.flagged_labelled / self.flagged if self.flagged else math.nan,
+            self.unflagged_labelled / self.unflagged if self.unflagged else math.nan,
+        )
+
+    def is_biased(self, whole_is_biased: bool = False) -> bool:
+        """In a small stratum a difference may be chance, unless the whole cohort shows one."""
+        one, other = self.shares
+        if not (one > WIDEST_RATIO * other or other > WIDEST_RATIO * one):
+            return False
+        pooled = (self.flagged_labelled + self.unflagged_labelled) / (self.flagged + self.unflagged)
+        error = math.sqrt(pooled * (1 - pooled) * (1 / self.flagged + 1 / self.unflagged))
+        return whole_is_biased or abs(one - other) > BEYOND_CHANCE_Z * error
