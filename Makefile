@@ -5,6 +5,7 @@ PINS := deploy/requirements.txt
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 TOO_OLD := octdx needs Python 3.11 or later. Name one, like: make demo PYTHON=python3.12
 
 .PHONY: demo stack test test-slow lint pins install
@@ -17,10 +18,10 @@ stack: install
 	@exec $(BIN)/python -m deploy.stack stack --port $(PORT) --workers $(WORKERS)
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check
@@ -30,7 +31,7 @@ lint: install
 
 # Not after `install`, which the old pins may no longer allow.
 pins: | $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --extra statistics --extra spectralis --universal --python-version 3.11 --no-header --no-annotate \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --extra statistics --extra spectralis --extra mri --universal --python-version 3.11 --no-header --no-annotate \
 		--quiet --output-file $(PINS)
 
 install: $(INSTALLED)
