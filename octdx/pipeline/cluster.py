@@ -12,15 +12,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from io import BytesIO
 from queue import Empty, SimpleQueue
-from typing import Any
-
-import dask.config
-from dask.system import CPU_COUNT
-from distributed import Client, Future, KilledWorker, LocalCluster
-from distributed.protocol.pickle import dumps
+from typing import TYPE_CHECKING, Any
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.workers import Workers, check_version, guarded, on_the_same_version
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 WAIT_SECONDS = 60  # without any worker
 _LOCAL_SETTINGS = {
@@ -33,12 +31,20 @@ _LOCAL_SETTINGS = {
 
 
 class Cluster(Workers, ExitStack):
-    """Connects on first use, so that a mistake in the configuration, or a night with nothing new, does not wait."""
+    """Loads Dask on first use, so that a mistake, a small run or a night with nothing new does not wait."""
 
     _lost: OctdxError | None = None
 
+    def worth_using_for(self, pieces: int) -> Workers:
+        """Starting local workers takes longer than scoring one piece, which they could not share anyway."""
+        return self if pieces > 1 or "_client" in vars(self) or os.environ.get("DASK_SCHEDULER_ADDRESS") else Workers()
+
     @cached_property
-    def _client(self) -> Client:
+    def _client(self) -> "Client":
+        import dask.config
+        from dask.system import CPU_COUNT
+        from distributed import Client, LocalCluster
+
         if address := os.environ.get("DASK_SCHEDULER_ADDRESS"):
             if address.startswith("tls://") and not dask.config.get("distributed.comm.tls.client.cert"):
                 raise ConfigurationError(
@@ -66,6 +72,8 @@ class Cluster(Workers, ExitStack):
         return client
 
     def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        from distributed.protocol.pickle import dumps
+
         # BytesIO keeps the values out of what Dask prints, and lets a scheduler without octdx pass them on.
         # `shared` travels with each task: as a dependency it would draw them all to one worker.
         common, parcels = BytesIO(dumps(partial(guarded, work, shared))), [BytesIO(dumps(item)) for item in items]
@@ -90,7 +98,7 @@ class Cluster(Workers, ExitStack):
             for future in futures:
                 future.release()
 
-    def _next_answer(self, done: "SimpleQueue[Future]") -> tuple[Future, Any]:
+    def _next_answer(self, done: "SimpleQueue[Future]") -> "tuple[Future, Any]":
         """Dask alone would wait for ever when no worker is left."""
         client, last_seen = self._client, time.monotonic()
         while time.monotonic() - last_seen < WAIT_SECONDS:
@@ -109,6 +117,8 @@ class Cluster(Workers, ExitStack):
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         """A cluster that is lost stays so, or each cohort would wait for it again."""
+        from distributed import KilledWorker
+
         if self._lost:
             raise self._lost
         try:

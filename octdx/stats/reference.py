@@ -47,7 +47,8 @@ class Reference:
 
     def centred(self, values: Values) -> Values:
         """The covariates less their means. One that is missing is taken as average."""
-        return {name: np.nan_to_num(values[name] - held["mean"]) for name, held in self.covariates.items()}
+        centred = ((name, values[name] - held["mean"]) for name, held in self.covariates.items())
+        return {name: np.where(np.isnan(each), 0, each) for name, each in centred}
 
     def expected(self, name: str, centred: Values) -> np.ndarray:
         """A measurement in controls of the same age, sex and biometry."""

@@ -39,11 +39,12 @@ def read_arrow(file: Location, batches: range | None = None, columns: Sequence[s
     """Fetches only the batches and the columns that are asked for; all of them by default."""
     with _open(file) as stream:
         reader = pa.ipc.open_file(stream)
-        if columns:
+        if columns and not file.is_local:  # which would copy them out of a mapped file
             fields = [reader.schema.get_field_index(name) for name in columns]
             reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=fields))
         wanted = range(reader.num_record_batches) if batches is None else batches
-        return pa.Table.from_batches(map(reader.get_batch, wanted), reader.schema).replace_schema_metadata()
+        table = pa.Table.from_batches(map(reader.get_batch, wanted), reader.schema).replace_schema_metadata()
+    return table.select(columns) if columns else table
 
 
 def _open(file: Location) -> IO[bytes]:

@@ -88,13 +88,13 @@ def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values) -> 
     eligible = scans.rejections.usable & ~scans.equals("label", 1)
     bands = (each.rows[eligible[each.rows]] for each in divide(AXIAL_LENGTH_BANDS, scans.table.column, len(scans)))
     chosen = np.sort(np.concatenate([_lowest(keys, rows) for rows in bands] or [np.arange(0)]))
-    compensated = norms.compensate(curves[chosen], {name: each[chosen] for name, each in values.items()})
+    compensated = norms.compensate(measured := curves[chosen], {name: each[chosen] for name, each in values.items()})
     points = np.arange(SKETCH_POINTS) * curves.shape[1] // SKETCH_POINTS
-    both = np.stack([curves[chosen][:, points], compensated[:, points]], axis=1).astype(np.float16)
+    both = np.stack([measured.take(points, axis=1), compensated.take(points, axis=1)], axis=1).astype(np.float16)
     places = np.full(len(scans), -1)
     places[chosen] = np.arange(len(chosen))
-    packed = pa.array([eye.tobytes() for eye in both], pa.binary())
-    return {"_sketch": packed.take(pa.array(places, mask=places < 0)), "_sketch_key": pa.array(keys)}
+    packed = pa.Array.from_buffers(pa.binary(4 * SKETCH_POINTS), len(chosen), [None, pa.py_buffer(both)])
+    return {"_sketch": packed.cast(pa.binary()).take(pa.array(places, mask=places < 0)), "_sketch_key": pa.array(keys)}
 
 
 def mean_profiles(load: LoadColumn) -> Iterator[Section]:
