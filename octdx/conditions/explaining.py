@@ -26,7 +26,7 @@ def features_against_controls(reference: Reference, result: Mapping[str, Any]) -
         rows.append(
             (name, f"{value:.4g}", place, f"{fifth:.4g} to {top:.4g}", f"{(value - expected) / held['sd']:+.1f}")
         )
-    alike = f", at this person's {', '.join(reference.covariates)}" * bool(reference.covariates)
+    alike = f", at this person's {' and '.join(reference.covariates)}" * bool(reference.covariates)
     return Explanation(
         f"The model's features, against its {disclose(reference.people)} training controls{alike}. "
         "The green bar is their 5th to 95th centile.",

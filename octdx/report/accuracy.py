@@ -48,8 +48,8 @@ def _roc_charts(statistics: Statistics) -> Iterator[Chart]:
         lines = [
             Line(
                 f"{curve.name} (AUROC {curve.auroc:.2f})",
-                ROC_STEPS,
-                curve.sensitivity,
+                np.append(0, ROC_STEPS),
+                np.append(0, curve.sensitivity),
                 "measured" if curve.name == "all" else None,
             )
             for curve in curves

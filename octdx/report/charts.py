@@ -60,10 +60,13 @@ def lay_out(chart: Chart) -> dict[str, Any]:
         (band.name, band.tone, "".join(f"M{' '.join([*low, *high[::-1]])}Z" for low, high in runs(*band[1:4])))
         for band in chart.bands
     ]
-    lines = [  # each run ends on its last point twice, so that a lone point still shows
-        (line.name, line.tone or next(colours), "".join(f"M{' '.join([*run, run[-1]])}" for (run,) in runs(*line[1:3])))
-        for line in chart.lines
-    ]
+    lines = []
+    for line in chart.lines:
+        curves = [run for (run,) in runs(line.x, line.y)]
+        dots = [f"M{point}h0" for run in curves for point in run] if line.dotted else []
+        lines.append(
+            (line.name, line.tone or next(colours), "".join(f"M{' '.join(run)}" for run in curves), "".join(dots))
+        )
     return {
         "bands": bands,
         "lines": lines,

@@ -40,7 +40,7 @@ def _start(month: str) -> date:
 
 
 def _warning(rows: list[dict[str, Any]]) -> str:
-    site, since = rows[0]["site"], min((row["since"] for row in rows if row["since"]), default=None)
+    site, since = rows[0]["site"], next((row["since"] for row in rows if row["since"]), None)
     changes = ", ".join(f"{row['quantity']} {_amount(row)}" for row in rows[:MOST_QUANTITIES])
     others = f" and {len(rows) - MOST_QUANTITIES} more" * (len(rows) > MOST_QUANTITIES)
     return (
@@ -59,15 +59,20 @@ def _amount(row: dict[str, Any]) -> str:
 def drift_section(drift: pa.Table) -> Section:
     shown = drift.filter(pc.greater_equal(drift["n"], 2 * FEWEST_VISITS))
     drifted = drift.filter(drift["drifted"]).sort_by([("month", "descending"), ("site", "ascending")])
+    latest: dict[tuple[str | None, str], dict[str, Any]] = {}
+    for row in drifted.to_pylist():
+        latest.setdefault((row["site"], row["quantity"]), row)
     rows = [
-        (row["site"] or "-", row["month"] or "-", row["quantity"], _amount(row), str(row["since"] or ""))
-        for row in drifted[:MOST_ROWS].to_pylist()
+        (row["site"] or "-", row["quantity"], _amount(row), str(row["since"] or ""), row["month"] or "-")
+        for row in list(latest.values())[:MOST_ROWS]
     ]
     if not drift.num_rows:
         return Section("Drift", "There is nothing to compare with the model's training controls.")
-    found = f"Rows of the drift table that have drifted: {drifted.num_rows:,}." if rows else "Nothing has drifted."
+    found = f"The table has the latest {MOST_ROWS} at most of what has drifted." if rows else "Nothing has drifted."
     text = f"Each site against the training controls, at the same age and biometry, without known cases. {found}"
-    return Section("Drift", text, [*_charts(shown, drifted), Grid(("site", "month", "quantity", "by", "since"), rows)])
+    return Section(
+        "Drift", text, [*_charts(shown, drifted), Grid(("site", "quantity", "by", "since", "last seen"), rows)]
+    )
 
 
 def _charts(shown: pa.Table, drifted: pa.Table) -> Iterator[Chart]:
@@ -88,5 +93,5 @@ def _charts(shown: pa.Table, drifted: pa.Table) -> Iterator[Chart]:
             rows = own.filter(pc.is_in(own["site"], pa.array([size["site"]], pa.string())))
             shifts = np.full(len(x), np.nan)
             shifts[np.array(rows["month"].to_pylist(), "M8[M]").astype(int) - x[0]] = rows["shift"].to_numpy()
-            lines.append(Line(f"{size['site'] or 'no site'} ({disclose(size['n_sum'])})", x, shifts))
+            lines.append(Line(f"{size['site'] or 'no site'} ({disclose(size['n_sum'])})", x, shifts, dotted=True))
         yield Chart(quantity, Axis("exam month", ticks), Axis("shift, in the controls' SDs"), lines, [steady])

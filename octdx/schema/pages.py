@@ -26,6 +26,7 @@ class Line(NamedTuple):
     x: np.ndarray
     y: np.ndarray  # NaN breaks it
     tone: str | None = None  # by default, the next colour
+    dotted: bool = False  # with a dot on each point
 
 
 class Band(NamedTuple):
