@@ -2,10 +2,10 @@
 
 from pkgutil import resolve_name
 
-from octdx.conditions.contract import Condition, Decision, FitOptions, Scorer
+from octdx.conditions.contract import Condition, Decision, FitOptions, ImageFile, Scorer
 from octdx.errors import ConfigurationError, suggest
 
-__all__ = ["REGISTRY", "Condition", "Decision", "FitOptions", "Scorer", "find_condition"]
+__all__ = ["REGISTRY", "Condition", "Decision", "FitOptions", "ImageFile", "Scorer", "find_condition"]
 
 # By name, so that a condition's libraries load only when it is used.
 REGISTRY = {

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from octdx.conditions.explaining import features_against_controls
 from octdx.errors import ConfigurationError
-from octdx.schema.columns import EYE, SHARED_COLUMNS, Column, Series
+from octdx.schema.columns import EYE, SHARED_COLUMNS, Column, Image, Picture, Series
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import ALL, SHARED_STRATIFIERS, Stratifier
@@ -35,6 +35,13 @@ class Decision(NamedTuple):
 
     results: pa.Table
     unused: pa.Table | None = None
+
+
+class ImageFile(NamedTuple):
+    """A simulated image. `path` starts at the simulated tables, as in their cells, and its ending sets the format."""
+
+    path: str
+    picture: Picture
 
 
 class Scorer(ABC):
@@ -105,6 +112,7 @@ class Scorer(ABC):
 class Condition(ABC):
     name: ClassVar[str]
     per_eye: ClassVar[bool]  # whether a result is an eye's or a person's
+    scans_eyes: ClassVar[bool] = True  # whether the input has an `eye`
     methods: ClassVar[tuple[str, ...]]  # the first is the default
     own_columns: ClassVar[tuple[Column, ...]]
     own_fields: ClassVar[tuple[Field, ...]] = ()
@@ -123,7 +131,12 @@ class Condition(ABC):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return tuple({column.name: column for column in (*SHARED_COLUMNS, EYE, *self.own_columns)}.values())
+        eye = [EYE] if self.scans_eyes else []
+        return tuple({column.name: column for column in (*SHARED_COLUMNS, *eye, *self.own_columns)}.values())
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        return tuple(column for column in self.columns if isinstance(column, Image))
 
     @property
     def stratifiers(self) -> tuple[Stratifier, ...]:
@@ -172,5 +185,5 @@ class Condition(ABC):
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer: ...
 
     @abstractmethod
-    def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table]:
-        """A cohort in input columns, as one table for each file."""
+    def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table | ImageFile]:
+        """A cohort in input columns, as one table for each file, with any images before the table that names them."""

@@ -13,7 +13,7 @@ from octdx.inputs.dates import type_dates
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.numbers import type_bounded
 from octdx.inputs.texts import MISSING, BadCellError, Typed, as_code, is_missing, parse_distinct, trimmed, unwrapped
-from octdx.schema.columns import Category, Column, Date, Number
+from octdx.schema.columns import Category, Column, Date, Image, Number
 from octdx.schema.scans import NEEDS_LAYOUT, UNREADABLE_VALUE, Fault, mask_of
 
 CARRIED = "keep:"  # sets a carried column apart from a declared one of the same name
@@ -33,6 +33,8 @@ def type_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
                 return parse_distinct(cells, column, lambda text: _category(as_code(text), column, codes, missing))
             case Date():
                 return type_dates(cells, column, layout)
+            case Image():  # not composed, as other text is: to a file system that would be another name
+                return pc.if_else(is_missing(paths := trimmed(cells), layout.missing_in(column.name)), None, paths), []
         return _texts(cells, column, layout.missing.get(column.name, ()))
 
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from octdx.errors import OctdxError
 from octdx.inputs.formats import PARQUET, SUFFIXES, TEXT, is_readable
+from octdx.schema.columns import Image
 from octdx.storage import Location, StoredFile, list_files
 
 _EXPORTS = (*PARQUET, *TEXT)
+_MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")
 
 
 class InputFiles(NamedTuple):
@@ -15,8 +17,10 @@ class InputFiles(NamedTuple):
     passed_over: int  # files of other formats
 
 
-def find_inputs(patterns: Iterable[str], exclude: Iterable[str] = (), own: Iterable[Location] = ()) -> InputFiles:
-    """Each file once, in order. Folders in `own` are octdx's own output, which may lie within an input folder."""
+def find_inputs(
+    patterns: Iterable[str], exclude: Iterable[str] = (), own: Iterable[Location] = (), images: Iterable[Image] = ()
+) -> InputFiles:
+    """Each file once, in order. An input folder may also hold `images`, and octdx's `own` output folders."""
     excluded = {file.location for pattern in exclude for file in list_files(Location.of(pattern))}
     folders = tuple(f"{folder.url}/" for folder in own)
     found: set[Location] = set()
@@ -32,5 +36,6 @@ def find_inputs(patterns: Iterable[str], exclude: Iterable[str] = (), own: Itera
         found |= {file.location for file in files}
         suffixes = _EXPORTS if has_exports else SUFFIXES
         readable |= {file.location: file for file in files if is_readable(file.location, suffixes)}
-    markers = sum(location.name in ("_SUCCESS", "_metadata", "_common_metadata") for location in found)
-    return InputFiles(sorted(readable.values()), len(found) - len(readable) - markers)
+    endings = tuple(suffix for column in images for suffix in column.suffixes)
+    expected = sum(location.name in _MARKERS or is_readable(location, endings) for location in found)
+    return InputFiles(sorted(readable.values()), len(found) - len(readable) - expected)

@@ -68,9 +68,12 @@ class Places:
 
 
 def locate(source: Source, condition: Condition, layout: TableLayout, keep: Sequence[str]) -> Places:
-    birth_names = set(map(plain, (BIRTH_DATE.name, *BIRTH_DATE.aliases, layout.columns.get(BIRTH_DATE.name, ""))))
-    for name in (name for name in keep if plain(name) in birth_names):
-        raise ConfigurationError(f"Birth dates never reach the output. Remove {name!r} from `keep`.")
+    for what, kind in (("Birth dates", [BIRTH_DATE]), ("Images' paths", condition.images)):
+        private = {
+            plain(name) for each in kind for name in (each.name, *each.aliases, layout.columns.get(each.name, ""))
+        }
+        for name in (name for name in keep if plain(name) in private):
+            raise ConfigurationError(f"{what} never reach the output. Remove {name!r} from `keep`.")
 
     eyes: Sequence[str | None] = EYES if _holds_both_eyes(source.header, condition, layout) else [None]
     found = [_view(eye, source.header, condition, layout, keep) for eye in eyes]

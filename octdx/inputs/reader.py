@@ -1,7 +1,7 @@
 """Reads any source into batches of typed, joined and validated scans."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,11 +21,12 @@ from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.header import likeness_for
+from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
 from octdx.inputs.layout import Layout
 from octdx.inputs.layout_checks import check_layout
 from octdx.inputs.records import Rows, not_scanned, type_rows
 from octdx.inputs.selection import ChooseColumns, Selection, select
-from octdx.inputs.series import blocks_of
+from octdx.inputs.series import Block, blocks_of
 from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID
 from octdx.schema.scans import Rejections, Scans, mask_of
 from octdx.storage import Location
@@ -47,11 +48,11 @@ class Reader:
     def open(self, file: Location, row_groups: range | None = None) -> AbstractContextManager[Source]:
         return open_source(file, self.layout, likeness_for(self.condition.columns, self.layout), row_groups)
 
-    def read_file(self, file: Location, row_groups: range | None = None) -> Iterator[Scans]:
+    def read_file(self, file: Location, row_groups: range | None = None, look: Look = look_now) -> Iterator[Scans]:
         """A side table's file holds no scans."""
         if not any(file == each.location for side in self.sides for each in side.files):
             with self.open(file, row_groups) as source:
-                yield from self.read(source, file.url)
+                yield from self.read(source, file.url, look)
 
     def joined_digest(self, people: pa.Array) -> str:
         """Changes whenever what side tables add to these people's scans could. Empty without side tables."""
@@ -72,19 +73,20 @@ class Reader:
         joined = {name for side in self.sides for name in side.table.columns}
         return select(source, self.condition, self.layout, self.choose_columns, self.keep, joined)
 
-    def read(self, source: Source, file: str | None) -> Iterator[Scans]:
+    def read(self, source: Source, file: str | None, look: Look = look_now) -> Iterator[Scans]:
         selection = self.select(source)
         batches = source.batches(selection.places.positions)
         # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.
-        return chain.from_iterable(map(partial(self._batch, selection, file), batches))
+        return chain.from_iterable(map(partial(self._batch, selection, file, look), batches))
 
-    def _batch(self, selection: Selection, file: str | None, records: Records) -> Iterator[Scans]:
+    def _batch(self, selection: Selection, file: str | None, look: Look, records: Records) -> Iterator[Scans]:
         places, count = selection.places, len(records.numbers)
         cut = self.condition.min_quality if self.layout.min_quality is None else self.layout.min_quality
         typed = [type_rows(records, places, view, cut) for view in places.views]
         in_same_row = [dict(rows.columns) for rows in reversed(typed)] if len(typed) > 1 else [{}]
         source_file = pa.repeat(pa.scalar(file, pa.string()), count).dictionary_encode()
         declared = places.series if places.series and places.series.name in selection.present else None
+        pictured = [column for column in self.condition.images if column.name in selection.present]
         for view, rows, fellow in zip(places.views, typed, in_same_row, strict=True):
             if view.eye:
                 rows.row_faults.append(not_scanned(records, view, places.views, rows))
@@ -92,12 +94,16 @@ class Reader:
             matched = {name: each for name, each in join.matched.items() if name not in self.layout.may_be_empty}
             doubts, notes = doubts_about(rows.columns, places.columns, selection.needed, matched), join.notes
             table = pa.table({**rows.columns, "source_file": source_file, "source_row": records.numbers})
-            for part, values, own_faults in blocks_of(records, view.series, declared, places.layout):
+            blocks = blocks_of(records, view.series, declared, places.layout)
+            for part, values, own_faults in _small(blocks, count) if pictured else blocks:
                 at = slice(None) if part is None else part
                 faults = [*(fault._replace(cells=fault.cells[at]) for fault in rows.faults), *own_faults]
-                own = _with_hashes(table if part is None else table.take(part), values, selection.present)
+                own = table if part is None else table.take(part)
+                rejections = Rejections(own.num_rows, faults)
+                own, images = read_images(own, pictured, rejections, file, look)
+                own = _with_hashes(own, values, selection.present)
                 marks = ({code: scans[at] for code, scans in each.items()} for each in (notes, doubts))
-                yield Scans(own, values, selection.present, Rejections(own.num_rows, faults), *marks)
+                yield Scans(own, values, selection.present, rejections, *marks, images=images)
 
     def _complete(self, rows: Rows, selection: Selection, fellow: dict[str, pa.Array]) -> Join:
         """Add the site to the ids, and what side tables and birth dates give."""
@@ -119,6 +125,16 @@ class Reader:
             if column.required:
                 rows.require(column.name)
         return join
+
+
+def _small(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
+    """A row with images takes far more memory than one without."""
+    for part, values, faults in blocks:
+        positions = np.arange(rows) if part is None else part
+        for start in range(0, len(positions), ROWS_WITH_IMAGES):
+            at = slice(start, start + ROWS_WITH_IMAGES)
+            own = [fault._replace(cells=fault.cells[at]) for fault in faults]
+            yield Block(positions[at], None if values is None else values[at], own)
 
 
 def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:

@@ -10,7 +10,7 @@ from octdx.inputs.eyes import split_eye
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout
 from octdx.inputs.places import Places, View, locate
-from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, SHARED_COLUMNS, SITE, Number
+from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, SHARED_COLUMNS, SITE, Image, Number
 
 ChooseColumns = Callable[[frozenset[str]], set[str]]
 _SHARED = {column.name for column in (*SHARED_COLUMNS, EYE)}
@@ -66,7 +66,7 @@ def _is_scan(view: View, source: Source, condition: Condition) -> bool:
     """Most measurements must be the eye's own, or one scan with AL_R and AL_L beside it would pass for two."""
     if view.eye is None:
         return True
-    numbers = {each.name for each in condition.columns if isinstance(each, Number) and each.name not in _SHARED}
+    numbers = {each.name for each in condition.columns if isinstance(each, Number | Image) and each.name not in _SHARED}
     measured = [*(at for name, at in view.positions.items() if name in numbers), *view.points]
     return sum(split_eye(source.header[at])[0] is not None for at in measured) >= max(len(measured) / 2, 1)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from octdx.pipeline import withdrawn
 from octdx.pipeline.job import Job, Run
-from octdx.pipeline.plan import Outdated
+from octdx.pipeline.outdated import Outdated
 from octdx.pipeline.referrals import refer
 from octdx.pipeline.rows import Decided, decide_people
 from octdx.pipeline.score import BUCKETS

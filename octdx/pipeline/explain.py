@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.files import find_inputs
+from octdx.inputs.images.looking import look_now, looking_only_at
 from octdx.inputs.layout import Layout
 from octdx.models import Bundle
 from octdx.pipeline.checks import check_files, tally
@@ -24,11 +25,12 @@ from octdx.storage import explaining_store_errors
 _PRIVATE = "This page holds a person's data: keep it as you keep the scans."
 
 
-def scans_in(bundle: Bundle, patterns: Iterable[str], layout: Layout) -> Iterator[Scans]:
+def scans_in(bundle: Bundle, patterns: Iterable[str], layout: Layout, person: str | None = None) -> Iterator[Scans]:
+    """With `person`, nobody else's images are read."""
     with explaining_store_errors():
         reader = reader_for(bundle, layout)
         for file in find_inputs(patterns, layout.side_inputs).files:
-            yield from reader.read_file(file.location)
+            yield from reader.read_file(file.location, look=looking_only_at(person) if person else look_now)
 
 
 def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | None, day: date | None) -> str:

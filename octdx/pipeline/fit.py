@@ -103,7 +103,7 @@ class Trainer:
     def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:
         with explaining_store_errors():
             refuse_to_overwrite(model)
-            inputs = find_inputs(patterns, self.reader.layout.side_inputs)
+            inputs = find_inputs(patterns, self.reader.layout.side_inputs, images=self.reader.condition.images)
             batches = observer.step("read", partial(self._read, inputs.files, observer))
             fitted = observer.step("fit", partial(self.fit, batches))
             observer.step("save", partial(fitted.bundle.save, model))

@@ -69,7 +69,7 @@ class Inspector:
     def inspect(self, patterns: Iterable[str], observer: Observer) -> Inspection:
         reader, found = self._reader, self._found
         with explaining_store_errors():
-            files, passed_over = find_inputs(patterns, reader.layout.side_inputs)
+            files, passed_over = find_inputs(patterns, reader.layout.side_inputs, images=reader.condition.images)
         found.warnings += warn_of_other_formats(passed_over + sum(side.passed_over for side in reader.sides))
         loaded = [side for side in reader.sides if self._loads(side)]
         files = files if len(loaded) == len(reader.sides) else files[:1]  # each would fail for the same reason

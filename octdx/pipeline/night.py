@@ -9,10 +9,12 @@ from octdx.inputs.files import find_inputs
 from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, Partition, assemble_partition, bucket_ranges
 from octdx.pipeline.checks import check_files, check_loss, check_not_emptied
 from octdx.pipeline.cluster import Cluster
+from octdx.pipeline.images import reduce_images, still_to_reduce
 from octdx.pipeline.job import Job
 from octdx.pipeline.observer import Observer
+from octdx.pipeline.outdated import Outdated
 from octdx.pipeline.output import Manifest, digest
-from octdx.pipeline.plan import PIECE_BYTES, Outdated, Piece, plan, sources_digest
+from octdx.pipeline.plan import PIECE_BYTES, Piece, plan, sources_digest
 from octdx.pipeline.release import Origin, release
 from octdx.pipeline.score import score_piece
 from octdx.pipeline.summary import RunSummary, warn_of_other_formats
@@ -48,7 +50,7 @@ def _plan_and_score(
     job: Job, cohort: Cohort, before: Manifest | None, cluster: Cluster, options: Options
 ) -> RunSummary:
     def find_pieces() -> tuple[list[Piece], int]:
-        inputs = find_inputs(cohort.input, cohort.exclude, job.output.own_folders)
+        inputs = find_inputs(cohort.input, cohort.exclude, job.output.own_folders, job.condition.images)
         return plan(job, inputs.files, options.piece_bytes), inputs.passed_over
 
     pieces, passed_over = options.observer.step("plan", find_pieces)
@@ -60,6 +62,9 @@ def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Clus
     digests = {"sources": sources_digest(job, pieces)}
     if unchanged := _unchanged(job, digests):
         return unchanged
+    images = [each for piece in pieces for each in piece.images]
+    if images and (tasks := still_to_reduce(images, set(job.output.piece_names()))):
+        observer.step("images", partial(cluster.map, reduce_images, job, tasks, observer))
     receipts = observer.step("score", partial(cluster.map, score_piece, job, pieces, observer))
     rows_read = check_files((each for receipt in receipts for each in receipt.tallies), job.condition)
     names = [each.name for each in receipts if each.name]
@@ -86,7 +91,7 @@ def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Clus
 
     reused = sum(each.reused for each in receipts)
     facts = {"rows_read": rows_read, "pieces_scored": len(receipts) - reused, "pieces_reused": reused}
-    origin = Origin(facts, names, may_replace, digests, warnings)
+    origin = Origin(facts, [*names, *(each.name for each in images if each.files)], may_replace, digests, warnings)
     return release(job, Assembly(parts, rows_withdrawn), origin, cluster, observer)
 
 

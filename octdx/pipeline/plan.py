@@ -3,23 +3,19 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 
-from octdx.errors import OctdxError
 from octdx.inputs.formats import is_parquet, opened
 from octdx.inputs.formats.parquet import row_group_sizes
+from octdx.pipeline.images import Planned, plan_images, uses_images
 from octdx.pipeline.job import Job
+from octdx.pipeline.outdated import unchanging
 from octdx.pipeline.output import digest
 from octdx.pipeline.version import code_version
 from octdx.storage import StoredFile
 
 PIECE_BYTES = 32 << 20
 FILES_PER_BUNDLE = 64  # on average
-
-
-class Outdated(OctdxError):
-    """The plan no longer holds, and a new one may."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +29,7 @@ class Piece:
     slices: tuple[Slice, ...]
     fingerprint: str
     stored: tuple[str, ...]  # the names in `work/` with this fingerprint, of which one may be reusable
+    images: tuple[Planned, ...] = ()
 
 
 def plan(job: Job, files: Sequence[StoredFile], piece_bytes: int = PIECE_BYTES) -> list[Piece]:
@@ -41,11 +38,12 @@ def plan(job: Job, files: Sequence[StoredFile], piece_bytes: int = PIECE_BYTES) 
     for name in job.output.piece_names():
         stored[name.partition("-")[0]].append(name)
     sides = {file.location for file in job.side_files}  # which may lie among the scans
-    pieces = []
+    pieces, has_images = [], uses_images(job)
     for slices in _cut([file for file in files if file.location not in sides], piece_bytes):
         parts = [(each.file.location.url, each.file.size, each.file.version, str(each.row_groups)) for each in slices]
-        fingerprint = digest([context, parts])
-        pieces.append(Piece(tuple(slices), fingerprint, tuple(stored[fingerprint])))
+        images = tuple(_images_in(job, slices)) if has_images else ()
+        fingerprint = digest([context, parts, *(each.name for each in images)])
+        pieces.append(Piece(tuple(slices), fingerprint, tuple(stored[fingerprint]), images))
     return pieces
 
 
@@ -55,15 +53,10 @@ def sources_digest(job: Job, pieces: Sequence[Piece]) -> str:
     return digest([[piece.fingerprint for piece in pieces], sides, job.analysis.to_json(), job.withdrawn.digest()])
 
 
-@contextmanager
-def unchanging(file: StoredFile) -> Iterator[None]:
-    """Whether reading it works or fails, that says nothing of a file that is no longer the one listed."""
-    try:
-        yield
-    finally:
-        if file.has_changed():
-            message = "A file changed while it was read. Run again when the export has finished."
-            raise Outdated(message, file.location.url) from None
+def _images_in(job: Job, slices: Sequence[Slice]) -> Iterator[Planned]:
+    for each in slices:
+        with unchanging(each.file):
+            yield from plan_images(job, each.file.location, each.row_groups)
 
 
 def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[Slice]]:

@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 
 from octdx.inputs.hashing import hash_texts
 from octdx.pipeline.checks import Tally, tally
+from octdx.pipeline.images import looking_up
 from octdx.pipeline.job import Job
-from octdx.pipeline.plan import Piece, unchanging
+from octdx.pipeline.outdated import unchanging
+from octdx.pipeline.plan import Piece
 from octdx.pipeline.rows import measure_scans
 from octdx.storage.arrow import decode_arrow, encode_arrow, read_whole
 
@@ -32,10 +34,11 @@ def score_piece(job: Job, piece: Piece) -> Receipt:
         if receipt := _reuse(job, piece, name):
             return receipt
     batches: list[pa.Table] = []
+    look = looking_up(job, piece.images)
     for each in piece.slices:
         with unchanging(each.file):
             batches += map(
-                partial(measure_scans, job.bundle), job.reader.read_file(each.file.location, each.row_groups)
+                partial(measure_scans, job.bundle), job.reader.read_file(each.file.location, each.row_groups, look)
             )
     if not sum(map(len, batches)):
         return Receipt(None, [], 0, reused=False)

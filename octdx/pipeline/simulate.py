@@ -1,11 +1,14 @@
 """Writes a simulated cohort, marked as such, for trying octdx without anyone's data."""
 
+from collections.abc import Iterable, Iterator
+
 import pyarrow as pa
 import pyarrow.csv
 
-from octdx.conditions import find_condition
+from octdx.conditions import ImageFile, find_condition
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.formats import is_readable
+from octdx.inputs.images.codecs import encode
 from octdx.pipeline.observer import Observer
 from octdx.storage import Location, explaining_store_errors, list_files
 
@@ -26,7 +29,7 @@ def write_simulated(
 
     def write() -> int:
         rows = done = 0
-        for number, table in enumerate(condition.simulate(people, seed, shape or condition.shapes[0])):
+        for number, table in enumerate(_tables(condition.simulate(people, seed, shape or condition.shapes[0]), folder)):
             table = table.add_column(1, "simulated", pa.repeat(True, table.num_rows))
             if csv:
                 with (folder / f"part-{number:04d}.csv").replacing() as draft:
@@ -43,3 +46,12 @@ def write_simulated(
                 f"{folder} already holds data, which would mix with the simulated. Name a new folder."
             )
         return observer.step("simulate", write)
+
+
+def _tables(simulated: Iterable[pa.Table | ImageFile], folder: Location) -> Iterator[pa.Table]:
+    """Writes the images on the way."""
+    for each in simulated:
+        if isinstance(each, ImageFile):
+            (folder / each.path).write(encode(each.path, each.picture), durable=False)
+        else:
+            yield each

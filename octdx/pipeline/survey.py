@@ -51,6 +51,7 @@ class Survey:
     unread: list[str] = field(default_factory=list)
     values: dict[str, Values] = field(default_factory=dict)
     scans: int = 0
+    images: set[str] = field(default_factory=set)
 
     def place(self, places: Places, reader: Reader, present: frozenset[str] | None) -> None:
         """`present` is None for a file that is refused."""
@@ -70,6 +71,7 @@ class Survey:
 
     def add(self, scans: Scans, series: str | None) -> None:
         self.scans += len(scans)
+        self.images.update(scans.images)
         for name in self.origins.keys() & scans.table.column_names:
             cells = scans.table[name]
             self.values.setdefault(name, Values()).add(cells)
@@ -80,6 +82,8 @@ class Survey:
             values.ends += [np.nanmax(ends[1])] if not np.isnan(ends[1]).all() else []
 
     def describe_values(self, name: str) -> str:
+        if name in self.images:
+            return "images"
         return "text" if name == PERSON_ID.name else str(self.values.get(name, ""))
 
     def _origins_in_file(self, name: str, places: Places) -> list[str]:

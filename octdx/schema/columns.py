@@ -1,8 +1,10 @@
 """The kinds of input column, and the columns that every condition shares."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 
@@ -57,6 +59,32 @@ class Category(Column):
 
     def value_of(self, text: str) -> str | int | bool | None:
         return next((value for value, known in self.spellings.items() if text.casefold() in known), None)
+
+
+class Picture(NamedTuple):
+    """A decoded image file."""
+
+    arrays: Mapping[str, np.ndarray]  # one for each key of an .npz, and otherwise one named ""
+    voxel_mm: tuple[float, float, float] | None = None  # of a volume, whose axes run to the right, front and top
+    orientation_assumed: bool = False  # where a volume's header cannot be trusted for that
+
+
+class BadImage(Exception):
+    """Rejects the image's row. Its text is published, so it quotes nothing from the file."""
+
+
+Reduced = Mapping[str, np.ndarray]
+ARRAYS = (".npy", ".npz")
+VOLUMES = (".nii", ".nii.gz", ".hdr", ".img", ".hdr.gz", ".img.gz")
+PHOTOGRAPHS = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+
+
+@dataclass(frozen=True)
+class Image(Column):
+    """A path or URL. The reader hands on only what `reduce` makes of the file: a few small arrays."""
+
+    reduce: Callable[[Picture], Reduced]  # pure, and at a module's top level so that it can be sent to a worker
+    suffixes: tuple[str, ...]  # from ARRAYS, VOLUMES and PHOTOGRAPHS
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from octdx.schema.columns import Reduced
+
 # Reasons that shared code gives or acts on. A condition may add its own.
 LOW_QUALITY = "low_quality"
 MISSING_VALUE = "missing_value"
@@ -17,6 +19,8 @@ NEEDS_LAYOUT = "needs_layout"
 MALFORMED_ROW = "malformed_row"
 NOT_SCANNED = "not_scanned"
 NOT_SIMULATED = "not_simulated"
+MISSING_IMAGE = "missing_image"
+BAD_IMAGE = "bad_image"
 SUPERSEDED = "superseded"
 IDENTITY_CONFLICT = "identity_conflict"
 
@@ -96,6 +100,8 @@ class Scans:
     notes: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # the reader's: a mask for each code
     # Masks of what is ordinary in one row, and a mistake throughout a file. See inputs/doubts.py.
     doubts: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    # For each Image column that was read; None for an empty cell or a rejected row. `table` has a digest, not the path.
+    images: dict[str, list[Reduced | None]] = field(default_factory=dict, repr=False, kw_only=True)
 
     def __len__(self) -> int:
         return self.table.num_rows

@@ -18,7 +18,7 @@ from octdx.inputs.layout import Layout, SideTable
 from octdx.inputs.places import Places, locate
 from octdx.inputs.records import type_rows
 from octdx.inputs.selection import require
-from octdx.schema.columns import EYE, PERSON_ID, SITE, Column
+from octdx.schema.columns import EYE, PERSON_ID, SITE, Column, Image
 from octdx.schema.scans import Rejections
 from octdx.storage import StoredFile, explaining_store_errors
 
@@ -113,7 +113,7 @@ class Side:
 
 def _given(places: Places) -> list[Column]:
     names = places.names - {*KEYS, *_OF_THE_SCAN}
-    return [each for each in places.columns if each.name in names]
+    return [each for each in places.columns if each.name in names and not isinstance(each, Image)]
 
 
 def _naming(name: str, error: OctdxError) -> OctdxError:
