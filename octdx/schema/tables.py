@@ -1,7 +1,7 @@
 """The published tables: their columns, types and meanings."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -30,6 +30,7 @@ class Field(NamedTuple):
 class Table:
     name: str
     fields: tuple[Field, ...]
+    meaning: str = ""
 
     @property
     def schema(self) -> pa.Schema:
@@ -53,7 +54,7 @@ class Table:
 
     def without_run(self) -> "Table":
         """The same table for results that are returned rather than published."""
-        return Table(self.name, tuple(field for field in self.fields if field not in (*RUN, SOURCE_FILE)))
+        return replace(self, fields=tuple(field for field in self.fields if field not in (*RUN, SOURCE_FILE)))
 
 
 RUN = (Field("cohort", TEXT, "The cohort's name."), Field("run_id", TEXT, "The run that wrote the row."))
@@ -77,15 +78,15 @@ STRATUM = (
 )
 
 
-def _carried(keep: Iterable[str]) -> list[Field]:
+def carried(keep: Iterable[str]) -> list[Field]:
     return [Field(column, TEXT, "Carried from the input.") for column in keep]
 
 
 def _rate(name: str, meaning: str) -> tuple[Field, ...]:
     return (
         Field(name, FLOAT, meaning),
-        Field(f"{name}_low", FLOAT, "The lower end of its 95% interval."),
-        Field(f"{name}_high", FLOAT, "The upper end."),
+        Field(f"{name}_low", FLOAT, f"The lower end of the 95% interval of {name}."),
+        Field(f"{name}_high", FLOAT, f"The upper end of the 95% interval of {name}."),
     )
 
 
@@ -104,11 +105,11 @@ def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Iterable
         Field("in_training", BOOL, "Whether the model was fitted on this scan; null if it cannot tell."),
         NOTES,
         *own,
-        *_carried(keep),
+        *carried(keep),
         SOURCE_FILE,
         SOURCE_ROW,
     )
-    return Table(name, fields)
+    return Table(name, fields, f"One row for each {'eye' if per_eye else 'person'} and visit.")
 
 
 def referrals_table(keep: Iterable[str] = ()) -> Table:
@@ -129,7 +130,8 @@ def referrals_table(keep: Iterable[str] = ()) -> Table:
         NOTES,
     )
     taken = {plain(field.name) for field in fields}
-    return Table("referrals", (*fields, *_carried(name for name in keep if plain(name) not in taken)))
+    kept = carried(name for name in keep if plain(name) not in taken)
+    return Table("referrals", (*fields, *kept), "One row for each person who needs action.")
 
 
 STRATA = Table(
@@ -138,7 +140,7 @@ STRATA = Table(
         *RUN,
         *STRATUM,
         Field("lower", FLOAT, "The stratum's lower edge, where it is a range."),
-        Field("upper", FLOAT, "Its upper edge."),
+        Field("upper", FLOAT, "The stratum's upper edge."),
         Field("n", INT64, "Results: eyes and visits, or people and visits."),
         Field("n_people", INT64, "Distinct people. One person can be in several strata."),
         Field("n_flagged", INT64, "Flagged results."),
@@ -152,6 +154,7 @@ STRATA = Table(
         *_rate("standardised_rate", "flagged_rate in the standard population; null if one of its groups is empty."),
         *_rate("people_standardised_rate", "The same for people_flagged_rate, at each person's latest age."),
     ),
+    "One row for each stratum of each stratifier.",
 )
 
 PERFORMANCE = Table(
@@ -176,6 +179,7 @@ PERFORMANCE = Table(
         Field("labelled_share_unflagged", FLOAT, "The share of its other results that have one."),
         Field("caveat", TEXT, "Why figures are null, where those two shares differ much."),
     ),
+    "One row for each stratum and variant that has a label.",
 )
 
 DRIFT = Table(
@@ -199,6 +203,7 @@ DRIFT = Table(
         ),
         Field("change", FLOAT, "By how much: its mean since then, minus its mean before."),
     ),
+    "One row for each site, month and quantity.",
 )
 
 REJECTS = Table(
@@ -212,6 +217,7 @@ REJECTS = Table(
         Field("reason", TEXT, "A code for why the scan was not used."),
         Field("detail", TEXT, "The same in words, with the way out."),
     ),
+    "One row for each scan that was not used.",
 )
 
 # Stays in the run's folder, so that people can be taken out of a run whose results rest on several scans.
@@ -232,6 +238,7 @@ RUNS = Table(
         Field("pieces_reused", INT64, "Pieces that an earlier run had scored."),
         Field("simulated", BOOL, "Whether any result comes from simulated data."),
     ),
+    "One row for each published run, earlier and pruned ones included.",
 )
 
 STATUS = Table(
@@ -245,4 +252,8 @@ STATUS = Table(
         Field("detail", TEXT, "Why the attempt failed, and the way out."),
         Field("source_file", TEXT, "The input file that made it fail, if one did."),
     ),
+    "One row for each cohort, about its last attempt.",
 )
+
+# What an output holds besides each condition's results.
+SHARED_TABLES = (referrals_table(), STRATA, PERFORMANCE, DRIFT, REJECTS, RUNS, STATUS)
