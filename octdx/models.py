@@ -1,4 +1,4 @@
-"""Model bundles: a folder with `model.json`, its arrays and its card, named by their digest. Never a pickle."""
+"""Model bundles: a folder with `model.json`, its arrays, any weights and its card. Never a pickle."""
 
 import hashlib
 import io
@@ -12,6 +12,7 @@ import numpy as np
 
 from octdx.conditions import Condition, Scorer, find_condition
 from octdx.errors import ConfigurationError
+from octdx.learning.weights import WEIGHTS, prefixed, require_network_libraries, under
 from octdx.report.page import render_page
 from octdx.storage import Location, explaining_store_errors
 
@@ -66,8 +67,11 @@ class Bundle:
     @explaining_store_errors()
     def save(self, folder: Location) -> None:
         refuse_to_overwrite(folder)
-        arrays = io.BytesIO()
-        np.savez(arrays, allow_pickle=False, **self.scorer.arrays)
+        arrays, weights = io.BytesIO(), under(WEIGHTS, self.scorer.arrays)
+        plain = {name: array for name, array in self.scorer.arrays.items() if not name.startswith(WEIGHTS)}
+        np.savez(arrays, allow_pickle=False, **plain)
+        if weights:
+            (folder / f"{self.model_id}.safetensors").write(_safetensors().numpy.save(weights))
         # The description goes last and names its arrays, so two fits at once cannot mix their parts.
         (folder / f"{self.model_id}.npz").write(arrays.getvalue())
         description = json.dumps({"model_id": self.model_id, **self.description}, indent=2)
@@ -91,7 +95,7 @@ def load_bundle(folder: Location) -> Bundle:
             raise ConfigurationError(f"The model at {folder} was saved by a later octdx. Upgrade octdx.")
         with np.load(io.BytesIO((folder / f"{stored['model_id']}.npz").read()), allow_pickle=False) as arrays:
             condition = find_condition(stored["condition"])
-            scorer = condition.restore(stored["settings"], dict(arrays))
+            scorer = condition.restore(stored["settings"], dict(arrays) | _weights(folder, stored["model_id"]))
         names = ("method", "device", "simulated", "min_quality", "adapted_from")
         bundle = Bundle(condition.scored_by(scorer), scorer, **{name: stored[name] for name in names})
     except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile):
@@ -99,3 +103,21 @@ def load_bundle(folder: Location) -> Bundle:
     if bundle.model_id != stored["model_id"]:
         raise damaged
     return bundle
+
+
+def _weights(folder: Location, model_id: str) -> dict[str, np.ndarray]:
+    """If their file is lost, the digest shows it."""
+    if not (file := folder / f"{model_id}.safetensors").exists():
+        return {}
+    safetensors = _safetensors()
+    try:
+        return prefixed(WEIGHTS, safetensors.numpy.load(bytes(file.read())))
+    except safetensors.SafetensorError:
+        raise ValueError from None
+
+
+def _safetensors() -> Any:
+    require_network_libraries()
+    import safetensors.numpy
+
+    return safetensors

@@ -19,7 +19,7 @@ _TESTS = {
 
 
 def describe(settings: Settings) -> dict[str, str]:
-    main, training = _main(settings), settings["training"]
+    main, training = main_detector(settings), settings["training"]
     overall = main["results"][0]
     facts = {
         "visits": f"{overall['n_cases']:,} with MS, {overall['n_controls']:,} controls, of {main['people']:,} people",
@@ -29,18 +29,18 @@ def describe(settings: Settings) -> dict[str, str]:
             if training[key]
         ),
         "left out": ", ".join(training["left_out"]) + " (constant, or often empty)" * bool(training["left_out"]),
-        **{name.replace("_", " "): _method(each) for name, each in _detectors(settings).items()},
+        **{name.replace("_", " "): _method(each) for name, each in detectors_of(settings).items()},
         "adjusted for": ", ".join(each["name"] for each in main.get("covariates", ())) or "nothing",
         "threshold": wording.threshold_text(main["threshold"], settings["specificity"]),
         "nested AUROC": wording.auroc_text(overall),
         "as in the papers": f"{main['as_in_papers']['auroc']:.3f}, with features chosen on all the data",
-        "in screening": _screening(settings) if main["threshold"] is not None else "",
+        "in screening": screening_text(settings) if main["threshold"] is not None else "",
     }
     return {name: fact for name, fact in facts.items() if fact}
 
 
 def sections(settings: Settings) -> Iterator[Section]:
-    main, facts = _main(settings), describe(settings)
+    main, facts = main_detector(settings), describe(settings)
     yield Section("Data", _data(settings))
     methods = " ".join(f"With {name}: {facts[name]}." for name in ("both eyes", "one eye") if name in facts)
     yield Section(
@@ -56,13 +56,13 @@ def sections(settings: Settings) -> Iterator[Section]:
     yield _ranking(main)
 
 
-def _detectors(settings: Settings) -> dict[str, Settings]:
+def detectors_of(settings: Settings) -> dict[str, Settings]:
     """The main one first."""
     return dict(sorted(settings["detectors"].items()))
 
 
-def _main(settings: Settings) -> Settings:
-    return next(iter(_detectors(settings).values()))
+def main_detector(settings: Settings) -> Settings:
+    return next(iter(detectors_of(settings).values()))
 
 
 def _method(detector: Settings) -> str:
@@ -70,7 +70,7 @@ def _method(detector: Settings) -> str:
 
 
 def _data(settings: Settings) -> str:
-    main, training = _main(settings), settings["training"]
+    main, training = main_detector(settings), settings["training"]
     cases, controls = (disclose(main["results"][0][key]) for key in ("n_cases", "n_controls"))
     text = f"{cases} visits with MS and {controls} control visits, of {disclose(main['people'])} people."
     if kinds := [f"{disclose(eyes)} {code}" for code, eyes in training["exclusions"].items() if eyes]:
@@ -82,10 +82,10 @@ def _data(settings: Settings) -> str:
 
 
 def _results(settings: Settings) -> Section:
-    main = _main(settings)
+    main = main_detector(settings)
     rows = [
         ("nested", name.replace("_", " "), figures["group"], *wording.performance_cells(figures))
-        for name, detector in _detectors(settings).items()
+        for name, detector in detectors_of(settings).items()
         for figures in detector["results"]
     ]
     rows.append(("as in the papers", rows[0][1], "all", *wording.performance_cells(main["as_in_papers"])))
@@ -109,8 +109,8 @@ def _confusion(main: Settings) -> Section:
     return Section("Confusion matrix by sex", text, [Grid(("people", "label", "flagged", "not flagged"), rows)])
 
 
-def _screening(settings: Settings) -> str:
-    overall, prevalence = _main(settings)["results"][0], settings["prevalence"]
+def screening_text(settings: Settings) -> str:
+    overall, prevalence = main_detector(settings)["results"][0], settings["prevalence"]
     # The few controls of a study cannot show that fewer are flagged than the threshold was set for.
     specificity = min(settings["specificity"], overall.get("specificity", 1))
     ppv = wording.ppv_text(overall, specificity, overall["n_controls"], prevalence)

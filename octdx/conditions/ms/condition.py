@@ -1,5 +1,6 @@
 """Multiple sclerosis as the pipeline sees it."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -7,8 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import FitOptions, Scorer
+from octdx.conditions.contract import FitOptions, ImageFile, Scorer
+from octdx.conditions.ms.maps import columns as maps
+from octdx.errors import ConfigurationError
+from octdx.learning.weights import require_network_libraries
 from octdx.conditions.ms import columns, simulator
+from octdx.conditions.ms.maps.scorer import MapScorer
 from octdx.conditions.ms.scorer import MSScorer
 from octdx.conditions.simulating import simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
@@ -19,8 +24,8 @@ from octdx.schema.stratifiers import Categories
 class MultipleSclerosis(TabularCondition):
     name = "ms"
     per_eye = False
-    methods = ("adjusted", "paper", "kenney")
-    own_columns = columns.COLUMNS
+    methods = ("adjusted", "paper", "kenney", *maps.METHODS)
+    own_columns = (*columns.COLUMNS, *maps.COLUMNS)
     features = columns.FEATURES
     usual_features = (*columns.REPORTED, "low_contrast_letters")
     own_fields = columns.FIELDS
@@ -29,15 +34,48 @@ class MultipleSclerosis(TabularCondition):
     headlines = {("all", "all"): "all people"}
     explained = ("eyes", "inter_eye_rule")
     roc_stratifier = Categories("sex", "sex")
-    shapes = ("table", "paper")
+    shapes = ("table", "paper", "maps")
+
+    def choose_columns(self, available: frozenset[str]) -> set[str]:
+        """Maps are read for training only from a file that has nothing else to learn from."""
+        if self.own_features or available & {each.name for each in self.features} or not available & maps.MAP_COLUMNS:
+            return super().choose_columns(available) - {each.name for each in maps.COLUMNS}
+        return set(available)
+
+    def screen(self, batches: Sequence[Scans]) -> None:
+        from octdx.conditions.ms.maps.screening import screen_maps
+
+        (super().screen if self.offered(batches) else screen_maps)(batches)
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+        if not (offered := self.offered(batches)):
+            return self._fit_on_maps(batches, order, options)
+        if options.method in maps.METHODS:
+            raise ConfigurationError(
+                f"The method {options.method} learns from maps alone. Name their files in a column `maps`, leave out "
+                f"any --feature, and add to the layout: ignore = {json.dumps(offered)}"
+            )
         from octdx.conditions.ms.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
 
-        return fit_scorer(batches, order, options, self.offered(batches), self.own_feature_names)
+        return fit_scorer(batches, order, options, offered, self.own_feature_names)
+
+    def _fit_on_maps(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+        method = maps.LOPEZ_DORADO if options.method == self.methods[0] else options.method
+        if method not in maps.METHODS:
+            raise ConfigurationError(
+                f"The method {method} needs columns of thicknesses. For maps, choose from: {', '.join(maps.METHODS)}."
+            )
+        require_network_libraries()
+        from octdx.conditions.ms.maps.fit import fit_scorer
+
+        return fit_scorer(batches, order, options._replace(method=method))
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
-        return MSScorer(settings, arrays)
+        return (MapScorer if "network" in settings else MSScorer)(settings, arrays)
 
-    def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table]:
+    def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table | ImageFile]:
+        if shape == "maps":
+            from octdx.conditions.ms.maps.simulator import simulate_maps
+
+            return simulate_maps(people, seed)
         return simulate_both_eyes(people, seed, partial(simulator.examine, as_in_paper=shape == "paper"))

@@ -1,6 +1,6 @@
 """Fits an MS model, and measures it both by nested validation and as the papers did."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from octdx.conditions.contract import FitOptions
 from octdx.conditions.ms.columns import COVARIATES, FEATURES
 from octdx.conditions.ms.methods import METHODS
 from octdx.conditions.ms.pairs import DIFFERENCE, MEAN, Pairs
-from octdx.conditions.ms.scorer import BOTH_EYES, ONE_EYE, MSScorer, exclusions
+from octdx.conditions.ms.scorer import MSScorer
+from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, exclusions
 from octdx.errors import ConfigurationError
 from octdx.learning.covariates import values_in
 from octdx.learning.detection import fit_detector, validate_detector
@@ -22,6 +23,7 @@ from octdx.schema.scans import Scans
 from octdx.stats.comparisons import compare_groups
 
 FEWEST_PEOPLE = 10  # of each label: two in each fold
+NO_LABELS = "An MS model is fitted on people with MS (`label` 1) and controls (0). No scan has either."
 _THINNER_IN_MS = {MEAN + column.name for column in FEATURES if not column.name.startswith("choroid")}
 
 
@@ -32,9 +34,7 @@ def fit_scorer(
     scans = pa.concat_tables(each.table for each in batches).take(order)
     labelled = scans.filter(scans["label"].is_valid())
     if not labelled.num_rows:
-        raise ConfigurationError(
-            "An MS model is fitted on people with MS (`label` 1) and controls (0). No scan has either."
-        )
+        raise ConfigurationError(NO_LABELS)
     measurements = complete_features(labelled, offered)
     # The fellow of a labelled eye counts too, if it is complete.
     scans = scans.filter(~np.isnan(list(values_in(scans, measurements).values())).any(axis=0))
@@ -74,19 +74,27 @@ def _examples(pairs: Pairs, labels: np.ndarray, measurements: Sequence[str]) -> 
     visits = np.arange(len(labels))
     by_turns = {MEAN + name: pairs.eyes(name)[visits % 2, visits] for name in measurements}
     one_eye = examples_of(means, pairs.values([]) | by_turns, is_labelled)
-    for label in (0, 1):
-        one_eye.require_people(label, FEWEST_PEOPLE, "An MS model needs both controls (0) and people with MS (1).")
+    require_both_groups(one_eye, _THINNER_IN_MS)
     one_eye = one_eye.varying()
-    directions = -np.isin(one_eye.names, list(_THINNER_IN_MS)).astype(float)
-    one_eye.refuse_reversed_labels(directions, "0 is a control and 1 is MS")
 
     names = [*means, *(DIFFERENCE + name for name in measurements)]
     both = examples_of(names, pairs.values(names), is_labelled & pairs.has_both)
-    enough = all(
-        both[both.label == label].people >= max(FEWEST_PEOPLE, one_eye[one_eye.label == label].people / 2)
+    return {BOTH_EYES: both.varying(), ONE_EYE: one_eye} if enough_pairs(both, one_eye) else {ONE_EYE: one_eye}
+
+
+def require_both_groups(examples: Examples, thinner_in_ms: Collection[str]) -> None:
+    for label in (0, 1):
+        examples.require_people(label, FEWEST_PEOPLE, "An MS model needs both controls (0) and people with MS (1).")
+    examples = examples.varying()
+    directions = -np.isin(examples.names, list(thinner_in_ms)).astype(float)
+    examples.refuse_reversed_labels(directions, "0 is a control and 1 is MS")
+
+
+def enough_pairs(both: Examples, single: Examples) -> bool:
+    return all(
+        both[both.label == label].people >= max(FEWEST_PEOPLE, single[single.label == label].people / 2)
         for label in (0, 1)
     )
-    return {BOTH_EYES: both.varying(), ONE_EYE: one_eye} if enough else {ONE_EYE: one_eye}
 
 
 def _fit(

@@ -1,0 +1,66 @@
+"""Which layers and regions a network sees, and on what scale. Each is chosen from the training fold alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+LARGE_EFFECT = 0.8  # Cohen's d
+BEST_SHARE = 0.1  # of the cells
+REACH_SD = 6
+LEAST_SD_UM = 0.1
+
+
+class Preparation(NamedTuple):
+    channels: np.ndarray
+    mean: np.ndarray  # (channels, rows, columns), in the controls
+    scale: np.ndarray  # one over their SD, and 0 outside the selected regions
+
+    @classmethod
+    def of(cls, planes: np.ndarray, label: np.ndarray, channels: np.ndarray) -> "Preparation":
+        controls = planes[:, channels][label == 0].astype(float)
+        return cls(channels, controls.mean(axis=0), 1 / controls.std(axis=0).clip(LEAST_SD_UM))
+
+    def __call__(self, planes: np.ndarray) -> np.ndarray:
+        return np.asarray(((planes[:, self.channels] - self.mean) * self.scale).clip(-REACH_SD, REACH_SD))
+
+
+def cohens_d(planes: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """Of each cell: positive where MS is thinner."""
+    controls, cases = planes[label == 0], planes[label == 1]
+    pooled = (len(controls) * controls.var(axis=0) + len(cases) * cases.var(axis=0)) / (len(planes) - 2)
+    return np.asarray((controls.mean(axis=0) - cases.mean(axis=0)) / np.sqrt(pooled).clip(LEAST_SD_UM))
+
+
+def layer_aurocs(planes: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """Of each layer: the mean over its best cells, each in the direction in which it differs."""
+    from scipy.stats import mannwhitneyu
+
+    controls, cases = planes[label == 0], planes[label == 1]
+    aurocs = mannwhitneyu(controls, cases, method="asymptotic").statistic / (len(controls) * len(cases))
+    cells = np.sort(np.maximum(aurocs, 1 - aurocs).reshape(len(aurocs), -1))
+    return np.asarray(cells[:, -max(1, round(BEST_SHARE * cells.shape[1])) :].mean(axis=1))
+
+
+def regions_by_effect(planes: np.ndarray, label: np.ndarray) -> Preparation:
+    """The cells with a large effect, or where those are few, the tenth with the largest."""
+    effect = np.abs(cohens_d(planes, label))
+    selected = effect >= min(LARGE_EFFECT, np.quantile(effect, 1 - BEST_SHARE))
+    whole = Preparation.of(planes, label, np.flatnonzero(selected.any(axis=(1, 2))))
+    return whole._replace(scale=whole.scale * selected[whole.channels])
+
+
+def best_layers(planes: np.ndarray, label: np.ndarray, count: int) -> Preparation:
+    """With fewer layers than `count`, the best come again."""
+    ranked = np.argsort(-layer_aurocs(planes, label), kind="stable")
+    return Preparation.of(planes, label, np.resize(ranked, count))
+
+
+def means_and_differences(eyes: np.ndarray) -> np.ndarray:
+    """From (2, visits, layers, rows, columns): every layer's mean, then the size of every layer's difference."""
+    right, left = eyes.astype(float)
+    return np.concatenate([(right + left) / 2, np.abs(right - left)], axis=1)
+
+
+def best_mean_and_difference(planes: np.ndarray, label: np.ndarray) -> Preparation:
+    means, differences = layer_aurocs(planes, label).reshape(2, -1)
+    return Preparation.of(planes, label, np.array([means.argmax(), len(means) + differences.argmax()]))

@@ -1,0 +1,69 @@
+"""What every MS model does with a visit, whatever gives its score."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.conditions.contract import Decision, Scorer
+from octdx.conditions.ms.card import main_detector
+from octdx.conditions.ms.columns import HISTORY, LONGEST_EYE_MM, REPORTED, difference_column
+from octdx.conditions.ms.pairs import Pairs
+from octdx.schema.scans import Scans, join_notes
+
+BOTH_EYES, ONE_EYE = "both_eyes", "one_eye"
+
+
+class VisitScorer(Scorer):
+    also_read = (*REPORTED, *HISTORY, "axial_length_mm")
+    # The measurements whose mean and whose difference between the eyes a result has, besides the published ones.
+    _means: Sequence[str] = ()
+    _differences: Sequence[str] = ()
+
+    @property
+    def threshold(self) -> float | None:
+        threshold: float | None = main_detector(self.settings)["threshold"]
+        return threshold
+
+    @abstractmethod
+    def _score(self, pairs: Pairs) -> tuple[np.ndarray, Mapping[str, np.ndarray]]:
+        """Each visit's score, and a mask for each note."""
+
+    def _shift(self, threshold: float | None) -> float:
+        """What to add to a detector's scores, so that one threshold serves all."""
+        return 0 if self.threshold is None or threshold is None else self.threshold - threshold
+
+    def decide(self, measured: pa.Table) -> Decision:
+        pairs = Pairs(measured)
+        scores, found = self._score(pairs)
+        labels, conflicts = pairs.labels()
+        notes = [*pairs.notes(), *found.items(), (ONE_EYE, ~pairs.has_both), ("label_conflict", conflicts)]
+        means = {name: pairs.mean(name) for name in {*REPORTED, *self._means, "axial_length_mm"}}
+        differences = {difference_column(name): pairs.difference(name) for name in {*REPORTED, *self._differences}}
+        results = {name: pa.array(each, from_pandas=True) for name, each in sorted((means | differences).items())}
+        results |= {name: pairs.either(name) for name in measured.column_names if name not in results} | {
+            "score": scores,
+            "flagged": pc.greater(scores, pa.scalar(self.threshold, pa.float64())),
+            "label": pa.array(labels, from_pandas=True).cast(pa.int32()),
+            "notes": join_notes(len(scores), notes),
+            "n_scans": 1 + pairs.has_both,
+            "eyes": pc.if_else(pairs.has_both, "both", pairs.either("eye")),
+            "inter_eye_rule": pairs.inter_eye_rule(),
+        }
+        return Decision(pa.table(results))
+
+
+
+def shared_columns(scans: Scans, notes: Iterable[tuple[str, np.ndarray]] = ()) -> dict[str, Any]:
+    columns = {name: scans.table[name] for name in (*REPORTED, "axial_length_mm")}
+    return columns | {"notes": join_notes(len(scans), [*exclusions(scans.table), *notes])}
+
+
+def exclusions(scans: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
+    """The eyes that the paper left out."""
+    yield "long_eye", scans["axial_length_mm"].to_numpy() > LONGEST_EYE_MM
+    for name in HISTORY:
+        yield name, scans[name].fill_null(False).to_numpy()

@@ -1,0 +1,28 @@
+"""What the rest of octdx needs to know about neural networks, without loading PyTorch."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+
+import numpy as np
+
+from octdx.errors import ConfigurationError
+
+WEIGHTS = "weights."  # a model's arrays whose names start so are stored as safetensors
+
+Weights = Mapping[str, np.ndarray]
+
+
+def under(prefix: str, arrays: Weights) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def prefixed(prefix: str, arrays: Weights) -> dict[str, np.ndarray]:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def require_network_libraries() -> None:
+    if not all(map(find_spec, ("torch", "skorch", "timm", "safetensors"))):
+        raise ConfigurationError(
+            "Neural networks need the extra `maps`, wherever octdx and its workers run. "
+            "In octdx's folder, run: pip install '.[maps]'"
+        )
