@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.conditions.contract import FitOptions, ImageFile, Scorer
-from octdx.conditions.ms.maps import columns as maps
-from octdx.errors import ConfigurationError
-from octdx.learning.weights import require_network_libraries
 from octdx.conditions.ms import columns, simulator
+from octdx.conditions.ms.maps import columns as maps
 from octdx.conditions.ms.maps.scorer import MapScorer
 from octdx.conditions.ms.scorer import MSScorer
 from octdx.conditions.simulating import simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
+from octdx.errors import ConfigurationError
+from octdx.learning.weights import require_network_libraries
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import Categories
 

@@ -5,19 +5,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, VisitScorer, shared_columns
 from octdx.conditions.ms import card
-from octdx.conditions.ms.columns import HISTORY, LONGEST_EYE_MM, REPORTED, difference_column
+from octdx.conditions.ms.columns import difference_column
 from octdx.conditions.ms.pairs import DIFFERENCE, Pairs, measurement_of
+from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, VisitScorer, shared_columns
 from octdx.learning.covariates import require_covariates
 from octdx.learning.detector import Detector
 from octdx.learning.features import reject_incomplete, require_features
 from octdx.schema.pages import Section
-from octdx.schema.scans import Scans, join_notes
-
+from octdx.schema.scans import Scans
 
 
 class MSScorer(VisitScorer):

@@ -56,7 +56,6 @@ class VisitScorer(Scorer):
         return Decision(pa.table(results))
 
 
-
 def shared_columns(scans: Scans, notes: Iterable[tuple[str, np.ndarray]] = ()) -> dict[str, Any]:
     columns = {name: scans.table[name] for name in (*REPORTED, "axial_length_mm")}
     return columns | {"notes": join_notes(len(scans), [*exclusions(scans.table), *notes])}

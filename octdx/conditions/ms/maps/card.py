@@ -76,7 +76,8 @@ def _results(settings: Settings) -> Section:
         f"The result is the first row. Each row has {FOLDS} folds, with the regions, layers and scaling chosen anew "
         "in each, and AUROC averaged over them. Eye-wise folds let a network learn from the other eye of a person "
         "whom it is tested on, and record-wise folds from another scan of the same eye: those rows show how far that "
-        "misleads. The whole-map mean is that of the best layer. If age alone does well, the network may have learnt age."
+        "misleads. The whole-map mean is that of the best layer. If age alone does well, the network may have "
+        "learnt age."
     )
     return Section("Validation", text, [Grid(("protocol", "eyes", *wording.PERFORMANCE_HEADS), rows)])
 

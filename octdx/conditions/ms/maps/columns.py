@@ -26,7 +26,9 @@ _LAYER_OF = {plain(name + unit): layer for name, layer in _SPELLINGS.items() for
 
 def reduce_layers(picture: Picture) -> Reduced:
     # GCL+ is not GCL, though the two differ only in punctuation.
-    named = [(layer, each) for key, each in picture.arrays.items() if (layer := _LAYER_OF.get(plain(key.replace("+", "p"))))]
+    named = [
+        (layer, each) for key, each in picture.arrays.items() if (layer := _LAYER_OF.get(plain(key.replace("+", "p"))))
+    ]
     if len(dict(named)) < len(named):
         raise BadImage("two arrays stand for the same layer")
     if named:

@@ -19,7 +19,7 @@ class Member(NamedTuple):
 
 
 def store_members(name: str, members: Sequence[Member]) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for fold, (preparation, weights) in enumerate(members):
         arrays |= prefixed(f"{name}.{fold}.", preparation._asdict()) | prefixed(f"{WEIGHTS}{name}.{fold}.", weights)
     return arrays

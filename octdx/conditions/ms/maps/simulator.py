@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy.ndimage import gaussian_filter
 
-import pyarrow as pa
 from octdx.conditions.contract import ImageFile
 from octdx.conditions.ms.simulator import AGE, WOMEN
 from octdx.conditions.simulating import FIRST_EXAM_DATE, SITES, person_ids

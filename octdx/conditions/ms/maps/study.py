@@ -50,7 +50,9 @@ class Study:
             FELLOW: np.where(np.diff(visit, append=-1) == 0, row + 1, -1),  # of a right eye that has one
             **values_in(scans, ["age", "sex"]),
         }
-        eyes = Examples(form[0], maps.mean(axis=(2, 3), dtype=float), labels[visit].astype(int), pairs.person[visit], riders)
+        eyes = Examples(
+            form[0], maps.mean(axis=(2, 3), dtype=float), labels[visit].astype(int), pairs.person[visit], riders
+        )
         require_both_groups(eyes, THINNER_IN_MS)
         not_used = {
             "visits without a label": int((np.isnan(labels) & ~conflicts).sum()),
