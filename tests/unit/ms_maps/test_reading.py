@@ -54,6 +54,7 @@ def test_left_eyes_that_are_already_mirrored_are_refused_until_that_is_stated(ey
     with pytest.raises(ConfigurationError, match='left_eye_mirrored = "yes"'):
         screened(mirrored)
     np.testing.assert_array_equal(study_of(mirrored, constants={"left_eye_mirrored": "yes"}).maps, study_of(eyes).maps)
+    np.testing.assert_array_equal(study_of(mirrored.assign(left_eye_mirrored="yes")).maps, study_of(eyes).maps)
 
 
 def test_cases_saved_otherwise_than_controls_are_refused(eyes, tmp_path):

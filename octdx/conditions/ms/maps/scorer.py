@@ -21,7 +21,7 @@ from octdx.conditions.ms.pairs import Pairs
 from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, VisitScorer, shared_columns
 from octdx.learning.features import require_features
 from octdx.learning.weights import WEIGHTS, require_network_libraries, under
-from octdx.schema.pages import Section
+from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import BAD_IMAGE, Scans
 
 if TYPE_CHECKING:
@@ -104,6 +104,10 @@ class MapScorer(VisitScorer):
             records = Records(means_and_differences(maps))
             logits.append(np.mean([FOR_BOTH_EYES.logits(member, records) for member in self._paired], axis=0))
         return np.concatenate(logits)
+
+    def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
+        text, parts = super().explain(result, scans, position)
+        return Explanation(f"The network looks for local patterns, which whole-map means can miss. {text}", parts)
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)
