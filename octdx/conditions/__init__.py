@@ -12,6 +12,7 @@ REGISTRY = {
     "glaucoma": "octdx.conditions.glaucoma.condition:Glaucoma",
     "ms": "octdx.conditions.ms.condition:MultipleSclerosis",
     "keratoconus": "octdx.conditions.keratoconus.condition:Keratoconus",
+    "dementia": "octdx.conditions.dementia.condition:Dementia",
 }
 
 

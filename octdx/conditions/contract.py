@@ -62,7 +62,10 @@ class Scorer(ABC):
 
     @abstractmethod
     def choose_columns(self, available: frozenset[str]) -> set[str]:
-        """The condition's columns to read from a file, or a ConfigurationError if it cannot be scored."""
+        """The condition's columns to read from a file, or a ConfigurationError if it cannot be scored.
+
+        A model that chooses no image when every column is available must never choose one.
+        """
 
     @abstractmethod
     def measure(self, scans: Scans) -> dict[str, Any]:
@@ -156,6 +159,9 @@ class Condition(ABC):
         if list(names):
             raise ConfigurationError(f"A {self.name} model takes no other features. Leave out --feature.")
         return self
+
+    def check_feature(self, name: str) -> None:  # noqa: B027
+        """Raises a ConfigurationError if a file's column of this name must never be a feature."""
 
     def scored_by(self, scorer: Scorer) -> Self:
         """The condition with any columns that this model adds."""

@@ -36,6 +36,8 @@ class TabularCondition(Condition):
         reserved = {plain(name) for each in self.columns for name in (each.name, *each.aliases)}
         reserved |= set(map(plain, (*self.results_table().schema.names, *_WORKING_COLUMNS, "")))
         new = {plain(name): name for name in names if plain(name) not in known}
+        for name in new.values():
+            self.check_feature(name)
         for name in (name for key, name in new.items() if key in reserved):
             raise ConfigurationError(
                 f"{name!r} cannot be a feature: to octdx it is a label, a covariate, a result or another kind of "
@@ -51,7 +53,7 @@ class TabularCondition(Condition):
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         for name in (name for name in self.own_feature_names if name not in available):
             raise ConfigurationError(f"The file has no column {name!r}, which is to be a feature. Check its spelling.")
-        if not self.own_features and not available & {column.name for column in self.features}:
+        if not self.own_features and not available & {column.name for column in (*self.features, *self.images)}:
             raise ConfigurationError(
                 f"The file has no column that {self.name} is scored by, such as {', '.join(self.usual_features)}. "
                 "The layout's `columns` can give their names in the file, and --feature offers any numeric column."

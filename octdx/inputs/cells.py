@@ -29,8 +29,13 @@ def type_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
                 return type_bounded(cells, column, layout)
             case Category():
                 codes = {as_code(code): meaning for code, meaning in layout.codes.get(column.name, {}).items()}
-                missing = {*MISSING, *map(as_code, layout.missing_in(column.name))}
-                return parse_distinct(cells, column, lambda text: _category(as_code(text), column, codes, missing))
+                missing, blank = {*MISSING, *map(as_code, layout.missing_in(column.name))}, codes.pop("", "")
+                values, faults = parse_distinct(
+                    cells, column, lambda text: _category(as_code(text), column, codes, missing)
+                )
+                if blank:
+                    values = pc.if_else(trimmed(cells).is_null(), column.value_of(blank), values)
+                return values, faults
             case Date():
                 return type_dates(cells, column, layout)
             case Image():  # not composed, as other text is: to a file system that would be another name

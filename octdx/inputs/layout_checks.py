@@ -37,6 +37,8 @@ def _check_table(layout: TableLayout, condition: Condition, whose: str) -> None:
         ("units", [glob for glob in layout.units if not matching(with_units, glob)], with_units),
     ):
         _check_names(f"{whose} `{key}`", names, valid)
+    for name in (name for name in layout.columns if name in numbers):
+        condition.check_feature(layout.columns[name])
     for name, codes in layout.codes.items():
         for meaning in codes.values():
             if meaning and categories[name].value_of(meaning) is None:

@@ -42,9 +42,10 @@ def resolve_visits(scans: pa.Table) -> Visits:
     rivals = order[repeated]
     quality = scans["quality"].fill_null(-np.inf).to_numpy()
     order[repeated] = rivals[np.lexsort((scans["values_hash"].to_numpy()[rivals], -quality[rivals], exam[rivals]))]
+    rivals_share = "eye and visit" if scans["eye"].null_count < scans.num_rows else "visit"
     beaten = np.zeros(len(order), bool)
     beaten[order[1:]] = np.diff(exam[order]) == 0
-    rejections.add(beaten, SUPERSEDED, "another scan of this eye and visit has a better or equal quality")
+    rejections.add(beaten, SUPERSEDED, f"another scan of this {rivals_share} has a better or equal quality")
     return Visits(order[rejections.usable[order]], rejections)
 
 

@@ -12,6 +12,7 @@ from octdx.learning.recipe import Recipe
 from octdx.learning.validation import threshold_for
 
 Method = Callable[[Examples], Recipe]  # makes every choice that depends on the data
+Groups = Callable[[Examples], dict[str, np.ndarray]]  # masks by name
 
 THRESHOLD_SEED = 100  # other folds than those that chose the recipe, which happen to suit it
 
@@ -23,14 +24,16 @@ def fit_detector(examples: Examples, recipe: Recipe, specificity: float) -> Dete
     return Detector(recipe(examples), centre, spread, threshold_for((healthy - centre) / spread, specificity))
 
 
-def validate_detector(examples: Examples, method: Method, specificity: float, repeats: int) -> dict[str, Any]:
-    """Figures for everyone and for each sex. Features, classifier and threshold are chosen anew in each fold."""
+def validate_detector(
+    examples: Examples, method: Method, specificity: float, repeats: int, others: Groups = lambda _: {}
+) -> dict[str, Any]:
+    """Figures for everyone, each sex and any `others`. Features, classifier and threshold are new in each fold."""
     held = HeldOut(examples, lambda train: fit_detector(train, method(train), specificity), repeats)
     scores = held.collect(lambda detector, test: detector.score(test.values))
     thresholds = [detector.threshold for detector in held.models]
     flags = None if None in thresholds else scores > np.array(thresholds)[held.fold]
     cases, sex = ~held.examples.is_control, held.examples.covariates["sex"]
-    groups = {"all": np.ones(len(cases), bool), "women": sex == 1, "men": sex == 0}
+    groups = {"all": np.ones(len(cases), bool), "women": sex == 1, "men": sex == 0, **others(held.examples)}
     results = [
         {"group": name, **held.figures(cases, scores, flags, rows)} for name, rows in groups.items() if rows.any()
     ]

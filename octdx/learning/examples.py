@@ -1,7 +1,7 @@
 """Labelled rows of features, as every step of fitting takes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,13 +16,16 @@ class Examples:
     label: np.ndarray  # integers; 0 is a control
     person: np.ndarray  # integers
     covariates: Values
+    pictures: Values = field(default_factory=dict)  # (rows, pixels), for a recipe that makes features of them
 
     def __len__(self) -> int:
         return len(self.label)
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        covariates = {name: values[rows] for name, values in self.covariates.items()}
-        return Examples(self.names, self.features[rows], self.label[rows], self.person[rows], covariates)
+        covariates, pictures = (
+            {name: values[rows] for name, values in each.items()} for each in (self.covariates, self.pictures)
+        )
+        return Examples(self.names, self.features[rows], self.label[rows], self.person[rows], covariates, pictures)
 
     @property
     def is_control(self) -> np.ndarray:
@@ -34,8 +37,8 @@ class Examples:
 
     @property
     def values(self) -> Values:
-        """Features and covariates by name, as a classifier takes them."""
-        return {**self.covariates, **dict(zip(self.names, self.features.T, strict=True))}
+        """Features, covariates and pictures by name, as a classifier takes them."""
+        return {**self.covariates, **self.pictures, **dict(zip(self.names, self.features.T, strict=True))}
 
     def only(self, places: Sequence[int] | np.ndarray) -> "Examples":
         """With the features at these places."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values, values_in
-from octdx.schema.scans import MISSING_VALUE, Scans
+from octdx.schema.scans import MISSING_VALUE, Scans, mask_of
 
 LEAST_COMPLETE = 0.8  # of each label's scans
 PLAUSIBLE_SD = 10
@@ -25,7 +25,8 @@ def require_features(needed: Iterable[str], available: frozenset[str]) -> None:
 
 def reject_incomplete(scans: Scans, names: Iterable[str], among: np.ndarray | bool = True) -> None:
     for name in names:
-        scans.rejections.add(np.isnan(scans.numbers(name)) & among, MISSING_VALUE, f"{name} is empty")
+        empty = mask_of(scans.table[name].is_null(nan_is_null=True))
+        scans.rejections.add(empty & among, MISSING_VALUE, f"{name} is empty")
 
 
 def screen_features(batches: Sequence[Scans], names: Sequence[str], labels_of: Labels) -> None:

@@ -44,6 +44,14 @@ def threshold_text(threshold: float | None, specificity: float) -> str:
     return f"a score above {threshold:.2f}, for {100 * specificity:g}% specificity on out-of-fold controls"
 
 
+def screening_text(disease: str, figures: Figures, settings: Mapping[str, Any]) -> str:
+    """At the `specificity` and `prevalence` of a model's settings."""
+    # The few controls of a study cannot show that fewer are flagged than the threshold was set for.
+    specificity, prevalence = min(settings["specificity"], figures.get("specificity", 1)), settings["prevalence"]
+    ppv = ppv_text(figures, specificity, figures["n_controls"], prevalence)
+    return f"if {100 * prevalence:g}% of people have {disease}, the share of the flagged who have it (PPV) is {ppv}"
+
+
 def ppv_text(figures: Figures, specificity: float, controls: int, prevalence: float) -> str:
     """The share of the flagged that have the disease. No set of controls can show that none is ever flagged."""
     sensitivity = figures.get("sensitivity") if figures.get("n_cases", 0) >= 10 else None

@@ -50,8 +50,7 @@ def plan_images(job: Job, file: Location, row_groups: range | None) -> list[Plan
 
     for _ in job.reader.read_file(file, row_groups, note):
         pass
-    gone = job.withdrawn.among(pa.chunked_array([[each.person for each in named]], pa.string())).to_pylist()
-    wanted = list(dict.fromkeys(each for each, is_gone in zip(named, gone, strict=True) if not is_gone))
+    wanted = list(dict.fromkeys(_not_withdrawn(job, named)))
     with ThreadPoolExecutor(_LISTING_THREADS) as threads:
         found = list(threads.map(find_files, (each.file for each in wanted)))
     context = [code_version(), job.bundle.model_id]
@@ -76,7 +75,18 @@ def reduce_images(job: Job, images: Sequence[Planned]) -> None:
 
 def looking_up(job: Job, images: Iterable[Planned]) -> Look:
     planned: Mapping[Named, Planned] = {each.image: each for each in images}
-    return lambda _, named: [_recall(job, planned[each]) if each in planned else NOT_WANTED for each in named]
+
+    def look(column: Image, named: Sequence[Named]) -> list[Seen]:
+        if any(each not in planned for each in _not_withdrawn(job, named)):
+            raise Outdated("A table names other images than when the run began. Run again.")
+        return [_recall(job, planned[each]) if each in planned else NOT_WANTED for each in named]
+
+    return look
+
+
+def _not_withdrawn(job: Job, named: Sequence[Named]) -> list[Named]:
+    gone = job.withdrawn.among(pa.chunked_array([[each.person for each in named]], pa.string())).to_pylist()
+    return [each for each, is_gone in zip(named, gone, strict=True) if not is_gone]
 
 
 def _reduce(job: Job, planned: Planned) -> Seen:

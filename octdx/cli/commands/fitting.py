@@ -10,7 +10,8 @@ from octdx.cli.terminal import ProgressBars
 
 METHODS = (
     "The first is the default. Glaucoma: pattern, paper. MS: adjusted, paper, kenney. "
-    "Keratoconus: ordinal, lda, paper, paper-tuned, normative."
+    "Keratoconus: ordinal, lda, paper, paper-tuned, normative. "
+    "Dementia: adjusted, adjusted-gaussian, paper, paper-gaussian."
 )
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Condition = Annotated[str, Argument(metavar="CONDITION", help="glaucoma, ms or keratoconus.")]
+Condition = Annotated[str, Argument(metavar="CONDITION", help="glaucoma, ms, keratoconus or dementia.")]
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders, globs or URLs.")]
 LayoutFile = Annotated[str | None, Option(metavar="FILE", help="A TOML file that says how to read the input.")]
 ProgrammeFile = Annotated[str, Argument(metavar="PROGRAMME.toml", help="The programme file's path or URL.")]

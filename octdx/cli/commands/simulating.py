@@ -20,7 +20,10 @@ def simulate(
     people: Annotated[int, Option(min=1, help="How many people.")] = 2500,
     seed: Annotated[int, Option(min=0, help="Another seed gives other people.")] = 0,
     shape: Annotated[
-        str | None, Option(help="Glaucoma: profile, sectors, quadrants or clock_hours. MS: table or paper.")
+        str | None,
+        Option(
+            help="Glaucoma: profile, sectors, quadrants or clock_hours. MS: table or paper. Dementia: table or images."
+        ),
     ] = None,
     file_format: Annotated[FileFormat, Option("--format", help="The files' format.")] = FileFormat.PARQUET,
 ) -> None:

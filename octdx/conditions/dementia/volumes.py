@@ -1,0 +1,68 @@
+"""What is kept of a masked and of a segmented volume. Their axes run to the right, the front and the top."""
+
+import numpy as np
+
+from octdx.schema.columns import BadImage, Picture, Reduced
+
+TISSUES = ("csf_mm3", "grey_matter_mm3", "white_matter_mm3")  # labels 1, 2 and 3
+SYMMETRIES = ("symmetry_left_right", "symmetry_front_back")
+PLANES = ("coronal", "axial")
+PIXEL_MM = 2  # finer slices are averaged down to about this
+BRAIN_CM3 = (500, 3500)  # wide, since an atlas may enlarge a brain by half
+_MOST_FILLED = 0.9  # of its volume, by a masked brain
+
+
+def reduce_segmented(picture: Picture) -> Reduced:
+    values = np.nan_to_num(picture.arrays[""])
+    # A scaled file holds 2 as 1.99997.
+    counts = [np.count_nonzero((values > label - 0.01) & (values < label + 0.01)) for label in range(4)]
+    if sum(counts) < values.size:
+        raise BadImage("it is no segmentation into 0 (outside), 1 (CSF), 2 (grey matter) and 3 (white matter)")
+    return {name: np.array(count * _voxel_mm3(picture)) for name, count in zip(TISSUES, counts[1:], strict=True)}
+
+
+def reduce_masked(picture: Picture) -> Reduced:
+    assert picture.voxel_mm
+    # Some programs write NaN outside the mask, and interpolation leaves values just below zero.
+    brain = np.fmax(picture.arrays[""], 0, dtype=np.float32, order="C")
+    inside = np.count_nonzero(brain)
+    if inside > _MOST_FILLED * brain.size or not BRAIN_CM3[0] < inside * _voxel_mm3(picture) / 1000 < BRAIN_CM3[1]:
+        raise BadImage("it is not one brain, {} to {} cm³ in size, with 0 all around it".format(*BRAIN_CM3))
+    if not np.isfinite(brain.max()) or len(np.unique(brain[:, :, brain.shape[2] // 2])) <= 4:
+        raise BadImage("its values are not the intensities of a scan. Is it a mask or a segmentation?")
+    right, front, top = picture.voxel_mm
+    brain = _in_brain_units(brain)
+    return {
+        SYMMETRIES[0]: _symmetry(brain, brain[::-1]),
+        SYMMETRIES[1]: _symmetry(brain, brain[:, ::-1]),
+        "coronal": pixels_of(brain[:, brain.shape[1] // 2], (right, top)),
+        "axial": pixels_of(brain[:, :, brain.shape[2] // 2], (right, front)),
+        "grid": np.round([*brain.shape, right, front, top], 3),
+        "assumed": np.array(picture.orientation_assumed),
+    }
+
+
+def pixels_of(plane: np.ndarray, mm: tuple[float, float]) -> np.ndarray:
+    """A slice as one row."""
+    steps = [max(1, int(PIXEL_MM / round(size, 3))) for size in mm]
+    rows, columns = (length // step for length, step in zip(plane.shape, steps, strict=True))
+    blocks = _in_brain_units(plane)[: rows * steps[0], : columns * steps[1]].reshape(rows, steps[0], columns, steps[1])
+    return np.asarray(blocks.mean(axis=(1, 3)), np.float32).ravel()
+
+
+def _in_brain_units(values: np.ndarray) -> np.ndarray:
+    """With a mean of 1 inside the brain: a scanner's own units are arbitrary."""
+    if not (inside := np.count_nonzero(values)):
+        raise BadImage("the brain is not in the middle of the volume")
+    return np.asarray(values / np.float32(values.sum(dtype=np.float64) / inside))
+
+
+def _symmetry(brain: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+    """The paper's equation 1, averaged over the axial slices that hold any brain."""
+    products, sums = (each.sum(axis=(0, 1), dtype=np.float64) for each in (brain * mirrored, brain))
+    return np.array(np.mean(products[sums > 0] / sums[sums > 0]))
+
+
+def _voxel_mm3(picture: Picture) -> float:
+    assert picture.voxel_mm
+    return float(np.prod(picture.voxel_mm))
