@@ -34,7 +34,7 @@ def describe(settings: Settings) -> dict[str, str]:
         facts[name] = f"{wording.auroc_text(results[age['group']])}; age alone gives {wording.auroc_text(age)}"
     for each in settings.get("as_in_paper", {}).get("results", ()):
         name = f"as in the paper, {each['group']}".removesuffix(", all")
-        figures = f"accuracy {each['accuracy']:.3f}, MCC {each['mcc']:.3f}"
+        figures = f"accuracy {each['accuracy']:.3f}, MCC {each['mcc']:z.3f}"
         facts[name] = figures if each["features"] == "all" else f"{facts[name]}; {each['features']}: {figures}"
     if detector["threshold"] is not None:
         facts["in screening"] = wording.screening_text("dementia", overall, settings)
@@ -71,7 +71,7 @@ def _eigenbrains(eigenbrains: Mapping[str, Settings]) -> str:
         return ""
     chosen = " and ".join(f"{plane} component {each['number']}" for plane, each in sorted(eigenbrains.items()))
     share = max(each["largest_share"] for each in eigenbrains.values())
-    text = f"{chosen}. Each is a weighted sum of training slices, and one slice makes up at most {share:.0%} of it"
+    text = f"{chosen}. Each is a weighted sum of training slices, of which one gives at most {share:.0%} of its variance"
     return text + ". That comes close to holding a patient's image, so keep the model as you keep their data" * (
         share >= _ONE_PERSON
     )
@@ -79,7 +79,7 @@ def _eigenbrains(eigenbrains: Mapping[str, Settings]) -> str:
 
 def _as_in_paper(paper: Settings) -> Section:
     rows = [
-        (each["group"], each["features"], *(f"{each[name]:.3f}" for name in _PAPER_HEADS)) for each in paper["results"]
+        (each["group"], each["features"], *(f"{each[name]:z.3f}" for name in _PAPER_HEADS)) for each in paper["results"]
     ]
     text = (
         f"Means over {paper['shuffles']} × 10 folds, flagging at the SVM's own boundary and not at the model's "
