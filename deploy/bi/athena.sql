@@ -121,6 +121,39 @@ COMMENT 'One row for each eye and visit.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/keratoconus/';
 
+DROP TABLE IF EXISTS `octdx`.`dementia`;
+CREATE EXTERNAL TABLE `octdx`.`dementia` (
+  `cohort` STRING COMMENT 'The cohort’s name.',
+  `run_id` STRING COMMENT 'The run that wrote the row.',
+  `model_id` STRING COMMENT 'The digest of the model.',
+  `person_id` STRING COMMENT 'As in the input.',
+  `exam_date` DATE COMMENT 'The visit’s date.',
+  `is_latest_exam` BOOLEAN COMMENT 'Whether this is the person’s latest visit that has a result.',
+  `age` DOUBLE COMMENT 'Years at the visit.',
+  `age_band` STRING COMMENT 'The decade of age, such as 60-69.',
+  `sex` STRING COMMENT 'F or M.',
+  `site` STRING COMMENT 'As in the input.',
+  `score` DOUBLE COMMENT 'Rises with disease.',
+  `flagged` BOOLEAN COMMENT 'Whether the score is above the model’s threshold; null if it has none.',
+  `label` INT COMMENT 'The input’s diagnosis, 0 for a control.',
+  `in_training` BOOLEAN COMMENT 'Whether the model was fitted on this scan; null if it cannot tell.',
+  `notes` STRING COMMENT 'Sorted codes joined by `;`; null if there are none.',
+  `etiv_cm3` DOUBLE COMMENT 'Estimated total intracranial volume; null unless the model uses it.',
+  `nwbv` DOUBLE COMMENT 'Normalised whole-brain volume; null unless the model uses it.',
+  `white_matter_mm3` DOUBLE COMMENT 'From the table or the segmented volume; null unless the model uses it.',
+  `grey_matter_mm3` DOUBLE COMMENT 'From the table or the segmented volume; null unless the model uses it.',
+  `csf_mm3` DOUBLE COMMENT 'From the table or the segmented volume; null unless the model uses it.',
+  `symmetry_left_right` DOUBLE COMMENT 'How alike the masked volume’s axial slices and their mirror images are; null unless the model uses it.',
+  `symmetry_front_back` DOUBLE COMMENT 'How alike the masked volume’s axial slices and their mirror images are; null unless the model uses it.',
+  `eigenbrain_coronal` DOUBLE COMMENT 'The middle coronal slice’s coefficient on the model’s eigenbrain; null unless the model uses it.',
+  `eigenbrain_axial` DOUBLE COMMENT 'The middle axial slice’s coefficient on the model’s eigenbrain; null unless the model uses it.',
+  `source_file` STRING COMMENT 'The input file.',
+  `source_row` BIGINT COMMENT 'The data record in that file, counted from 1.'
+)
+COMMENT 'One row for each person and visit.'
+STORED AS PARQUET
+LOCATION 's3://screening/results/tables/dementia/';
+
 DROP TABLE IF EXISTS `octdx`.`referrals`;
 CREATE EXTERNAL TABLE `octdx`.`referrals` (
   `cohort` STRING COMMENT 'The cohort’s name.',

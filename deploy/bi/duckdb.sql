@@ -213,6 +213,64 @@ COMMENT ON COLUMN "keratoconus"."tbi" IS 'The device''s TBI, as in the input; ne
 COMMENT ON COLUMN "keratoconus"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "keratoconus"."source_row" IS 'The data record in that file, counted from 1.';
 
+CREATE OR REPLACE VIEW "dementia" AS
+SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "etiv_cm3", "nwbv", "white_matter_mm3", "grey_matter_mm3", "csf_mm3", "symmetry_left_right", "symmetry_front_back", "eigenbrain_coronal", "eigenbrain_axial", "source_file", "source_row"
+FROM (SELECT
+  NULL::VARCHAR AS "cohort",
+  NULL::VARCHAR AS "run_id",
+  NULL::VARCHAR AS "model_id",
+  NULL::VARCHAR AS "person_id",
+  NULL::DATE AS "exam_date",
+  NULL::BOOLEAN AS "is_latest_exam",
+  NULL::DOUBLE AS "age",
+  NULL::VARCHAR AS "age_band",
+  NULL::VARCHAR AS "sex",
+  NULL::VARCHAR AS "site",
+  NULL::DOUBLE AS "score",
+  NULL::BOOLEAN AS "flagged",
+  NULL::INTEGER AS "label",
+  NULL::BOOLEAN AS "in_training",
+  NULL::VARCHAR AS "notes",
+  NULL::DOUBLE AS "etiv_cm3",
+  NULL::DOUBLE AS "nwbv",
+  NULL::DOUBLE AS "white_matter_mm3",
+  NULL::DOUBLE AS "grey_matter_mm3",
+  NULL::DOUBLE AS "csf_mm3",
+  NULL::DOUBLE AS "symmetry_left_right",
+  NULL::DOUBLE AS "symmetry_front_back",
+  NULL::DOUBLE AS "eigenbrain_coronal",
+  NULL::DOUBLE AS "eigenbrain_axial",
+  NULL::VARCHAR AS "source_file",
+  NULL::BIGINT AS "source_row"
+WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/dementia/*.parquet', union_by_name = true, hive_partitioning = false));
+COMMENT ON VIEW "dementia" IS 'One row for each person and visit.';
+COMMENT ON COLUMN "dementia"."cohort" IS 'The cohort''s name.';
+COMMENT ON COLUMN "dementia"."run_id" IS 'The run that wrote the row.';
+COMMENT ON COLUMN "dementia"."model_id" IS 'The digest of the model.';
+COMMENT ON COLUMN "dementia"."person_id" IS 'As in the input.';
+COMMENT ON COLUMN "dementia"."exam_date" IS 'The visit''s date.';
+COMMENT ON COLUMN "dementia"."is_latest_exam" IS 'Whether this is the person''s latest visit that has a result.';
+COMMENT ON COLUMN "dementia"."age" IS 'Years at the visit.';
+COMMENT ON COLUMN "dementia"."age_band" IS 'The decade of age, such as 60-69.';
+COMMENT ON COLUMN "dementia"."sex" IS 'F or M.';
+COMMENT ON COLUMN "dementia"."site" IS 'As in the input.';
+COMMENT ON COLUMN "dementia"."score" IS 'Rises with disease.';
+COMMENT ON COLUMN "dementia"."flagged" IS 'Whether the score is above the model''s threshold; null if it has none.';
+COMMENT ON COLUMN "dementia"."label" IS 'The input''s diagnosis, 0 for a control.';
+COMMENT ON COLUMN "dementia"."in_training" IS 'Whether the model was fitted on this scan; null if it cannot tell.';
+COMMENT ON COLUMN "dementia"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
+COMMENT ON COLUMN "dementia"."etiv_cm3" IS 'Estimated total intracranial volume; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."nwbv" IS 'Normalised whole-brain volume; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."white_matter_mm3" IS 'From the table or the segmented volume; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."grey_matter_mm3" IS 'From the table or the segmented volume; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."csf_mm3" IS 'From the table or the segmented volume; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."symmetry_left_right" IS 'How alike the masked volume''s axial slices and their mirror images are; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."symmetry_front_back" IS 'How alike the masked volume''s axial slices and their mirror images are; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."eigenbrain_coronal" IS 'The middle coronal slice''s coefficient on the model''s eigenbrain; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."eigenbrain_axial" IS 'The middle axial slice''s coefficient on the model''s eigenbrain; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."source_file" IS 'The input file.';
+COMMENT ON COLUMN "dementia"."source_row" IS 'The data record in that file, counted from 1.';
+
 CREATE OR REPLACE VIEW "referrals" AS
 SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "age", "age_band", "sex", "site", "score", "reason", "was_flagged", "notes"
 FROM (SELECT

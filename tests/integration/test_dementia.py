@@ -11,6 +11,7 @@ from octdx.storage import Location
 from tests.running import assert_same_rows, files_holding, published, score, succeed, write
 
 nib = pytest.importorskip("nibabel")
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,6 @@ def test_a_model_from_images_takes_no_other_volumes_and_one_from_a_table_opens_n
     assert len(octdx.fit("dementia", table, layout={"ignore": "mri_masked"}).score(table).results) == len(table)
 
 
-@pytest.mark.slow
 def test_the_commands_with_the_papers_eleven_features(tmp_path):
     succeed("simulate", "dementia", "study", "--people", 80, "--shape", "images", "--format", "csv", cwd=tmp_path)
     assert "images" in succeed("check", "dementia", "study", cwd=tmp_path).stdout

@@ -71,7 +71,9 @@ def _eigenbrains(eigenbrains: Mapping[str, Settings]) -> str:
         return ""
     chosen = " and ".join(f"{plane} component {each['number']}" for plane, each in sorted(eigenbrains.items()))
     share = max(each["largest_share"] for each in eigenbrains.values())
-    text = f"{chosen}. Each is a weighted sum of training slices, of which one gives at most {share:.0%} of its variance"
+    text = (
+        f"{chosen}. Each is a weighted sum of training slices, of which one gives at most {share:.0%} of its variance"
+    )
     return text + ". That comes close to holding a patient's image, so keep the model as you keep their data" * (
         share >= _ONE_PERSON
     )
