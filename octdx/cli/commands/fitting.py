@@ -9,7 +9,8 @@ from octdx.cli.commands.options import Condition, Features, Inputs, LayoutFile
 from octdx.cli.terminal import ProgressBars
 
 METHODS = (
-    "The first is the default. Glaucoma: pattern, paper. MS: adjusted, paper, kenney. "
+    "The first is the default. Glaucoma: pattern, paper. "
+    "MS: adjusted, paper, kenney; from maps, lopez-dorado, ortiz, bimodal, bimodal-resnet50, bimodal-resnet18. "
     "Keratoconus: ordinal, lda, paper, paper-tuned, normative. "
     "Dementia: adjusted, adjusted-gaussian, paper, paper-gaussian."
 )

@@ -22,7 +22,8 @@ def simulate(
     shape: Annotated[
         str | None,
         Option(
-            help="Glaucoma: profile, sectors, quadrants or clock_hours. MS: table or paper. Dementia: table or images."
+            help="Glaucoma: profile, sectors, quadrants or clock_hours. MS: table, paper or maps. "
+            "Dementia: table or images."
         ),
     ] = None,
     file_format: Annotated[FileFormat, Option("--format", help="The files' format.")] = FileFormat.PARQUET,
