@@ -45,20 +45,9 @@ def refer(results: pa.Table, ungraded: pa.Table, per_eye: bool) -> pa.Table:
         pa.chunked_array([*results["person_id"].filter(is_flagged).chunks, *ungraded["person_id"].chunks], pa.string())
     )
     columns = [name for name in ungraded.column_names if name not in (REASON, DAY)]
-    results = results.select([*columns, "score", "flagged", "notes", "is_latest_exam"])
+    results = results.select([*columns, "score", "flagged", "notes", *({"n_scans"} & {*results.column_names})])
     results = results.filter(pc.is_in(results["person_id"], people))
-    person, eye, day = _places(people, results)
-    eye = eye if per_eye else np.full(len(eye), _EITHER)
-    latest = np.full((len(people), 3), _NEVER)
-    np.maximum.at(latest, (person, eye), day)
-    # An id that may be two people has every visit marked as its latest.
-    stands = mask_of(results["flagged"]) & ((day == latest[person, eye]) | mask_of(results["is_latest_exam"]))
-
-    failed = np.full((len(people), 3), _NEVER)
-    failed[_places(people, ungraded)[:2]] = ungraded[DAY].to_numpy()
-    overtaken = (failed[person, eye] if per_eye else failed.max(axis=1)[person]) > day
-    overtaken &= ~mask_of(pc.match_substring(results["notes"], "identity_doubtful"))
-
+    stands, overtaken = _standing_flags(people, results, ungraded)
     worst = results.filter(stands & ~overtaken).sort_by(
         [("score", "descending"), ("exam_date", "descending"), ("eye", "ascending")]
     )
@@ -79,8 +68,24 @@ def refer(results: pa.Table, ungraded: pa.Table, per_eye: bool) -> pa.Table:
     return pa.concat_tables(parts, promote_options="default")
 
 
+def _standing_flags(people: pa.Array, results: pa.Table, ungraded: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """The flags that are still the last result of an eye behind them, and those whose eyes have all failed since."""
+    person, eye, day = _places(people, results)
+    behind = eye[:, None] == np.arange(3)
+    if "n_scans" in results.column_names:
+        behind[results["n_scans"].to_numpy() > 1, :_EITHER] = True
+    latest, failed = np.full((2, len(people), 3), _NEVER)
+    np.maximum.at(latest, person, np.where(behind, day[:, None], _NEVER))
+    failed[_places(people, ungraded)[:2]] = ungraded[DAY].to_numpy()
+    # Nothing shows that an undated scan is the older, or that a doubtful id's later scan is the same person's.
+    lasting = (day == UNDATED) | mask_of(pc.match_substring(results["notes"], "identity_doubtful"))
+    is_last = behind & ((day[:, None] == latest[person]) | lasting[:, None])
+    overtaken = ~lasting & ~(is_last & (failed[person] <= day[:, None])).any(axis=1)
+    return mask_of(results["flagged"]) & is_last.any(axis=1), overtaken
+
+
 def ranked(referrals: pa.Table) -> pa.Table:
-    """The flagged by score. Then the ungradable: first those flagged before, and among them who has waited longest."""
+    """The flagged by score. Then the ungradable: first those flagged before, and the oldest scans first."""
     keys = [(STATUS, "ascending"), ("score", "descending"), (WAS_FLAGGED, "descending"), ("exam_date", "ascending")]
     referrals = referrals.sort_by([*keys, ("person_id", "ascending")])
     own = {name.removeprefix("referral:"): referrals[name] for name in (STATUS, REASON, WAS_FLAGGED)}

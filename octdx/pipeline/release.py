@@ -22,7 +22,18 @@ from octdx.pipeline.summary import RunSummary, describe, facts_of
 from octdx.pipeline.workers import Workers
 from octdx.report.run import run_report
 from octdx.schema.pages import Section
-from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, RUNS, SCAN_COUNTS, STRATA, UNGRADED, Table, referrals_table
+from octdx.schema.tables import (
+    DRIFT,
+    EYE,
+    PERFORMANCE,
+    REJECTS,
+    RUNS,
+    SCAN_COUNTS,
+    STRATA,
+    UNGRADED,
+    Table,
+    referrals_table,
+)
 from octdx.stats.statistics import Statistics
 from octdx.storage.swap import swap
 
@@ -65,7 +76,8 @@ def _write_rows(run: Run, assembly: Assembly) -> None:
     _write(run, referrals_table(run.keep), [ranked(assembly.referrals())])
     run.output.run_table(run.run_id, UNGRADED).write_table(assembly.ungraded())
     if assembly.has("n_scans"):
-        _write(run, SCAN_COUNTS, assembly.results(*SCAN_COUNTS.schema.names))
+        counts = Table(SCAN_COUNTS.name, (*SCAN_COUNTS.fields, EYE))
+        _write(run, counts, assembly.results(*counts.schema.names))
 
 
 def _write(run: Run, table: Table, parts: Iterable[pa.Table]) -> None:

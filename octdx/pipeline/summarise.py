@@ -13,7 +13,7 @@ from octdx.pipeline.referrals import STATUS
 from octdx.pipeline.rows import measured_name
 from octdx.report.drift import drift_warnings
 from octdx.schema.scans import mask_of
-from octdx.schema.stratifiers import ALL, Deciles
+from octdx.schema.stratifiers import ALL, Categories, Deciles
 from octdx.schema.tables import DRIFT, UNGRADABLE
 from octdx.stats.accuracy import Labelled, Variant
 from octdx.stats.drift import Days, drift
@@ -48,7 +48,8 @@ def summarise(
     variants = {
         name: Variant(load(score).to_numpy(), _flags(load(flag))) for name, (score, flag) in condition.variants.items()
     }
-    labelled = Labelled(load("label"), load("in_training"), person, variants)
+    sites = (each.rows for each in divide(Categories("site", "site"), load, len(person)))
+    labelled = Labelled(load("label"), load("in_training"), person, variants, sites)
     standard = _standard(analysis.standard, load)
     ungradable = referrals.filter(pc.field(STATUS) == UNGRADABLE)
 

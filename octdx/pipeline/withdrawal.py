@@ -93,7 +93,8 @@ def _restore(run: Run, buckets: range, base: Manifest) -> Assembled:
     columns["new_person"] = pa.array(np.diff(person, prepend=-1) != 0)
     columns["simulated"] = pa.repeat(base["simulated"], len(results))
     if counts := _scan_counts(run.output, base):
-        columns["n_scans"] = _read(counts, stays)["n_scans"]
+        behind = _read(counts, stays)
+        columns |= {name: behind[name] for name in ("n_scans", "eye") if name in behind.column_names}
     results = pa.table({"eye": pa.nulls(len(results), pa.string())} | columns)
     rejects = _read(table(REJECTS.name), stays).filter(pc.field("reason") != REASON)
     if table(UNGRADED).name in base.get("sizes", ()):

@@ -34,6 +34,10 @@ class Sums(NamedTuple):
         variance = np.maximum(self.squares / self.n - self.mean**2, 1) / self.visits
         return np.where(self.visits > FEWEST_VISITS - 0.5, variance, np.inf)
 
+    def differ_from(self, reference: Reference) -> np.ndarray:
+        error = np.sqrt(self.variance_of_mean + 1 / reference.people)
+        return np.asarray(np.abs(self.mean) >= np.maximum(LEAST_SHIFT_SD, LEAST_Z * error))
+
 
 class Days:
     """Results grouped by site and exam day, in that order. A site's undated results come first."""
@@ -70,8 +74,8 @@ def drift(reference: Reference, days: Days, values_of: Callable[[str], np.ndarra
         by_day = days.sums(departures / sd)
         with np.errstate(divide="ignore", invalid="ignore"):
             months = Sums(*np.add.reduceat(by_day, starts, axis=1))
-            shift, error = months.mean, np.sqrt(months.variance_of_mean + 1 / reference.people)
-            onset, change = (each[days.site[starts]] for each in _onsets(days, by_day))
+            shift, differs = months.mean, months.differ_from(reference)
+            onset, change = (each[days.site[starts]] for each in _onsets(reference, days, by_day))
         moved = (onset >= 0) & (days.month[starts] >= days.month[onset])
         columns = {
             "quantity": pa.repeat(name, len(starts)),
@@ -79,7 +83,7 @@ def drift(reference: Reference, days: Days, values_of: Callable[[str], np.ndarra
             "n": months.n.astype(np.int64),
             "difference": shift * sd,
             "shift": shift,
-            "drifted": moved | (np.abs(shift) >= np.maximum(LEAST_SHIFT_SD, LEAST_Z * error)),
+            "drifted": moved | differs,
             "since": pa.array(days.day[onset].astype(np.int32), pa.date32(), mask=~moved),
             "change": pa.array(change * sd, mask=~moved),
         }
@@ -87,8 +91,8 @@ def drift(reference: Reference, days: Days, values_of: Callable[[str], np.ndarra
     return pa.concat_tables(tables)
 
 
-def _onsets(days: Days, by_day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each site, the day since which it has most clearly moved away from the controls (or -1), and how far.
+def _onsets(reference: Reference, days: Days, by_day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each site, the day since which it has most clearly moved (or -1), and how far.
 
     A month's mean would hide a device that broke last night among the days before.
     """
@@ -102,7 +106,8 @@ def _onsets(days: Days, by_day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     last_month = np.maximum(at, days.month_starts[np.searchsorted(days.month_starts, end) - 1])
     lasts = (Sums(*(before[:, end] - before[:, last_month])).mean - earlier.mean) / change > 0.5
     counts = lasts & (z >= LEAST_ONSET_Z) & (np.abs(change) >= LEAST_SHIFT_SD)
-    z = np.where(counts & (np.abs(later.mean) > np.abs(earlier.mean)), z, 0)
+    is_repair = earlier.differ_from(reference) & (np.abs(later.mean) < LEAST_SHIFT_SD)
+    z = np.where(counts & ~is_repair, z, 0)
     best = np.lexsort((-z, days.site))[firsts]
     return np.where(z[best] > 0, best, -1), change[best]
 

@@ -127,7 +127,13 @@ def _bands(
         codes = np.searchsorted(found[1:-1], values, side="left")
         labels = [Label(f"p{shares[at]:g} to p{shares[at + 1]:g}", *found[at : at + 2]) for at in range(len(found) - 1)]
     codes[np.isnan(values)] = len(labels)
-    return pa.array(codes, mask=column.is_null(nan_is_null=True).to_numpy()), [*labels, Label(NOT_A_NUMBER)]
+    return pa.array(codes, mask=_is_missing(column)), [*labels, Label(NOT_A_NUMBER)]
+
+
+def _is_missing(column: pa.ChunkedArray) -> np.ndarray:
+    if column.type == pa.string():
+        return np.asarray(pc.is_in(pc.utf8_lower(column), pa.array([None, "na", "n/a", "nan", "null"])))
+    return np.asarray(column.is_null(nan_is_null=True))
 
 
 def _numbers(column: pa.ChunkedArray, decimal: str) -> np.ndarray:

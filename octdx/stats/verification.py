@@ -10,8 +10,8 @@ BEYOND_CHANCE_Z = 2.5
 COUNTS = ("n_cases", "n_controls")
 UNBIASED = ("ppv", "npv")  # which are shares among the flagged, and among the rest
 REASON = (
-    "Flagged and unflagged results were not labelled equally often, which biases the figures that are null here. "
-    "Label a random sample of both."
+    "Flagged and unflagged results were not labelled equally often, here or at one of the sites. That biases the "
+    "figures that are null. Label a random sample of both."
 )
 
 

@@ -109,3 +109,25 @@ def test_labels_for_the_flagged_alone_leave_only_what_they_cannot_bias(model):
     assert found[["auroc", "sensitivity", "specificity", "accuracy", "mcc"]].isna().all(axis=None)
     assert found.caveat.notna().all() and found.query("variant == 'raw'").ppv.isna().all()
     assert (overall.ppv, overall.npv) == pytest.approx(tuple(truth.performance.loc[0, ["ppv", "npv"]]), abs=0.015)
+
+
+def test_a_drop_shows_also_at_a_site_that_read_a_little_high(screened):
+    small = octdx.fit("glaucoma", cohort(48, seed=1, form="sectors", prevalence_scale=0), method="paper")
+    offset = drift_of(small, screened)[0].query("quantity == 'rnfl_g_um'").difference.mean()
+    read_low(screened, screened.site == "A", by=offset - 3.5)
+    drift, _ = drift_of(small, read_low(screened, (screened.site == "A") & (screened.exam_date == LAST_DAY)))
+    assert drift.query("drifted and quantity == 'rnfl_g_um'").since.tolist() == [LAST_DAY.date()]
+
+
+def test_one_sites_selective_labels_are_not_hidden_in_the_whole(model):
+    eyes = cohort(4000, seed=4, form="sectors", prevalence_scale=3)
+    flagged, chance = model.score(eyes).results.flagged, np.random.default_rng(0).random(len(eyes))
+    has_label = np.where(eyes.site == "Eastfield", flagged | (chance < 0.6), True)
+    found = model.score(eyes.assign(label=eyes.label.where(has_label))).performance.query("variant == 'model'")
+    assert found.labelled_share_flagged.iloc[0] < 1.2 * found.labelled_share_unflagged.iloc[0]
+    assert found.query("stratifier in ['all', 'site'] and auroc.isna()").stratum.tolist() == ["all", "Eastfield"]
+
+
+def test_an_ms_training_scan_is_known_without_its_fellow():
+    training = simulated("ms", 60, shape="paper")
+    assert octdx.fit("ms", training, method="kenney").score(training[1::2]).results.in_training.all()

@@ -21,7 +21,7 @@ def refer():
         changes = {
             "person_id": person,
             "eye": eye,
-            "exam_date": f"2026-01-0{day}",
+            "exam_date": f"2026-01-0{day}" * (day != "-"),
             "quality": 3 if kind == "poor" else 30,
         }
         thinned = {"thin": {"rnfl_ti_um": 60}, "thinner": {"rnfl_ti_um": 50, "rnfl_ts_um": 45, "rnfl_ni_um": 40}}.get(
@@ -55,6 +55,7 @@ def refer():
         ("OD 1 fine, OS 1 fine, OD 2 thin, OS 2 fine", "flagged OD 2"),
         ("OD 1 thin, OS 1 poor, OS 2 fine", "flagged OD 1"),  # the recall was only for the other eye
         ("OD 1 thin, OS 1 fine, OD 2 poor, OS 2 fine", "ungradable OD 2 low_quality"),
+        ("OD 1 fine, OD - thin", "flagged OD -"),
         ("OD 1 fine, ? 1 fine", "ungradable - 1 unreadable_value"),
         ("OD 1 fine, OS 1 fine, ? 1 fine", None),
         ("OD 1 fine, OS 1 fine, OD x thin", "ungradable OD - unreadable_value"),
@@ -86,3 +87,19 @@ def test_a_persons_result_is_referred_once_and_a_missing_eye_recalls_them():
     assert status.index.is_unique and set(status.index[status == "flagged"]) == flagged
     assert set(status.index[status == "ungradable"]) == set(scored.rejects.person_id) - flagged
     assert scored.referrals.query("status == 'flagged'").eye.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("first", "again", "stands"), [(["OD"], ["OS"], True), (["OD", "OS"], ["OS"], True), (["OD"], ["OD"], False)]
+)
+def test_a_persons_flag_stands_until_the_eyes_behind_it_are_scanned_again(first, again, stands):
+    model, eyes = octdx.fit("ms", simulated("ms", 60, shape="paper"), method="kenney"), simulated("ms", 1, 1, "paper")
+    thickness = eyes.filter(like="_um").columns
+    thin = eyes[eyes.eye.isin(first)].assign(
+        exam_date="2026-01-01", **dict(zip(thickness, (100, 250, 235), strict=True))
+    )
+    normal = eyes[eyes.eye.isin(again)].assign(
+        exam_date="2026-01-08", **dict(zip(thickness, (155, 320, 295), strict=True))
+    )
+    scored = model.score(pd.concat([thin, normal], ignore_index=True))
+    assert scored.results.flagged.tolist() == [True, False] and len(scored.referrals) == stands

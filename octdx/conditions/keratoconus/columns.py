@@ -42,9 +42,10 @@ LABEL = Category(
     "label",
     {
         STAGES[0]: (STAGES[0], "normal", "control", *_tkc(0)),
-        **{STAGES[stage]: (STAGES[stage], f"{STAGES[stage]} kc", *_tkc(stage)) for stage in (1, 2, 3)},
+        **{STAGES[stage]: (STAGES[stage], f"{STAGES[stage]} kc", *_tkc(stage)) for stage in (1, 2)},
+        STAGES[3]: (STAGES[3], "advanced kc", "severe", *_tkc(3)),
         BEYOND: _tkc(4),
-        POSSIBLE: (POSSIBLE, "poss", "poss.", "suspect", "0-1", "0.5", "0,5", "tkc 0-1", "kc 0-1"),
+        POSSIBLE: (POSSIBLE, "poss", "poss.", "kc poss.", "suspect", "0-1", "0.5", "0,5", "tkc 0-1", "kc 0-1"),
     },
     aliases=("tkc",),
 )
@@ -53,7 +54,7 @@ COLUMNS: tuple[Column, ...] = (
     *FEATURES,
     LABEL,
     Category("operated", {True: YES, False: NO}, aliases=("corneal_surgery", "cross_linked", "cxl")),
-    *(Number(name, 0, 1) for name in DEVICE_CUT_OFFS),
+    *map(Number, DEVICE_CUT_OFFS),  # without limits, since no scan should be lost over them
 )
 
 FIELDS = (
@@ -74,6 +75,12 @@ def stages_of(scans: pa.Table) -> pa.ChunkedArray:
     return pc.min_element_wise(pc.index_in(scans["label"], pa.array([*STAGES, BEYOND])), 3, skip_nulls=False).cast(
         INT32
     )
+
+
+def device_indices(scans: pa.Table) -> dict[str, np.ndarray]:
+    """NaN outside 0 to 1, where a device puts its codes for failure."""
+    values = {name: scans[name].to_numpy() for name in DEVICE_CUT_OFFS}
+    return {name: np.where((each >= 0) & (each <= 1), each, np.nan) for name, each in values.items()}
 
 
 def out_of_scope(scans: pa.Table) -> dict[str, np.ndarray]:

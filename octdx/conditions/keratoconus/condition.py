@@ -45,8 +45,10 @@ class Keratoconus(TabularCondition):
                 for stage, count in zip(columns.STAGES, counts, strict=True)
             ]
             yield Section("Stages", "Of all results.", [Grid(("stage", "eyes", "share"), rows)])
-        eyes = eyes.filter(pc.field("label").is_valid() & ~pc.coalesce(pc.field("in_training"), False))
-        if eyes.num_rows:
+        eyes = eyes.filter(~pc.coalesce(pc.field("in_training"), False))
+        is_labelled = eyes["label"].is_valid().to_numpy()
+        if is_labelled.any() and not Verification.of(eyes["stage"].to_numpy() > 0, is_labelled).is_biased():
+            eyes = eyes.filter(is_labelled)
             confusion = confusion_of(eyes["label"].to_numpy(), eyes["stage"].to_numpy()).tolist()
             text = (
                 "Labelled eyes, without training scans. If mostly the flagged get a label, too few healthy ones show."

@@ -68,7 +68,7 @@ def _examples(scans: pa.Table, offered: Sequence[str]) -> Examples:
     names = complete_features(scans, offered)
     features = np.column_stack(list(values_in(scans, names).values()))
     person = scans["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    examples = Examples(tuple(names), features, labels, person, values_in(scans, columns.DEVICE_CUT_OFFS))
+    examples = Examples(tuple(names), features, labels, person, columns.device_indices(scans))
     examples.require_people(0, FEWEST_HEALTHY_PEOPLE, "A hundred or more give a stable threshold.")
     if labels.any():
         directions = np.array([columns.DIRECTIONS.get(name, 0) for name in names])

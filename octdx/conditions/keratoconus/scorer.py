@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.keratoconus import card
-from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES, out_of_scope, stages_of
+from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES, device_indices, out_of_scope, stages_of
 from octdx.conditions.keratoconus.stager import Stager, with_logarithms
 from octdx.learning.covariates import values_in
 from octdx.learning.features import reject_incomplete, require_features
@@ -52,7 +52,8 @@ class KeratoconusScorer(Scorer):
                 f"probability_{stage}": pa.array(each, from_pandas=True)
                 for stage, each in zip(STAGES, staged.probabilities.T, strict=True)
             },
-            **{name: scans.table[name] for name in (*DEVICE_CUT_OFFS, *classifier.names)},
+            **{name: scans.table[name] for name in classifier.names},
+            **{name: pa.array(each, from_pandas=True) for name, each in device_indices(scans.table).items()},
             "label": stages_of(scans.table),
             "notes": join_notes(eyes, notes),
         }
