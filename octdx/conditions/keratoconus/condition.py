@@ -18,6 +18,7 @@ from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import Scans
 from octdx.stats.disclosure import disclose, disclose_rate
 from octdx.stats.strata import LoadColumn
+from octdx.stats.verification import Verification
 
 
 class Keratoconus(TabularCondition):
@@ -50,10 +51,7 @@ class Keratoconus(TabularCondition):
         if is_labelled.any() and not Verification.of(eyes["stage"].to_numpy() > 0, is_labelled).is_biased():
             eyes = eyes.filter(is_labelled)
             confusion = confusion_of(eyes["label"].to_numpy(), eyes["stage"].to_numpy()).tolist()
-            text = (
-                "Labelled eyes, without training scans. If mostly the flagged get a label, too few healthy ones show."
-            )
-            yield confusion_section("Stage against label", text, confusion)
+            yield confusion_section("Stage against label", "Labelled eyes, without training scans.", confusion)
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
         from octdx.conditions.keratoconus.fit import fit_scorer  # scikit-learn, which a worker has no use for

@@ -1,0 +1,188 @@
+"""Work that has no target, each beside its nearest ordinary kind, so that a slow path shows as a ratio."""
+
+import os
+import sys
+from contextlib import contextmanager
+from functools import partial
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+import s3fs
+
+import octdx
+from tests.benchmarks.bench import TRAINING_PEOPLE, seconds_of, watching_memory
+from tests.faults import FlakyStore
+from tests.running import succeed
+from tests.servers import serving
+
+PEOPLE = 100_000
+COVARIATES = ["axial_length_mm", "disc_fovea_distance_mm", "disc_fovea_angle_deg"]
+
+
+def _timed(bench, *inputs, condition="glaucoma", shape=None, output=None, **settings):
+    with bench.octdx(condition, None, shape, output) as night, watching_memory():
+        return night(*inputs, **settings)
+
+
+def _rewritten(bench, name, cohort, write):
+    def make(draft):
+        draft.mkdir()
+        write(pq.read_table(cohort), draft)
+
+    return bench.made(f"{name}-{cohort.name}", make)
+
+
+def narrow(bench):
+    """1M rows of each narrow kind, against glaucoma's sectors"""
+
+    def clock(condition, people, shape=None):
+        return partial(_timed, bench, bench.cohort(condition, people, shape=shape), condition=condition, shape=shape)
+
+    bench.compare(
+        sectors=clock("glaucoma", 500_000, "sectors"),
+        ms=clock("ms", 500_000),
+        keratoconus=clock("keratoconus", 500_000),
+        dementia=clock("dementia", 1_000_000),
+    )
+
+
+def shapes(bench):
+    """200,000 eyes in other shapes of Parquet, with a side table, and with most of them rejected"""
+
+    def as_lists(table, folder):
+        points = [name for name in table.column_names if name.startswith("rnfl_")]
+        values = pa.array(np.column_stack([table[name] for name in points]).ravel())
+        lists = pa.FixedSizeListArray.from_arrays(values, len(points)).cast(pa.list_(values.type))
+        pq.write_table(table.drop_columns(points).append_column("rnfl_um", lists), folder / "0.parquet", 25_000)
+
+    def as_one_group(table, folder):
+        pq.write_table(table, folder / "0.parquet", len(table))
+
+    def apart(table, folder):
+        pq.write_table(table.drop_columns(COVARIATES), folder / "scans.parquet", 25_000)
+        pyarrow.csv.write_csv(table.select(["person_id", "eye", "exam_date", *COVARIATES]), folder / "biometry.csv")
+
+    def poor(table, folder):
+        quality = np.where(np.arange(len(table)) % 10, 5.0, 25.0)
+        pq.write_table(table.drop_columns("quality").append_column("quality", [quality]), folder / "0.parquet", 25_000)
+
+    cohort = bench.cohort("glaucoma", PEOPLE)
+    files = {
+        each.__name__: _rewritten(bench, each.__name__, cohort, each) for each in (as_lists, as_one_group, apart, poor)
+    }
+    side = {"covariates": {"biometry": {"input": str(files["apart"] / "biometry.csv")}}}
+    bench.compare(
+        wide=partial(_timed, bench, cohort),
+        list_column=partial(_timed, bench, files["as_lists"]),
+        one_row_group=partial(_timed, bench, files["as_one_group"]),
+        side_table=partial(_timed, bench, files["apart"], layout=side),
+        rejects=partial(_timed, bench, files["poor"]),
+    )
+
+
+def many_files(bench):
+    """200,000 eyes' sectors in 20,000 CSV files"""
+
+    def scatter(table, folder):
+        for start in range(0, len(table), 10):
+            pyarrow.csv.write_csv(table.slice(start, 10), folder / f"{start}.csv")
+
+    few, many = (
+        bench.cohort("glaucoma", PEOPLE, shape="sectors", csv=True),
+        bench.cohort("glaucoma", PEOPLE, shape="sectors"),
+    )
+    clock = partial(_timed, bench, shape="sectors")
+    bench.compare(eight=partial(clock, few), many=partial(clock, _rewritten(bench, "scattered", many, scatter)))
+
+
+def one_csv(bench):
+    """5 GB of CSV in one file"""
+    cohort = bench.cohort("glaucoma", PEOPLE, csv=True)
+
+    def join(draft):
+        draft.mkdir()
+        with (draft / "all.csv").open("wb") as whole:
+            for copy in range(7):
+                for number, file in enumerate(sorted(cohort.iterdir())):
+                    header, rows = file.read_bytes().split(b"\n", 1)
+                    whole.write((header + b"\n") * (copy + number == 0) + rows.replace(b"S2-", b"%02d-" % copy))
+
+    file = bench.made(f"joined-{cohort.name}", join)
+    bench.compare(seven_times_a_seventh=lambda: 7 * _timed(bench, cohort), one_file=partial(_timed, bench, file))
+
+
+@contextmanager
+def _slow_store(folder):
+    keys = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_EC2_METADATA_DISABLED": "true"}
+    with serving("moto.server", log=folder / "moto.log") as url:
+        store = FlakyStore(url)
+        store.latency = 0.03
+        try:
+            with patch.dict(os.environ, keys, AWS_ENDPOINT_URL=store.url):
+                yield store
+        finally:
+            store.stop()
+
+
+def s3(bench):
+    """200,000 eyes, input and output on an S3 server that answers 30 ms late and shares the processors"""
+    cohort = bench.cohort("glaucoma", PEOPLE)
+    with _slow_store(bench.folder) as store:
+        (files := s3fs.S3FileSystem(skip_instance_cache=True)).mkdir("benchmark")
+        files.put(str(cohort), "benchmark/input", recursive=True)
+        outputs = (f"s3://benchmark/{number}" for number in range(bench.repeats))
+
+        def remote():
+            with bench.octdx("glaucoma", output=next(outputs)) as night:
+                for what in ("first night", "unchanged night"):
+                    before, seconds = store.requests, night("s3://benchmark/input")
+                    print(f"    {what}: {store.requests - before} requests, {seconds:.2f} s")
+                    yield seconds
+
+        bench.compare(disk=partial(_timed, bench, cohort), s3=lambda: max(remote()))
+
+
+def fits(bench):
+    """each default fit, on its paper's number of people and on ten times as many"""
+    for condition, people in TRAINING_PEOPLE.items():
+        frames = [pd.read_parquet(bench.cohort(condition, times * people, 1, scaled=False)) for times in (1, 10)]
+        octdx.fit(condition, frames[0])
+        clocks = (partial(seconds_of, octdx.fit, condition, frame) for frame in frames)
+        bench.compare(**dict(zip((condition, "ten_times"), clocks, strict=True)))
+
+
+def interfaces(bench):
+    """200,000 eyes through each interface. All but `model.score` are whole processes"""
+    cohort, model = bench.cohort("glaucoma", PEOPLE), bench.model("glaucoma")
+    frame, loaded = pd.read_parquet(cohort), octdx.load_model(model)
+
+    def whole(*arguments, **how):
+        with TemporaryDirectory(dir=bench.folder) as folder:
+            with open(f"{folder}/programme.toml", "w") as programme:  # noqa: PTH123
+                programme.write(f'output = "results"\ncohorts.cohort = {{ input = "{cohort}", model = "{model}" }}')
+            return seconds_of(succeed, *arguments, cwd=folder, **how)
+
+    flow = "from octdx_flows.score_programme import score_programme; score_programme('programme.toml')"
+    home = {
+        "PREFECT_HOME": str(bench.folder / "prefect"),
+        "DO_NOT_TRACK": "1",
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    }
+    with serving(
+        "prefect", "server", "start", "--no-ui", log=bench.folder / "log", environment=os.environ | home
+    ) as url:
+        bench.compare(
+            run=partial(whole, "run", "programme.toml"),
+            flow=partial(whole, "-c", flow, program=sys.executable, PREFECT_API_URL=f"{url}/api", **home),
+            model_score=partial(seconds_of, loaded.score, frame),
+            check=partial(whole, "check", "glaucoma", cohort),
+            explain=partial(whole, "explain", cohort, "--model", model, "--person", frame.person_id[0]),
+        )
+
+
+CASES = (narrow, shapes, many_files, one_csv, s3, fits, interfaces)

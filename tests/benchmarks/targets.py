@@ -1,0 +1,84 @@
+"""The work that has a target."""
+
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+from tests.benchmarks.bench import seconds_of, watching_memory
+from tests.running import succeed
+
+MILLION_EYES = 500_000  # people
+
+
+def _against_the_baseline(bench, condition, cohort, method=None):
+    def octdx():
+        with bench.octdx(condition, method) as night:
+            return night(cohort)
+
+    bench.compare(
+        octdx=octdx,
+        baseline=lambda: bench.baseline("dask", condition, cohort),
+        floor=lambda: bench.baseline("floor", condition, cohort),
+    )
+
+
+def glaucoma(bench):
+    """1M eyes, wide Parquet"""
+    _against_the_baseline(bench, "glaucoma", bench.cohort("glaucoma", MILLION_EYES))
+
+
+def csv(bench):
+    """200,000 eyes, wide CSV"""
+    _against_the_baseline(bench, "glaucoma", bench.cohort("glaucoma", 100_000, csv=True))
+
+
+def keratoconus(bench):
+    """1M eyes, the paper's 500 trees"""
+    _against_the_baseline(bench, "keratoconus", bench.cohort("keratoconus", MILLION_EYES), "paper")
+
+
+def night(bench):
+    """1% more eyes, in a new file, against the baseline's full run"""
+    cohort, new = bench.cohort("glaucoma", MILLION_EYES), bench.cohort("glaucoma", MILLION_EYES // 100, seed=3)
+
+    def octdx():
+        with bench.octdx("glaucoma") as night:
+            night(cohort)
+            return night(cohort, new)
+
+    bench.compare(octdx=octdx, baseline=lambda: bench.baseline("dask", "glaucoma", cohort))
+
+
+def workers(bench):
+    """1M eyes on two workers and on one"""
+    cohort = bench.cohort("glaucoma", MILLION_EYES)
+
+    def on(count):
+        with patch("dask.system.CPU_COUNT", count), bench.octdx("glaucoma") as night:
+            return night(cohort)
+
+    bench.compare(two=lambda: on(2), one=lambda: on(1))
+
+
+def small(bench):
+    """whole processes, on 1,000 eyes"""
+    cohort, model = bench.cohort("glaucoma", 500, scaled=False), bench.model("glaucoma")
+
+    def octdx():
+        with TemporaryDirectory(dir=bench.folder) as output:
+            return seconds_of(succeed, "score", cohort, "--model", model, "--output", output)
+
+    bench.compare(octdx=octdx, baseline=lambda: seconds_of(bench.baseline, "dask", "glaucoma", cohort))
+
+
+def large(bench):
+    """10M eyes against 1M. They take 12 GB of disk"""
+    one, ten = (bench.cohort("glaucoma", times * MILLION_EYES) for times in (1, 10))
+
+    def octdx(files):
+        with bench.octdx("glaucoma") as night, watching_memory():
+            return night(files)
+
+    bench.compare(million=lambda: octdx(one), ten_million=lambda: octdx(ten))
+
+
+CASES = (glaucoma, csv, keratoconus, night, workers, small, large)
