@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -26,6 +27,7 @@ class FlakyStore:
 
     def __init__(self, upstream):
         self.upstream, self.port, self.refuses, self.refused = upstream.removeprefix("http://"), 0, lambda: False, 0
+        self.requests, self.latency = 0, 0
         self.start()
         self.url = f"http://{HOST}:{self.port}"
 
@@ -44,6 +46,8 @@ class _Relay(BaseHTTPRequestHandler):
 
     def relay(self):
         store, body = self.server.store, self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        store.requests += 1
+        time.sleep(store.latency)
         if store.refuses():
             store.refused += 1
             status, body = 503, b"<Error><Code>ServiceUnavailable</Code></Error>"

@@ -66,7 +66,7 @@ class Bench:
 
     @contextmanager
     def octdx(self, condition, method=None, shape=None, output=None):
-        """A function that times one whole night, on workers that have loaded their libraries, as the baseline's have."""
+        """Gives a clock for a whole night. The workers have loaded their libraries, as the baseline's have."""
         model = str(self.model(condition, method, shape))
         warm = [str(self.cohort(condition, 20, seed, shape, scaled=False)) for seed in range(10, 18)]
         with Cluster() as cluster, TemporaryDirectory(dir=self.folder) as temporary:
