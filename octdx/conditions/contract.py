@@ -163,6 +163,10 @@ class Condition(ABC):
     def check_feature(self, name: str) -> None:  # noqa: B027
         """Raises a ConfigurationError if a file's column of this name must never be a feature."""
 
+    def using(self, method: str) -> Self:
+        """The condition for fitting by this method, which may decide what is read."""
+        return self
+
     def scored_by(self, scorer: Scorer) -> Self:
         """The condition with any columns that this model adds."""
         return self

@@ -65,6 +65,7 @@ class Trainer:
             raise ConfigurationError(f"Specificity is a share from 0.5 up to 1, such as 0.95, and not {specificity:g}.")
         if not 0 < prevalence < 1:
             raise ConfigurationError(f"Prevalence is a share between 0 and 1, such as 0.03, and not {prevalence:g}.")
+        condition = condition.using(method)
         learn = partial(condition.fit, options=FitOptions(method, specificity, assume_mostly_healthy, prevalence))
         reader = Reader(condition, layout, condition.choose_columns)
         return cls(reader, condition.screen, learn, method, uses_unlabelled=assume_mostly_healthy)

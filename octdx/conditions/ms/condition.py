@@ -1,9 +1,9 @@
 """Multiple sclerosis as the pipeline sees it."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -35,12 +35,23 @@ class MultipleSclerosis(TabularCondition):
     explained = ("eyes", "inter_eye_rule")
     roc_stratifier = Categories("sex", "sex")
     shapes = ("table", "paper", "maps")
+    method = methods[0]
+
+    def using(self, method: str) -> Self:
+        if method in maps.METHODS and self.own_features:
+            raise ConfigurationError(f"The method {method} learns from maps alone. Leave out --feature.")
+        chosen = copy(self)
+        chosen.method = method
+        return chosen
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
-        """Maps are read for training only from a file that has nothing else to learn from."""
-        if self.own_features or available & {each.name for each in self.features} or not available & maps.MAP_COLUMNS:
+        """Unless the method asks for maps, they are read only from a file that has nothing else to learn from."""
+        thicknesses, has_maps = {each.name for each in self.features}, available & maps.MAP_COLUMNS
+        if self.method not in maps.METHODS and (self.own_features or available & thicknesses or not has_maps):
             return super().choose_columns(available) - {each.name for each in maps.COLUMNS}
-        return set(available)
+        if not has_maps:
+            raise ConfigurationError(f"The method {self.method} learns from maps. Name their files in a column `maps`.")
+        return set(available) - thicknesses - (set() if self.method in maps.BACKBONES else {maps.SLO.name})
 
     def screen(self, batches: Sequence[Scans]) -> None:
         from octdx.conditions.ms.maps.screening import screen_maps
@@ -50,11 +61,6 @@ class MultipleSclerosis(TabularCondition):
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
         if not (offered := self.offered(batches)):
             return self._fit_on_maps(batches, order, options)
-        if options.method in maps.METHODS:
-            raise ConfigurationError(
-                f"The method {options.method} learns from maps alone. Name their files in a column `maps`, leave out "
-                f"any --feature, and add to the layout: ignore = {json.dumps(offered)}"
-            )
         from octdx.conditions.ms.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
 
         return fit_scorer(batches, order, options, offered, self.own_feature_names)

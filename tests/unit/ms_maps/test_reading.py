@@ -29,16 +29,16 @@ def eyes(tmp_path_factory):
     return map_cohort(tmp_path_factory.mktemp("maps"), 22, seed=1)[::2].reset_index(drop=True)
 
 
-def screened(frame, **layout):
+def screened(frame, method=None, **layout):
     """The batches, the positions to learn from, and why each other row is not."""
-    trainer = Trainer.fitting("ms", Layout.of(layout))
+    trainer = Trainer.fitting("ms", Layout.of(layout), method)
     trainer.screen(batches := list(trainer.reader.read(FrameSource(frame), None)))
     order, rejects = settle_visits(narrow_rows(*batches))
     return batches, order, {row["source_row"] - 1: row["detail"] for row in rejects.to_pylist()}
 
 
 def study_of(frame, **layout):
-    return Study.of(*screened(frame, **layout)[:2], with_slo="slo" in frame)
+    return Study.of(*screened(frame, "bimodal", **layout)[:2], with_slo="slo" in frame)
 
 
 def test_left_eyes_are_mirrored_once(eyes):
@@ -173,7 +173,9 @@ def test_a_method_that_cannot_run_says_why(eyes, method, words, monkeypatch):
         octdx.fit("ms", eyes[:4], method=method)
 
 
-def test_a_tabular_method_reads_no_maps(eyes):
+def test_a_tabular_method_reads_no_maps_and_a_network_only_what_it_needs(eyes):
     table = eyes.assign(gcipl_um=70 - 5 * eyes.label + eyes.age / 10, maps="lost.npz")[::2]
     batches, order, rejected = screened(table)
     assert (batches[0].images, len(order), rejected) == ({}, 22, {})
+    batches, order, _ = screened(table.assign(maps=eyes.maps, gcipl_um=None, slo="lost.png"), "ortiz")
+    assert (list(batches[0].images), len(order)) == (["maps"], 22)
