@@ -22,6 +22,8 @@ def differences(scans, right):
 
 
 class AsymmetryScorer(Scorer):
+    measurements = ("pressure_mmhg",)
+
     def choose_columns(self, available):
         return {"pressure_mmhg"}
 

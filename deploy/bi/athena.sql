@@ -252,7 +252,7 @@ CREATE EXTERNAL TABLE `octdx`.`drift` (
   `difference` DOUBLE COMMENT 'Their mean minus the training controls’. A measurement’s is at the same covariates.',
   `shift` DOUBLE COMMENT 'That difference in the controls’ SDs.',
   `drifted` BOOLEAN COMMENT 'Whether the shift is both large and beyond chance, or the site has moved.',
-  `since` DATE COMMENT 'The exam day on which the site moved away from the controls, if it did and has not come back.',
+  `since` DATE COMMENT 'The exam day on which the site moved, if it did and has not come back.',
   `change` DOUBLE COMMENT 'By how much: its mean since then, minus its mean before.'
 )
 COMMENT 'One row for each site, month and quantity.'
@@ -298,7 +298,7 @@ CREATE EXTERNAL TABLE `octdx`.`status` (
   `checked_at` TIMESTAMP COMMENT 'When the last attempt ended.',
   `outcome` STRING COMMENT '`published`, `unchanged` when nothing was new, or `failed`.',
   `latest_exam_date` DATE COMMENT 'The latest exam in the current run.',
-  `detail` STRING COMMENT 'Why the attempt failed, and the way out.',
+  `detail` STRING COMMENT 'Why the attempt failed, and the way out; otherwise its warnings, if any.',
   `source_file` STRING COMMENT 'The input file that made it fail, if one did.'
 )
 COMMENT 'One row for each cohort, about its last attempt.'

@@ -446,7 +446,7 @@ COMMENT ON COLUMN "drift"."n" IS 'Results with a value, less those labelled as d
 COMMENT ON COLUMN "drift"."difference" IS 'Their mean minus the training controls''. A measurement''s is at the same covariates.';
 COMMENT ON COLUMN "drift"."shift" IS 'That difference in the controls'' SDs.';
 COMMENT ON COLUMN "drift"."drifted" IS 'Whether the shift is both large and beyond chance, or the site has moved.';
-COMMENT ON COLUMN "drift"."since" IS 'The exam day on which the site moved away from the controls, if it did and has not come back.';
+COMMENT ON COLUMN "drift"."since" IS 'The exam day on which the site moved, if it did and has not come back.';
 COMMENT ON COLUMN "drift"."change" IS 'By how much: its mean since then, minus its mean before.';
 
 CREATE OR REPLACE VIEW "rejects" AS
@@ -514,7 +514,7 @@ COMMENT ON COLUMN "status"."run_id" IS 'The current run; null until one is publi
 COMMENT ON COLUMN "status"."checked_at" IS 'When the last attempt ended.';
 COMMENT ON COLUMN "status"."outcome" IS '`published`, `unchanged` when nothing was new, or `failed`.';
 COMMENT ON COLUMN "status"."latest_exam_date" IS 'The latest exam in the current run.';
-COMMENT ON COLUMN "status"."detail" IS 'Why the attempt failed, and the way out.';
+COMMENT ON COLUMN "status"."detail" IS 'Why the attempt failed, and the way out; otherwise its warnings, if any.';
 COMMENT ON COLUMN "status"."source_file" IS 'The input file that made it fail, if one did.';
 
 CREATE OR REPLACE VIEW "performance_by_age_band" AS

@@ -245,7 +245,7 @@ CREATE TABLE "octdx"."drift" (
   "difference" DOUBLE COMMENT 'Their mean minus the training controls''. A measurement''s is at the same covariates.',
   "shift" DOUBLE COMMENT 'That difference in the controls'' SDs.',
   "drifted" BOOLEAN COMMENT 'Whether the shift is both large and beyond chance, or the site has moved.',
-  "since" DATE COMMENT 'The exam day on which the site moved away from the controls, if it did and has not come back.',
+  "since" DATE COMMENT 'The exam day on which the site moved, if it did and has not come back.',
   "change" DOUBLE COMMENT 'By how much: its mean since then, minus its mean before.'
 )
 COMMENT 'One row for each site, month and quantity.'
@@ -288,7 +288,7 @@ CREATE TABLE "octdx"."status" (
   "checked_at" TIMESTAMP COMMENT 'When the last attempt ended.',
   "outcome" VARCHAR COMMENT '`published`, `unchanged` when nothing was new, or `failed`.',
   "latest_exam_date" DATE COMMENT 'The latest exam in the current run.',
-  "detail" VARCHAR COMMENT 'Why the attempt failed, and the way out.',
+  "detail" VARCHAR COMMENT 'Why the attempt failed, and the way out; otherwise its warnings, if any.',
   "source_file" VARCHAR COMMENT 'The input file that made it fail, if one did.'
 )
 COMMENT 'One row for each cohort, about its last attempt.'

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.images.looking import looking_only_at
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.models import Bundle, load_bundle
 from octdx.pipeline.analysis import Analysis
@@ -94,7 +95,9 @@ class Model:
         layout: LayoutLike = None,
     ) -> str:
         """An HTML page on one person's latest visit, or on that of `date`."""
-        batches = reader_for(self.bundle, Layout.of(layout)).read(FrameSource(frame), None)
+        batches = reader_for(self.bundle, Layout.of(layout)).read(
+            FrameSource(frame), None, looking_only_at(str(person))
+        )
         return explain(self.bundle, batches, str(person), eye, date)
 
 

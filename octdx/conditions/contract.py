@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from octdx.conditions.explaining import features_against_controls
 from octdx.errors import ConfigurationError
-from octdx.schema.columns import EYE, SHARED_COLUMNS, Column, Image, Picture, Series
+from octdx.schema.columns import AXIAL_LENGTH, EYE, SHARED_COLUMNS, Column, Image, Picture, Series
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import ALL, SHARED_STRATIFIERS, Stratifier
@@ -103,6 +103,10 @@ class Scorer(ABC):
         """Its training controls. The pipeline adds this after fitting; an early model has none."""
         return Reference(**self.settings["reference"]) if "reference" in self.settings else None
 
+    def learnt_from(self, training: pa.Table) -> np.ndarray:
+        """Which of its labelled training scans, or of their results, it was fitted on."""
+        return np.ones(training.num_rows, bool)
+
     def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
         """Why a result is what it is. Its scan, or one of them, is at `position`."""
         return features_against_controls(self.reference, result) if self.reference else Explanation("")
@@ -149,7 +153,8 @@ class Condition(ABC):
     def traits(self) -> list[str]:
         """The input columns, besides the date, that place even an unusable scan in its strata."""
         declared = {column.name for column in self.columns} - {"exam_date"}
-        return list(dict.fromkeys(each.column for each in self.stratifiers if each.column in declared))
+        columns = (*(each.column for each in self.stratifiers), AXIAL_LENGTH.name)
+        return list(dict.fromkeys(name for name in columns if name in declared))
 
     def results_table(self, keep: Iterable[str] = ()) -> Table:
         return results_table(self.name, self.per_eye, self.own_fields, keep)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from octdx.conditions.contract import Condition, Scorer
 from octdx.errors import ConfigurationError
-from octdx.learning.features import screen_features
+from octdx.learning.features import reject_absurd, screen_features
 from octdx.schema.columns import Column, Number
 from octdx.schema.names import plain
 from octdx.schema.scans import Scans
@@ -66,6 +66,8 @@ class TabularCondition(Condition):
         return [column.name for column in (*self.features, *self.own_features) if column.name in present]
 
     def screen(self, batches: Sequence[Scans]) -> None:
+        for name in self.own_feature_names:
+            reject_absurd(batches, name)
         screen_features(batches, self.offered(batches), self.labels_of)
 
     def labels_of(self, scans: pa.Table) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,32 @@ class Adjustment:
         return features - Linear(self.slopes, np.zeros(features.shape[1]))(self.covariates.standardised(values)[0])
 
 
+class Healthy(NamedTuple):
+    """Where the controls lie, in standardised features."""
+
+    centre: np.ndarray
+    radius: np.ndarray  # a scalar: nine in ten are nearer than this
+
+    @classmethod
+    def of(cls, controls: np.ndarray) -> "Healthy":
+        centre = controls.mean(axis=0)
+        return cls(centre, np.array(np.quantile(np.linalg.norm(controls - centre, axis=1), 0.9)))
+
+    def worst_on_the_way(self, features: np.ndarray, predictor: Predictor) -> np.ndarray:
+        """Beyond the radius, a row scores no less than those between it and the controls.
+
+        A kernel fades away from its support vectors, and so would take the worst eyes for ordinary ones.
+        """
+        outputs, away = predictor(features), features - self.centre
+        distance = np.sqrt(sum(np.square(away.T)))
+        for radius in self.radius * 1.3 ** np.arange(12):
+            if not (beyond := distance > radius).any():
+                break
+            nearer = self.centre + away[beyond] * (radius / distance[beyond])[:, None]
+            outputs[beyond] = np.maximum(outputs[beyond], predictor(nearer))
+        return outputs
+
+
 @dataclass(frozen=True)
 class Classifier:
     family: str  # in words
@@ -36,15 +62,16 @@ class Classifier:
     scaling: np.ndarray  # (4, features): in training, the mean, SD, lowest and highest value
     predictor: Predictor
     adjustment: Adjustment | None = None
+    healthy: Healthy | None = None
 
     def __call__(self, values: Values) -> np.ndarray:
         """(rows, outputs), from features and covariates by name.
 
-        A feature is held within its training range: far outside it, a kernel would take the worst eye for an
-        ordinary one.
+        A feature is held within its training range, outside which no classifier has been tested.
         """
         mean, sd, low, high = self.scaling
-        return self.predictor((self.features(values).clip(low, high) - mean) / sd)
+        features = (self.features(values).clip(low, high) - mean) / sd
+        return self.healthy.worst_on_the_way(features, self.predictor) if self.healthy else self.predictor(features)
 
     def features(self, values: Values) -> np.ndarray:
         """(rows, names), adjusted for the covariates."""
@@ -76,7 +103,11 @@ class Classifier:
             "predictor": type(self.predictor).__name__,
             "holds_training_rows": self.holds_training_rows,
         }
-        arrays = {"scaling": self.scaling, **self.predictor._asdict()}
+        arrays = {
+            "scaling": self.scaling,
+            **self.predictor._asdict(),
+            **(self.healthy._asdict() if self.healthy else {}),
+        }
         if self.adjustment:
             covariates = self.adjustment.covariates
             settings["covariates"] = [{"name": name, **held._asdict()} for name, held in covariates.ranges.items()]
@@ -91,4 +122,5 @@ class Classifier:
             ranges = {each["name"]: each for each in settings["covariates"]}
             adjustment = Adjustment(Covariates.restore(ranges, ranges, own["correlations"]), own["slopes"])
         predictor = kind(*(own[name] for name in kind._fields))
-        return cls(settings["family"], tuple(settings["features"]), own["scaling"], predictor, adjustment)
+        healthy = Healthy(own["centre"], own["radius"]) if "radius" in own else None
+        return cls(settings["family"], tuple(settings["features"]), own["scaling"], predictor, adjustment, healthy)

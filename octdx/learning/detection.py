@@ -9,7 +9,7 @@ from octdx.learning.detector import Detector
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 from octdx.learning.recipe import Recipe
-from octdx.learning.validation import threshold_for
+from octdx.learning.validation import controls_needed, threshold_for
 
 Method = Callable[[Examples], Recipe]  # makes every choice that depends on the data
 Groups = Callable[[Examples], dict[str, np.ndarray]]  # masks by name
@@ -21,7 +21,9 @@ def fit_detector(examples: Examples, recipe: Recipe, specificity: float) -> Dete
     held = HeldOut(examples, recipe, seed=THRESHOLD_SEED)
     healthy = held.collect(lambda classifier, test: classifier(test.values)[:, 0])[held.examples.is_control]
     centre, spread = float(healthy.mean()), float(healthy.std()) or 1.0
-    return Detector(recipe(examples), centre, spread, threshold_for((healthy - centre) / spread, specificity))
+    enough = examples[examples.is_control].people >= controls_needed(specificity)  # more visits would add little
+    threshold = threshold_for((healthy - centre) / spread, specificity) if enough else None
+    return Detector(recipe(examples), centre, spread, threshold)
 
 
 def validate_detector(

@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values, values_in
-from octdx.schema.scans import MISSING_VALUE, Scans, mask_of
+from octdx.schema.scans import IMPLAUSIBLE_VALUE, MISSING_VALUE, Scans, mask_of
 
 LEAST_COMPLETE = 0.8  # of each label's scans
 PLAUSIBLE_SD = 10
+PLAUSIBLE_SPANS = 10  # from the 10th to the 90th centile
 
 Labels = Callable[[pa.Table], np.ndarray]  # NaN for a scan that is not learnt from
 
@@ -27,6 +28,16 @@ def reject_incomplete(scans: Scans, names: Iterable[str], among: np.ndarray | bo
     for name in names:
         empty = mask_of(scans.table[name].is_null(nan_is_null=True))
         scans.rejections.add(empty & among, MISSING_VALUE, f"{name} is empty")
+
+
+def reject_absurd(batches: Sequence[Scans], name: str) -> None:
+    """A user's own feature declares no limits, so a code like 999 shows only against its other values."""
+    known = np.concatenate([scans.numbers(name)[scans.rejections.usable] for scans in batches])
+    if len(known := known[~np.isnan(known)]) and (span := np.ptp(np.quantile(known, [0.1, 0.9]))):
+        for scans in batches:
+            absurd = np.abs(scans.numbers(name) - np.median(known)) > PLAUSIBLE_SPANS * span
+            detail = f"{name} is far from all its other values. Check the layout's `units` and `missing`"
+            scans.rejections.add(absurd, IMPLAUSIBLE_VALUE, detail)
 
 
 def screen_features(batches: Sequence[Scans], names: Sequence[str], labels_of: Labels) -> None:

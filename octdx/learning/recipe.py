@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import sklearn
 
-from octdx.learning.classifier import Adjustment, Classifier
+from octdx.learning.classifier import Adjustment, Classifier, Healthy
 from octdx.learning.examples import Examples
 from octdx.learning.families import Family
+from octdx.learning.predictors import GaussianKernel
 
 Selection = Callable[[Examples], Sequence[int] | np.ndarray]  # the places of the features to keep
 
@@ -19,6 +20,7 @@ class Recipe:
     family: Family
     select: Selection
     adjusted: bool = False  # for the covariates, against the controls, before anything else
+    may_fade: bool = False  # whether a kernel is left as it is far from its data, to reproduce a paper
 
     def __call__(self, examples: Examples) -> Classifier:
         adjustment = None
@@ -35,7 +37,9 @@ class Recipe:
             predictor = self.family((features - mean) / sd, chosen.label)
         scaling = np.stack([mean, sd, features.min(axis=0), features.max(axis=0)])
         adjustment = adjustment and replace(adjustment, slopes=adjustment.slopes[:, places])
-        return Classifier(self.title, chosen.names, scaling, predictor, adjustment)
+        is_guarded = isinstance(predictor, GaussianKernel) and not self.may_fade
+        healthy = Healthy.of((features[chosen.is_control] - mean) / sd) if is_guarded else None
+        return Classifier(self.title, chosen.names, scaling, predictor, adjustment, healthy)
 
     def keeping(self, names: Sequence[str]) -> "Recipe":
         """With its features already chosen."""

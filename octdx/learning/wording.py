@@ -59,4 +59,8 @@ def ppv_text(figures: Figures, specificity: float, controls: int, prevalence: fl
     alarms = (1 - prevalence) * (1 - min(specificity, 1 - 1 / (controls + 1)))
     ppv = hits / (hits + alarms)
     text = f"{ppv:.0%}" if ppv >= 0.1 else f"{ppv:.1%}"
-    return f"at most {text}: there were too few labelled cases to measure sensitivity" if sensitivity is None else text
+    return (
+        f"at most {text}: there were too few labelled cases or controls to measure sensitivity"
+        if sensitivity is None
+        else text
+    )

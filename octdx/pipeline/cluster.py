@@ -35,9 +35,8 @@ class Cluster(Workers, ExitStack):
 
     _lost: OctdxError | None = None
 
-    def worth_using_for(self, pieces: int) -> Workers:
-        """Starting local workers takes longer than scoring one piece, which they could not share anyway."""
-        return self if pieces > 1 or "_client" in vars(self) or os.environ.get("DASK_SCHEDULER_ADDRESS") else Workers()
+    def if_started(self) -> Workers:
+        return self if "_client" in vars(self) or os.environ.get("DASK_SCHEDULER_ADDRESS") else Workers()
 
     @cached_property
     def _client(self) -> "Client":
@@ -72,6 +71,9 @@ class Cluster(Workers, ExitStack):
         return client
 
     def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        if len(items) == 1 and self.if_started() is not self:  # starting takes seconds, and one item cannot be shared
+            yield from super()._as_completed(work, shared, items)
+            return
         from distributed.protocol.pickle import dumps
 
         # BytesIO keeps the values out of what Dask prints, and lets a scheduler without octdx pass them on.

@@ -14,6 +14,7 @@ from octdx.inputs.images.looking import look_now, looking_only_at
 from octdx.inputs.layout import Layout
 from octdx.models import Bundle
 from octdx.pipeline.checks import check_files, tally
+from octdx.pipeline.referrals import REASON, STATUS, refer
 from octdx.pipeline.rows import decide_people, measure_scans, reader_for
 from octdx.report.page import render_page
 from octdx.report.run import SIMULATED
@@ -29,7 +30,7 @@ def scans_in(bundle: Bundle, patterns: Iterable[str], layout: Layout, person: st
     """With `person`, nobody else's images are read."""
     with explaining_store_errors():
         reader = reader_for(bundle, layout)
-        for file in find_inputs(patterns, layout.side_inputs).files:
+        for file in find_inputs(patterns, layout.side_inputs, images=bundle.condition.images).files:
             yield from reader.read_file(file.location, look=looking_only_at(person) if person else look_now)
 
 
@@ -67,8 +68,15 @@ def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | No
     facts = {"visit": day or "undated", **{name: results[0][name] for name in ("age", "sex", "site") if results}}
     facts |= {"model": f"{bundle.model_id}, method {bundle.method}"}
     shown = {name: _text(value) for name, value in facts.items() if value is not None}
-    warnings = [*dict.fromkeys(unusable), *([SIMULATED] if bundle.simulated else [])]
+    referrals = refer(decided.results, decided.ungraded, bundle.condition.per_eye).to_pylist()
+    warnings = [*map(_referral, referrals), *dict.fromkeys(unusable), *([SIMULATED] if bundle.simulated else [])]
     return render_page(f"{person}: {bundle.condition.name}", shown, sections, warnings, _PRIVATE)
+
+
+def _referral(row: Mapping[str, Any]) -> str:
+    """It may rest on another visit than the one that is shown."""
+    scan = ", ".join(str(each) for each in (row["eye"], row["exam_date"] or "undated", row[REASON]) if each)
+    return f"This person is in the referrals as {row[STATUS]} ({scan})."
 
 
 def _section(bundle: Bundle, result: Mapping[str, Any], scans: Scans) -> Section:

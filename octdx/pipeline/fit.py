@@ -97,8 +97,9 @@ class Trainer:
         method = scorer.method or self.method
         bundle = Bundle(condition.scored_by(scorer), scorer, method, device, simulated, layout.min_quality, origin)
         with threadpool_limits(1):
-            results = decide_people(bundle, pa.concat_tables(measure_scans(bundle, each) for each in batches)).results
-            bundle = replace(bundle, scorer=remembering(condition, scorer, results, self.uses_unlabelled))
+            measured = pa.concat_tables(measure_scans(bundle, each) for each in batches)
+            scans, results = measured.take(settle_visits(measured)[0]), decide_people(bundle, measured).results
+            bundle = replace(bundle, scorer=remembering(condition, scorer, scans, results, self.uses_unlabelled))
         return Fitted(bundle, rows_read, rejects, [f"This model {HOLDS_ROWS}."] if scorer.holds_training_rows else [])
 
     def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:

@@ -64,13 +64,13 @@ def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[Slice]]
     for file in files:
         if file.size > piece_bytes and is_parquet(file.location):
             yield from ([Slice(file, groups)] for groups in _row_group_ranges(file, piece_bytes))
-        elif file.size > piece_bytes / 8:
+        elif file.size > piece_bytes / 16:  # of narrow rows, that is already tens of thousands
             yield [Slice(file)]
         else:
             bundle.append(Slice(file))
             # Some names always end a bundle, so a new file changes the bundles near it and no others.
             ends_bundle = zlib.crc32(file.location.url.encode()) % FILES_PER_BUNDLE == 0
-            if ends_bundle or sum(each.file.size for each in bundle) >= piece_bytes:
+            if ends_bundle or sum(each.file.size for each in bundle) >= piece_bytes / 8:
                 yield bundle
                 bundle = []
     if bundle:

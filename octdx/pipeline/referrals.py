@@ -25,10 +25,11 @@ def still_ungraded(rejects: pa.Table, used: pa.Table) -> pa.Table:
     # A scan that was rejected for its date may be the newest.
     misdated = (day == UNDATED) & mask_of(pc.starts_with(rejects["detail"], "exam_date"))
     day = np.where(misdated, np.maximum(graded.max(axis=1)[person], day), day)
-    # An unknown eye may be either. One that was left blank was never tried, which matters only if neither was.
+    # An unknown eye may be either. One that was left blank was never tried, which matters only if none is graded.
     either = np.maximum(graded[:, :_EITHER].min(axis=1), graded[:, _EITHER])
     needed = np.where(eye == _EITHER, either[person], graded[person, eye])
-    needed = np.where(mask_of(pc.equal(rejects["reason"], NOT_SCANNED)), graded.max(axis=1)[person], needed)
+    is_blank = mask_of(pc.equal(rejects["reason"], NOT_SCANNED))
+    needed = np.where(is_blank & (graded.max(axis=1) > _NEVER)[person], day, needed)
     rejects = rejects.append_column(DAY, pa.array(day)).filter(misdated | (day > needed))
     keys = [name for name in rejects.column_names if name not in ("source_file", "source_row")]
     rejects = rejects.select(keys).sort_by([(DAY, "descending"), *((name, "ascending") for name in keys)])

@@ -24,7 +24,6 @@ from octdx.report.run import run_report
 from octdx.schema.pages import Section
 from octdx.schema.tables import (
     DRIFT,
-    EYE,
     PERFORMANCE,
     REJECTS,
     RUNS,
@@ -55,7 +54,9 @@ class Origin:
 def release(run: Run, assembly: Assembly, origin: Origin, workers: Workers, observer: Observer) -> RunSummary:
     # Each of these is serial, so two workers take one each.
     both: list[Callable[[Run], Any]] = [partial(work, assembly=assembly) for work in (_write_rows, _summarise)]
-    _, (statistics, sections) = observer.step("summarise", partial(workers.map, _call, run, both, observer))
+    _, (statistics, sections) = observer.step(
+        "summarise", partial(workers.if_started().map, _call, run, both, observer)
+    )
     return observer.step("publish", partial(_publish, run, assembly, origin, statistics, sections))
 
 
@@ -76,8 +77,7 @@ def _write_rows(run: Run, assembly: Assembly) -> None:
     _write(run, referrals_table(run.keep), [ranked(assembly.referrals())])
     run.output.run_table(run.run_id, UNGRADED).write_table(assembly.ungraded())
     if assembly.has("n_scans"):
-        counts = Table(SCAN_COUNTS.name, (*SCAN_COUNTS.fields, EYE))
-        _write(run, counts, assembly.results(*counts.schema.names))
+        _write(run, SCAN_COUNTS, assembly.results(*SCAN_COUNTS.schema.names))
 
 
 def _write(run: Run, table: Table, parts: Iterable[pa.Table]) -> None:

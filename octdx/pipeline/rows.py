@@ -82,6 +82,7 @@ def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
     order, rejects = settle_visits(rows, traits)
     used = rows.drop_columns(["reason", "detail", "doubts", "values_hash"]).take(order)
     used = used.append_column("scan:position", pa.array(np.arange(len(used))))
+    used = used.append_column("in_training", in_training(bundle.scorer, used, bundle.condition.per_eye))
     results, unused = bundle.scorer.decide(used)
     if unused is not None:
         rejects = pa.concat_tables([rejects, _rejected(unused, traits)])
@@ -98,7 +99,6 @@ def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
         results.set_column(results.column_names.index("notes"), "notes", notes)
         .append_column("new_person", pa.array(steps > 0))
         .append_column("is_latest_exam", pa.array(is_latest_exam(person, results["exam_date"]) | doubtful))
-        .append_column("in_training", in_training(bundle.scorer, results))
     )
     ungraded = _as_published(still_ungraded(rejects, used))
     return Decided(_as_published(results), rejects.select([*IDENTITY, "reason", "detail"]), scans, ungraded)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from octdx.conditions import Condition, Scorer
 from octdx.inputs.hashing import hash_scans
 from octdx.learning.covariates import values_in
+from octdx.schema.scans import days_of, mask_of
 from octdx.stats.reference import Reference
 
 KEYS = "training_keys"
@@ -16,33 +17,46 @@ _STEPS = 64  # to a unit: rounding errors lie between them, and decimal values n
 _TELLING_MEASUREMENTS = 3
 
 
-def remembering(condition: Condition, scorer: Scorer, results: pa.Table, used_unlabelled: bool) -> Scorer:
-    """`results` are the scorer's own, for the scans that it was just fitted on or adapted to."""
-    labels = results["label"].fill_null(0) if used_unlabelled else results["label"]
-    controls = results.filter(pc.equal(labels, 0))
+def remembering(
+    condition: Condition, scorer: Scorer, scans: pa.Table, results: pa.Table, used_unlabelled: bool
+) -> Scorer:
+    """`scans` are the measured ones that it was just fitted on or adapted to, and `results` its own for them."""
+
+    def learnt_from(rows: pa.Table) -> pa.Table:
+        rows = rows if used_unlabelled else rows.filter(rows["label"].is_valid())
+        return rows.filter(scorer.learnt_from(rows))
+
+    controls = learnt_from(results).filter(pc.coalesce(pc.field("label"), 0) == 0)
     reference = Reference.of(
         values_in(controls, scorer.measurements),
         values_in(controls, dict.fromkeys(["age", "sex", *scorer.covariates])),
         len(pc.unique(controls["person_id"])),
         scorer.false_alarms,
     )
-    keys = _keys(scorer, results.filter(labels.is_valid()))
+    keys = _keys(scorer, learnt_from(scans))
     arrays = scorer.arrays | {KEYS: np.union1d(scorer.arrays.get(KEYS, keys), keys)}
     return condition.restore(scorer.settings | {"reference": asdict(reference)}, arrays)
 
 
-def in_training(scorer: Scorer, results: pa.Table) -> pa.Array:
-    """All null from a model that does not remember."""
+def in_training(scorer: Scorer, scans: pa.Table, per_eye: bool) -> pa.Array:
+    """Of sorted scans. Where a result is a visit's, one known scan marks all of it. Null if the model cannot tell."""
     if KEYS not in scorer.arrays:
-        return pa.nulls(results.num_rows, pa.bool_())
-    return pc.is_in(pa.array(_keys(scorer, results)), pa.array(scorer.arrays[KEYS]))
+        return pa.nulls(scans.num_rows, pa.bool_())
+    known = mask_of(pc.is_in(pa.array(_keys(scorer, scans)), pa.array(scorer.arrays[KEYS])))
+    if known.any() and not per_eye:
+        same_person = mask_of(pc.equal(scans["person_id"][1:], scans["person_id"][:-1]))
+        visit = np.cumsum(np.append(False, ~same_person | (np.diff(days_of(scans["exam_date"])) != 0)))
+        known = np.bincount(visit, known)[visit] > 0
+    return pa.array(known)
 
 
-def _keys(scorer: Scorer, results: pa.Table) -> np.ndarray:
+def _keys(scorer: Scorer, scans: pa.Table) -> np.ndarray:
     """From the id and the measurements: studies share ids, and labels, dates and covariates get corrected.
 
     Nobody can be found in the keys without already having their scan.
     """
-    measured = values_in(results, scorer.measurements[:_TELLING_MEASUREMENTS])
+    measured = values_in(
+        scans, [name for name in scorer.measurements if name in scans.column_names][:_TELLING_MEASUREMENTS]
+    )
     columns = {name: pa.array(np.round(values * _STEPS), from_pandas=True) for name, values in measured.items()}
-    return hash_scans(columns | {"person_id": results["person_id"].combine_chunks()}, None, results.num_rows)
+    return hash_scans(columns | {"person_id": scans["person_id"].combine_chunks()}, None, scans.num_rows)

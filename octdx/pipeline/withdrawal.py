@@ -94,7 +94,7 @@ def _restore(run: Run, buckets: range, base: Manifest) -> Assembled:
     columns["simulated"] = pa.repeat(base["simulated"], len(results))
     if counts := _scan_counts(run.output, base):
         behind = _read(counts, stays)
-        columns |= {name: behind[name] for name in ("n_scans", "eye") if name in behind.column_names}
+        columns |= {name: behind[name] for name in ("n_scans", "eye")}
     results = pa.table({"eye": pa.nulls(len(results), pa.string())} | columns)
     rejects = _read(table(REJECTS.name), stays).filter(pc.field("reason") != REASON)
     if table(UNGRADED).name in base.get("sizes", ()):

@@ -30,6 +30,10 @@ class Workers:
             observer.progress(len(results), len(items))
         return [results[number] for number in range(len(items))]
 
+    def if_started(self) -> "Workers":
+        """For work that is not worth starting processes for."""
+        return self
+
     def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         return enumerate(work(shared, item) for item in items)
 

@@ -199,7 +199,7 @@ DRIFT = Table(
         Field(
             "since",
             DATE,
-            "The exam day on which the site moved away from the controls, if it did and has not come back.",
+            "The exam day on which the site moved, if it did and has not come back.",
         ),
         Field("change", FLOAT, "By how much: its mean since then, minus its mean before."),
     ),
@@ -221,7 +221,9 @@ REJECTS = Table(
 )
 
 # Stays in the run's folder, so that people can be taken out of a run whose results rest on several scans.
-SCAN_COUNTS = Table("_scan_counts", (PERSON_ID, Field("n_scans", INT64, "The scans behind the result in this row.")))
+SCAN_COUNTS = Table(
+    "_scan_counts", (PERSON_ID, EYE, Field("n_scans", INT64, "The scans behind the result in this row."))
+)
 
 UNGRADED = "_ungraded"  # likewise: the scans that people are recalled for, with what places them in strata
 
@@ -249,7 +251,7 @@ STATUS = Table(
         Field("checked_at", TIMESTAMP, "When the last attempt ended."),
         Field("outcome", TEXT, "`published`, `unchanged` when nothing was new, or `failed`."),
         Field("latest_exam_date", DATE, "The latest exam in the current run."),
-        Field("detail", TEXT, "Why the attempt failed, and the way out."),
+        Field("detail", TEXT, "Why the attempt failed, and the way out; otherwise its warnings, if any."),
         Field("source_file", TEXT, "The input file that made it fail, if one did."),
     ),
     "One row for each cohort, about its last attempt.",

@@ -13,7 +13,7 @@ from tests.running import assert_same_rows, published, score, succeed, write
 def test_eyes_in_different_files_give_the_tables_of_one_frame(name, method, tmp_path, output):
     (model := octdx.fit(name, simulated(name, 120, seed=1), method=method)).save(tmp_path / "model")
     eyes = simulated(name, 60, seed=2).assign(ward="A").drop([0, 3])
-    eyes.loc[eyes.eye == "OD", "ward"] = None
+    eyes.loc[eyes.eye == "OD", "ward"] = [*[None] * 58, "B"]
     files = [
         write(each, tmp_path / file)
         for file, (_, each) in zip(("r.parquet", "l.csv"), eyes.groupby("eye"), strict=True)
@@ -23,7 +23,7 @@ def test_eyes_in_different_files_give_the_tables_of_one_frame(name, method, tmp_
 
     results, expected = published(output, name), model.score(eyes)
     assert published(output, "runs").loc[0, ["rows_read", "rows_used"]].tolist() == [118, 118]
-    assert (results.ward == "A").sum() == 59
+    assert results.ward.value_counts().to_dict() == ({"A": 58, "B / A": 1} if name == "ms" else {"A": 59, "B": 1})
     own = [*expected.results.select_dtypes("float"), "person_id", "notes"]
     key = ["person_id", "score"]
     assert_same_rows(results[own].sort_values(key), expected.results[own].sort_values(key))

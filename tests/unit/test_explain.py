@@ -34,6 +34,7 @@ def test_the_visit_and_eye_that_are_asked_for(sector_model):
     page = sector_model.explain(both, "<i>7</i>")
     assert re.findall("<h2>(.*?):", page) == ["Right eye"] and "A scan of OS could not be used" in page
     assert "&lt;i&gt;7" in page and "<i>7" not in page and "2026-12-31" in page
+    assert "in the referrals as ungradable (OS, 2026-12-31, low_quality)" in page
     earlier = sector_model.explain(both, "<i>7</i>", eye="left", date=eyes.exam_date[0])
     assert re.findall("<h2>(.*?):", earlier) == ["Left eye"]
     assert f"<td>{sector_model.score(eyes).results.score[1]:.4g}</td>" in earlier

@@ -76,6 +76,8 @@ def test_eyes_outside_the_papers_scope_are_not_learnt_from(training):
     )
     with_them, without = (octdx.fit("keratoconus", each) for each in (pd.concat([training, others]), training))
     assert with_them.bundle.scorer.settings["stager"] == without.bundle.scorer.settings["stager"]
+    assert with_them.bundle.scorer.reference == without.bundle.scorer.reference
+    assert not with_them.score(others).results.in_training.any()
     assert with_them.describe()["not used"] == "10 tkc_4, 10 operated"
 
 

@@ -1,9 +1,15 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import octdx
 from octdx.conditions.ms.columns import PAPER_FEATURES
+from octdx.conditions.ms.methods import METHODS
+from octdx.learning import families
+from octdx.learning.recipe import Recipe
+from octdx.learning.selection import best_by_auroc
 from tests.cohorts import simulated
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some rows were not used")
@@ -210,3 +216,24 @@ def test_the_same_scans_in_any_order_give_the_same_model(eyes):
 
 def test_no_usable_scan_gives_empty_results(model, eyes):
     assert model.score(eyes.assign(quality=1)).results.empty
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_a_kernel_flags_the_thinnest_at_least_as_often_as_the_rest(seed, monkeypatch):
+    recipe = Recipe("", families.gaussian_svm, partial(best_by_auroc, count=8))
+    monkeypatch.setitem(METHODS, "paper", lambda _: recipe)
+    fitted = octdx.fit("ms", simulated("ms", 96, seed), method="paper")
+    cases = fitted.score(simulated("ms", 3000, seed=99)).results.query("label == 1").sort_values("gclpp_total_um")
+    assert cases.flagged[:30].mean() >= cases.flagged[150:450].mean() > 0.7
+
+
+def test_more_visits_do_not_make_up_for_too_few_controls():
+    eyes = simulated("ms", 20)
+    twice = pd.concat([eyes, eyes.assign(exam_date=pd.Timestamp("2024-01-01").date(), age=eyes.age - 1)])
+    assert quick_fit(twice).bundle.scorer.threshold is None
+
+
+def test_a_code_in_a_users_own_feature_is_not_learnt_from(eyes):
+    eyes["own"] = np.random.default_rng(0).normal(30, 2, len(eyes))
+    eyes.loc[[1, 5, 9], "own"] = 999
+    assert list(quick_fit(eyes, features=["own"]).training_rejects.index) == [1, 5, 9]

@@ -29,6 +29,6 @@ def explain(
     with explaining_store_errors():
         if not target.name.lower().endswith((".html", ".htm")) or target.exists():
             raise ConfigurationError(f"{target} exists, or does not end in .html. Name a new file with --output.")
-        scans = explain.scans_in(bundle, inputs, Layout.of(layout))
+        scans = explain.scans_in(bundle, inputs, Layout.of(layout), person)
         target.write(explain.explain(bundle, scans, person, eye, date.date() if date else None).encode())
     show(f"Wrote {target}")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.keratoconus import card
@@ -13,7 +14,7 @@ from octdx.conditions.keratoconus.stager import Stager, with_logarithms
 from octdx.learning.covariates import values_in
 from octdx.learning.features import reject_incomplete, require_features
 from octdx.schema.pages import Section
-from octdx.schema.scans import Scans, join_notes
+from octdx.schema.scans import Scans, join_notes, mask_of
 
 
 class KeratoconusScorer(Scorer):
@@ -57,6 +58,10 @@ class KeratoconusScorer(Scorer):
             "label": stages_of(scans.table),
             "notes": join_notes(eyes, notes),
         }
+
+    def learnt_from(self, training: pa.Table) -> np.ndarray:
+        left_out = mask_of(pc.match_substring_regex(training["notes"], "(^|;)(operated|tkc_4)(;|$)"))
+        return np.asarray(~left_out & np.isin(training["label"].to_numpy(), self.stager.stages))
 
     def decide(self, measured: pa.Table) -> Decision:
         return Decision(measured)

@@ -110,11 +110,7 @@ def _confusion(main: Settings) -> Section:
 
 
 def screening_text(settings: Settings) -> str:
-    overall, prevalence = main_detector(settings)["results"][0], settings["prevalence"]
-    # The few controls of a study cannot show that fewer are flagged than the threshold was set for.
-    specificity = min(settings["specificity"], overall.get("specificity", 1))
-    ppv = wording.ppv_text(overall, specificity, overall["n_controls"], prevalence)
-    return f"if {100 * prevalence:g}% of people have MS, the share of the flagged who have it (PPV) is {ppv}"
+    return wording.screening_text("MS", main_detector(settings)["results"][0], settings)
 
 
 def _ranking(main: Settings) -> Section:

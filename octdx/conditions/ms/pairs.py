@@ -70,3 +70,16 @@ class Pairs:
         """The right eye's value, or where it has none, the left's."""
         column = self.scans[name]
         return column.take(np.where(column.is_valid().to_numpy()[self.first], self.first, self.last))
+
+    def of_visit(self, name: str) -> pa.ChunkedArray:
+        """As `either`, but a text on which the eyes differ has both, such as "no / yes"."""
+        column, either = self.scans[name], self.either(name)
+        if column.type != pa.string() or name in ("person_id", "eye", "notes"):
+            return either
+        right, left = column.take(self.first), column.take(self.last)
+        differ = pc.not_equal(right, left).fill_null(False)
+        return (
+            pc.if_else(differ, pc.binary_join_element_wise(right, left, " / "), either)
+            if pc.any(differ).as_py()
+            else either
+        )

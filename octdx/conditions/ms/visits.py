@@ -44,7 +44,7 @@ class VisitScorer(Scorer):
         means = {name: pairs.mean(name) for name in {*REPORTED, *self._means, "axial_length_mm"}}
         differences = {difference_column(name): pairs.difference(name) for name in {*REPORTED, *self._differences}}
         results = {name: pa.array(each, from_pandas=True) for name, each in sorted((means | differences).items())}
-        results |= {name: pairs.either(name) for name in measured.column_names if name not in results} | {
+        results |= {name: pairs.of_visit(name) for name in measured.column_names if name not in results} | {
             "score": scores,
             "flagged": pc.greater(scores, pa.scalar(self.threshold, pa.float64())),
             "label": pa.array(labels, from_pandas=True).cast(pa.int32()),
