@@ -2,7 +2,9 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
@@ -11,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.layout import Layout
 from octdx.inputs.settings import ONE_OR_MANY, Settings
-from octdx.storage import Location
+from octdx.storage import STORE_ERRORS, Location
 
 
 def _check_name(name: str) -> str:
@@ -111,3 +113,20 @@ def load_programme(where: str | os.PathLike[str]) -> Programme:
     return programme.model_copy(
         update={"output": resolve(programme.output), "withdrawn": withdrawn, "cohorts": cohorts}
     )
+
+
+def salvage_programme(where: str | os.PathLike[str]) -> Programme | None:
+    """Of a file that has a mistake: the output, the withdrawn, and cohorts that have only names and sites."""
+    file = Location.of(where)
+    with suppress(*STORE_ERRORS, ValueError, KeyError, TypeError, AttributeError, ConfigurationError):
+        given = tomllib.loads(file.read().decode("utf-8-sig"))
+        cohorts = {}
+        for name, cohort in given["cohorts"].items():
+            with suppress(ValueError, AttributeError):
+                cohorts[_check_name(name)] = Cohort.model_construct(input=[], model="")
+                keys = cohort.get("layout", {})
+                layout = Layout.model_validate({key: keys[key] for key in ("ids_per_site", "constants") if key in keys})
+                cohorts[name] = Cohort.model_construct(input=[], model="", layout=layout)
+        places = {key: Location.of(given[key], file.parent).url for key in ("output", "withdrawn") if given.get(key)}
+        return Programme.model_construct(output=places["output"], withdrawn=places.get("withdrawn"), cohorts=cohorts)
+    return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from octdx.cli.terminal import show, show_error
+from octdx.cli.terminal import show, show_error, show_warning
 
 if TYPE_CHECKING:
     from octdx.pipeline.inspection import Inspection, Rejected
@@ -14,6 +14,10 @@ _UNREAD_NAMED = 40
 
 def show_inspection(found: "Inspection") -> None:
     for survey in found.surveys.values():
+        _show_survey(survey)
+    for name, survey in found.side_surveys.items():
+        keys = [key for key in ("person_id", "eye", "exam_date") if key in survey.origins]
+        show(f"Side table {name} is matched by {', '.join(keys) or 'nothing'}", "bold")
         _show_survey(survey)
     for join in found.joins:
         share = f" ({join.matched / found.scans:.1%})" if found.scans else ""
@@ -28,7 +32,7 @@ def show_inspection(found: "Inspection") -> None:
     for code, scans in found.notes.most_common():
         show(f"  {scans:,} noted as {code}")
     for warning in found.warnings:
-        show(warning, "yellow")
+        show_warning(warning)
     if found.draft:
         show("\nA layout for these files. Check it, save it, and give it as --layout FILE:\n", "bold")
         show(found.draft)

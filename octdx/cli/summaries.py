@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rich import box, filesize
 from rich.table import Table
 
-from octdx.cli.terminal import show
+from octdx.cli.terminal import show, show_warning
 
 if TYPE_CHECKING:
     from octdx.pipeline.fit import Fitted
@@ -31,7 +31,8 @@ def show_fit(fitted: "Fitted", url: str) -> None:
         ]
     )
     only_simulated = ["The data is simulated, so this model refuses real data."] if bundle.simulated else []
-    _show_warnings([*fitted.warnings, *only_simulated])
+    _show_caveats(only_simulated)
+    show_warnings(fitted.warnings)
 
 
 def show_run(summary: "RunSummary") -> None:
@@ -53,7 +54,7 @@ def show_run(summary: "RunSummary") -> None:
             *_rejects(summary.rejects),
             ("results", f"{everyone['n']:,} for {everyone['n_people']:,} people{flagged}"),
             *(
-                [("to recall", f"{everyone['n_ungradable']:,} people with an ungradable eye")]
+                [("to recall", f"{everyone['n_ungradable']:,} people with an ungradable scan")]
                 if everyone["n_ungradable"]
                 else []
             ),
@@ -67,8 +68,8 @@ def show_run(summary: "RunSummary") -> None:
         ]
     )
     _show_performance(summary.performance, summary.headlines)
-    _show_warnings(_performance_caveats(summary.performance))
-    _show_warnings([*summary.warnings, *([SIMULATED] if facts["simulated"] else [])])
+    _show_caveats([*_performance_caveats(summary.performance), *([SIMULATED] if facts["simulated"] else [])])
+    show_warnings(summary.warnings)
 
 
 def show_removals(removals: Sequence["Removal"], output: str) -> None:
@@ -92,9 +93,15 @@ def _show_facts(facts: Sequence[tuple[str, str]]) -> None:
         show(f"  {name:<{width}}  {value}")
 
 
-def _show_warnings(warnings: Iterable[str]) -> None:
+def show_warnings(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        show(warning, "yellow")
+        show_warning(warning)
+
+
+def _show_caveats(caveats: Iterable[str]) -> None:
+    """These stay with the figures that they are about."""
+    for caveat in caveats:
+        show(caveat, "yellow")
 
 
 def _performance_caveats(rows: Sequence[Mapping[str, Any]]) -> Iterable[str]:

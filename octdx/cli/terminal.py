@@ -16,6 +16,10 @@ def show(content: RenderableType = "", style: str | None = None) -> None:
     _console().print(content, style=style, soft_wrap=isinstance(content, str))
 
 
+def show_warning(warning: str) -> None:
+    _console(stderr=True).print(warning, style="yellow", soft_wrap=True)
+
+
 def show_error(error: OctdxError, title: str = "Error") -> None:
     where = f"\n  in {error.file}" if error.file else ""
     _console(stderr=True).print(f"{title}: {error}{where}", style="red", soft_wrap=True)

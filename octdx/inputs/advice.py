@@ -19,13 +19,18 @@ from octdx.inputs.places import Places, locate
 from octdx.inputs.presets import keys_of, preset_names
 from octdx.inputs.texts import as_code, trimmed, unwrapped
 from octdx.inputs.units import unit_of
-from octdx.schema.columns import EYE, PERSON_ID, Category, Column, Date, Number
+from octdx.schema.columns import EXAM_DATE, EYE, PERSON_ID, SCAN_DIAMETER, Category, Column, Date, Number
 from octdx.schema.names import plain
 from octdx.schema.scans import NEEDS_LAYOUT
 
 TO_FILL = "?"  # which no layout accepts, so that a draft cannot be used before its gaps are filled
 _MOST_CODES = 8
-_LIKE_AN_ID = re.compile(r"^(pat|subj|pers|part|study|record|case|mrn)|id$")
+_OTHER_NAMES = {
+    PERSON_ID.name: r"^(?!.*(date|datum))(pat|subj|pers|part|study|record|case|mrn)|id$",
+    EXAM_DATE.name: r"^(?!.*(birth|born|geb|naiss|nacim|update|idate)).*(date|datum|fecha|timestamp)",
+    SCAN_DIAMETER: r"^(?!.*(disc|cup|pupil|cornea)).*(diam|durchmesser)",
+    EYE.name: r"^(side|seite|auge|odos)$",
+}
 _GAP_CODE = re.compile(r"-\d+|(\d)\1+|\D+")
 
 
@@ -76,11 +81,11 @@ def _guess_names(header: Sequence[str], places: Places) -> dict[str, str]:
         own = [name for name in map(plain, (column.name, *column.aliases)) if len(name) > 3]
         like = [name for name in unread if name.endswith(tuple(own))]
         like = like or get_close_matches(plain(column.name), unread, cutoff=0.9)
-        if column == PERSON_ID and not like:
-            like = [name for name in unread if _LIKE_AN_ID.search(name)]
+        if column.name in _OTHER_NAMES and not like:
+            like = [name for name in unread if re.search(_OTHER_NAMES[column.name], name)]
         if len(like) == 1:
             guesses[column.name] = unread.pop(like[0])
-        elif column == PERSON_ID:
+        elif column == PERSON_ID or (like and column == EXAM_DATE):
             guesses[column.name] = TO_FILL
     return guesses
 

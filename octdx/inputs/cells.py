@@ -13,12 +13,13 @@ from octdx.inputs.dates import type_dates
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.numbers import type_bounded
 from octdx.inputs.texts import MISSING, BadCellError, Typed, as_code, is_missing, parse_distinct, trimmed, unwrapped
-from octdx.schema.columns import Category, Column, Date, Image, Number
+from octdx.schema.columns import SITE, Category, Column, Date, Image, Number
 from octdx.schema.scans import NEEDS_LAYOUT, UNREADABLE_VALUE, Fault, mask_of
 
 CARRIED = "keep:"  # sets a carried column apart from a declared one of the same name
 _SUMMARIES = ["total", "mean", "average", "median"]
 _SPREADSHEET_EXPONENT = r"^\d([.,]\d+)?[eE]\+\d+$"
+_WHOLE_FLOAT = r"^(0|[1-9]\d*)[.,]0$"  # as pandas writes the ids of a column that has gaps
 
 
 def type_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
@@ -54,6 +55,8 @@ def refusing_other_types(name: str, wanted: object) -> Iterator[None]:
 
 def _texts(cells: pa.Array, column: Column, missing: tuple[str, ...]) -> Typed:
     texts = _float_texts(cells) if pa.types.is_floating(cells.type) else _composed(trimmed(cells))
+    if (column.required or column == SITE) and any(pc.any(pc.ends_with(texts, end)).as_py() for end in (".0", ",0")):
+        texts = pc.replace_substring_regex(texts, _WHOLE_FLOAT, r"\1")
     if missing:
         texts = pc.if_else(pc.is_in(texts, pa.array(missing)), None, texts)
     if not column.required:
@@ -63,7 +66,7 @@ def _texts(cells: pa.Array, column: Column, missing: tuple[str, ...]) -> Typed:
     quoted = mask_of(pc.match_substring(texts, '"'))
     summary = mask_of(pc.is_in(pc.utf8_lower(texts), pa.array(_SUMMARIES)))
     # Everyone whose id is NA would be taken for one person too.
-    return pc.if_else(is_missing(texts), None, texts), [
+    return pc.if_else(is_missing(texts) | rounded | quoted | summary, None, texts), [
         Fault(rounded, UNREADABLE_VALUE, f"{column.name} was rounded to a number like 1.23E+11. Export it as text"),
         Fault(quoted, UNREADABLE_VALUE, f"{column.name} has a stray quote. Remove it"),
         Fault(summary, UNREADABLE_VALUE, f"{column.name} names a row of totals or means, and no person"),

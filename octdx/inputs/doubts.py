@@ -8,10 +8,16 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.fates import FEWEST_ROWS_TO_JUDGE
-from octdx.schema.columns import Column, Number
+from octdx.schema.columns import EXAM_DATE, SCAN_DIAMETER, Column, Number
 from octdx.schema.scans import mask_of
 
 EMPTY, NEGATIVE, UNMATCHED = "empty", "negative", "unmatched"
+ABSENT, BLANK = "absent", "blank"
+# A cohort can do without these, but one file of it cannot.
+_IF_LACKING = {
+    EXAM_DATE.name: "its scans would count as everyone's earliest",
+    SCAN_DIAMETER: "scans on other circles would pass for the model's",
+}
 
 
 def doubts_about(
@@ -27,6 +33,32 @@ def doubts_about(
         **{f"{NEGATIVE} {name}": values[name].to_numpy(zero_copy_only=False) < 0 for name in signed},
         **{f"{UNMATCHED} {name}": ~scans for name, scans in matched.items()},
     }
+
+
+def lacking_in(
+    values: Mapping[str, pa.Array], present: Collection[str], allowed: Collection[str]
+) -> dict[str, np.ndarray]:
+    return {
+        f"{BLANK if name in present else ABSENT} {name}": mask_of(values[name].is_null())
+        for name in _IF_LACKING
+        if name in values and name not in allowed and values[name].null_count
+    }
+
+
+def judge_lacking(doubts: Mapping[str | None, Counter[str]], usable: Counter[str | None]) -> None:
+    """Fail a file that lacks what the others have. Both counts are by file."""
+    for name, harm in _IF_LACKING.items():
+        absent, blank = f"{ABSENT} {name}", f"{BLANK} {name}"
+        if sum(own[absent] + own[blank] for own in doubts.values()) == usable.total():
+            continue
+        for file, own in doubts.items():
+            if own[absent] or own[blank] == usable[file] >= FEWEST_ROWS_TO_JUDGE:
+                raise ConfigurationError(
+                    f"A file has no {name}, though others have, so {harm}. If its column has another name, add to "
+                    f'the layout: columns = {{ {name} = "its name" }}. If that is meant, add: '
+                    f'may_be_empty = ["{name}"]',
+                    file,
+                )
 
 
 def judge_doubts(doubts: Counter[str], usable: int, file: str | None = None) -> None:

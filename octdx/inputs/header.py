@@ -37,7 +37,8 @@ class Header:
         of_device = self._layout.preset.names.get(name, ()) if self._layout.preset else ()
         found = self._unclaimed([name]) or self._unclaimed(of_device) or self._unclaimed(aliases)
         # A cohort may mix exports with and without the layout's name, but a misspelling must not pick another column.
-        if mapped is not None and (not found or self._resembles(mapped, found[0])):
+        # Nor may another id stand in: the same person would be two, and a withdrawal would miss one.
+        if mapped is not None and (not found or name == PERSON_ID.name or self._resembles(mapped, found[0])):
             raise AbsentColumnError(f"The layout reads {name} from {mapped!r}, but the file has no such column.")
         return self._only(name, found) if found else None
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.cells import type_cells
-from octdx.inputs.formats import open_source
+from octdx.inputs.formats import open_source, without_layout
 from octdx.inputs.formats.source import Source
 from octdx.inputs.header import Header, likeness_for
 from octdx.inputs.layout import Layout, TableLayout
@@ -23,7 +23,7 @@ def read_people(location: Location, layout: Layout) -> pa.Array:
 
     One list serves every cohort, so it is in UTF-8 and has octdx's own column names.
     """
-    with open_source(location, TableLayout(), likeness_for([SITE], TableLayout())) as source:
+    with without_layout(), open_source(location, TableLayout(), likeness_for([SITE], TableLayout())) as source:
         try:
             return pa.concat_arrays([pa.array([], pa.string()), *_ids(source, layout)])
         except OctdxError as error:
@@ -40,7 +40,9 @@ def _ids(source: Source, layout: Layout) -> Iterator[pa.Array]:
         ids, faults = type_cells(records.columns[id_at], PERSON_ID, plainly)
         unreadable = np.any([mask_of(ids.is_null()), *(fault.cells for fault in (*records.faults, *faults))], axis=0)
         if unreadable.any():
-            raise OctdxError(f"record {records.numbers[unreadable][0]} has no readable person_id. Correct it.")
+            at = unreadable.argmax()
+            why = next((f": {fault.detail}" for fault in (*records.faults, *faults) if fault.cells[at]), "")
+            raise OctdxError(f"record {records.numbers[at]} has no readable person_id{why}. Correct it.")
         if layout.ids_per_site:
             sites = pa.nulls(len(ids), pa.string()) if site_at is None else records.columns[site_at]
             ids = _with_sites(ids, type_cells(sites, SITE, plainly)[0], layout)
@@ -58,4 +60,5 @@ def _with_sites(ids: pa.Array, sites: pa.Array, layout: Layout) -> pa.Array:
             "an id has no site, and this cohort's ids are unique only within one. Fill in a column site, or write "
             f"each id as the results have it, like Leipzig{SITE_MARK}007."
         )
-    return pa.concat_arrays([prefixed.drop_null(), ids.filter(has_mark)])
+    both = pa.concat_arrays([prefixed, pc.if_else(has_mark, ids, None)])
+    return both.take(np.arange(len(both)).reshape(2, -1).T.ravel()).drop_null()  # in the list's order

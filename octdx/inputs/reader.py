@@ -16,7 +16,7 @@ from octdx.inputs.cells import CARRIED
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import Side
 from octdx.inputs.dates import ages_at
-from octdx.inputs.doubts import doubts_about
+from octdx.inputs.doubts import doubts_about, lacking_in
 from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.hashing import hash_scans
@@ -88,11 +88,11 @@ class Reader:
         declared = places.series if places.series and places.series.name in selection.present else None
         pictured = [column for column in self.condition.images if column.name in selection.present]
         for view, rows, fellow in zip(places.views, typed, in_same_row, strict=True):
-            if view.eye:
-                rows.row_faults.append(not_scanned(records, view, places.views, rows))
+            rows.row_faults += not_scanned(records, view, places, rows)
             join = self._complete(rows, selection, fellow)
             matched = {name: each for name, each in join.matched.items() if name not in self.layout.may_be_empty}
             doubts, notes = doubts_about(rows.columns, places.columns, selection.needed, matched), join.notes
+            doubts |= lacking_in(rows.columns, selection.present, self.layout.may_be_empty)
             table = pa.table({**rows.columns, "source_file": source_file, "source_row": records.numbers})
             blocks = blocks_of(records, view.series, declared, places.layout)
             for part, values, own_faults in _small(blocks, count) if pictured else blocks:
@@ -111,8 +111,8 @@ class Reader:
         if self.layout.ids_per_site:
             rows.prefix_sites()
         join = Join(columns, {side.name: side.table for side in self.sides})
-        join.fill({*present, *(CARRIED + name for name in self.keep)} - {AGE.name})
-        join.fill_from_fellows([name for name in self.layout.fellow_eye if name in present], fellow)
+        join.fill({*selection.fillable, *(CARRIED + name for name in self.keep)} - {AGE.name})
+        join.fill_from_fellows([name for name in self.layout.fellow_eye if name in selection.fillable], fellow)
 
         born, faults = columns.pop(BIRTH_DATE.name), rows.cell_faults.pop(BIRTH_DATE.name, [])
         if BIRTH_DATE.name in present and columns[AGE.name].null_count:

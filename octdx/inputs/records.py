@@ -12,8 +12,8 @@ from octdx.inputs.formats.source import Records
 from octdx.inputs.last_line import is_whole
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.places import Places, View
-from octdx.inputs.texts import as_code, parse_distinct, unwrapped
-from octdx.schema.columns import EYE, PERSON_ID, SITE, Column, Number, Text
+from octdx.inputs.texts import as_code, is_missing, parse_distinct, trimmed, unwrapped
+from octdx.schema.columns import EYE, PERSON_ID, SCAN_DIAMETER, SITE, Column, Number, Text, is_measurement
 from octdx.schema.scans import (
     IMPLAUSIBLE_VALUE,
     LOW_QUALITY,
@@ -84,16 +84,30 @@ def type_rows(records: Records, places: Places, view: View, min_quality: float |
     return rows
 
 
-def not_scanned(records: Records, view: View, views: tuple[View, ...], rows: Rows) -> Fault:
-    """In a row for both eyes, an eye whose own cells are all empty. That is no fault of the file."""
-    others = {at for other in views if other is not view for at in other.read}
-    names = [name for name, at in view.positions.items() if at not in others]
+def not_scanned(records: Records, view: View, places: Places, rows: Rows) -> list[Fault]:
+    """Rows that hold no scan, as against one that failed. That is no fault of the file."""
+    others = {at for other in places.views if other is not view for at in other.read}
+    own = [name for name, at in view.positions.items() if at not in others]
+    measured = [each.name for each in places.columns if each.name in own and is_measurement(each)]
+    if view.eye:
+        names = [name for name in own if name in (*measured, "quality")] if measured or view.points else own
+        detail = "this eye's measurements are all empty"
+    elif SCAN_DIAMETER in measured and (len(measured) > 1 or view.points):
+        names, detail = measured, "the row has no circle and no thickness, so it is another kind of scan"
+    else:
+        return []
     filled = [
         *(mask_of(rows.columns[name].is_valid()) for name in names),
         *(fault.cells for name in names for fault in rows.cell_faults[name]),
-        *(mask_of(pc.invert(records.columns[at].is_null(nan_is_null=True))) for at in view.points),
     ]
-    return Fault(np.asarray(~np.any(filled, axis=0)), NOT_SCANNED, "this eye's cells are all empty")
+    empty = np.asarray(~np.any([np.zeros(len(records.numbers), bool), *filled], axis=0))
+    for at in view.points:
+        if not empty.any():
+            break
+        cells = unwrapped(records.columns[at])
+        is_text = cells.type == pa.string()
+        empty &= is_missing(trimmed(cells)) if is_text else mask_of(cells.is_null(nan_is_null=True))
+    return [Fault(empty, NOT_SCANNED, detail)]
 
 
 def _constant(column: Column, layout: TableLayout) -> pa.Scalar:

@@ -10,7 +10,18 @@ from octdx.inputs.eyes import split_eye
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout
 from octdx.inputs.places import Places, View, locate
-from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, SHARED_COLUMNS, SITE, Image, Number
+from octdx.schema.columns import (
+    AGE,
+    BIRTH_DATE,
+    EXAM_DATE,
+    EYE,
+    PERSON_ID,
+    SHARED_COLUMNS,
+    SITE,
+    Image,
+    Number,
+    is_measurement,
+)
 
 ChooseColumns = Callable[[frozenset[str]], set[str]]
 _SHARED = {column.name for column in (*SHARED_COLUMNS, EYE)}
@@ -21,6 +32,7 @@ class Selection:
     places: Places
     present: frozenset[str]  # the columns that are read: from the file, a constant or a side table
     needed: frozenset[str]  # those that the model cannot do without
+    fillable: frozenset[str]  # those whose gaps a side table or the fellow eye may fill
 
 
 def select(
@@ -34,7 +46,11 @@ def select(
     places = locate(source, condition, layout, keep)
     scanned = tuple(view for view in places.views if _is_scan(view, source, condition))
     places = replace(places, views=scanned or (places.views[0]._replace(eye=None),))  # which then lacks its eye
-    available = {name for name in (*places.names, *joined) if not name.startswith(CARRIED)}
+    measured = {each.name for each in condition.columns if is_measurement(each)}
+    own = measured & places.names
+    if places.series and places.series.name in places.names:  # a table's sectors must not replace the scan's profile
+        own |= {name for name in measured if name.startswith(f"{places.series.prefix}_")}
+    available = {name for name in (*places.names, *set(joined) - own) if not name.startswith(CARRIED)}
     require(available, [column.name for column in condition.columns if column.required])
     require(places.names, [SITE.name] if layout.ids_per_site else [])
     if layout.fellow_eye and not (layout.covariates or places.views[0].eye):
@@ -50,7 +66,7 @@ def select(
     present = frozenset(choose(frozenset(available)) | available & _SHARED)
     optional = {*layout.constants, *layout.may_be_empty}
     needed = frozenset(name for name in present - optional if _is_refused(choose, frozenset(available - {name})))
-    return Selection(places.only(present), present, needed)
+    return Selection(places.only(present), present, needed, present - own)
 
 
 def require(available: Collection[str], names: Sequence[str]) -> None:

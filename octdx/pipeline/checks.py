@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from octdx.conditions import Condition
 from octdx.errors import OctdxError
-from octdx.inputs.doubts import judge_doubts
+from octdx.inputs.doubts import judge_doubts, judge_lacking
 from octdx.inputs.fates import Fates, judge_file
 
 
@@ -48,6 +48,7 @@ def check_files(tallies: Iterable[Tally], condition: Condition) -> int:
     judge_doubts(sum(doubts.values(), Counter()), judged.total())
     for file, own_doubts in doubts.items():
         judge_doubts(own_doubts, judged[file], file)
+    judge_lacking(doubts, judged)
     return sum(own.total() for own in fates.values())
 
 
@@ -56,6 +57,14 @@ def check_loss(rows_read: int, rows_before: int) -> None:
         raise OctdxError(
             f"The input has {1 - rows_read / rows_before:.0%} fewer rows than the current run read. Restore the "
             "missing files, or if the loss is meant, run once with --accept-loss (accept_loss=true for the flow)."
+        )
+
+
+def check_matches(table: str, matched: int, matched_before: int) -> None:
+    if matched_before > 0 and 10 * matched <= 9 * matched_before:
+        raise OctdxError(
+            f"Side table {table} matches {1 - matched / matched_before:.0%} fewer scans than in the current run. "
+            "Restore its rows, or if the loss is meant, run once with --accept-loss (accept_loss=true for the flow)."
         )
 
 

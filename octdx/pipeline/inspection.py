@@ -50,6 +50,7 @@ class Joined(NamedTuple):
 @dataclass(repr=False)
 class Inspection:
     surveys: dict[tuple[str, ...], Survey] = field(default_factory=dict)  # by header
+    side_surveys: dict[str, Survey] = field(default_factory=dict)  # of each table's first file
     scans: int = 0
     rejected: list[Rejected] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)  # the reader's
@@ -93,9 +94,17 @@ class Inspector:
     def _loads(self, side: Side) -> bool:
         for file in side.files[:1]:
             self._advise(side.name, file.location, side.layout)
+            self._survey_side(side, file.location)
         with self._noting_problems():
             return side.table is not None
         return False
+
+    def _survey_side(self, side: Side, file: Location) -> None:
+        likeness = likeness_for(side.condition.columns, side.layout)
+        with suppress(OctdxError), open_source(file, side.layout, likeness) as source:
+            survey = Survey(source.header, [file.url])
+            survey.place(side.places_in(source), self._reader, None)
+            self._found.side_surveys[side.name] = survey
 
     def _read(self, file: Location) -> list[pa.Table]:
         reader = self._reader
@@ -107,7 +116,7 @@ class Inspector:
                 survey.place(locate(source, reader.condition, reader.layout, ()), reader, None)  # in case it is refused
                 selection = reader.select(source)
                 survey.origins.clear()
-                survey.place(selection.places, reader, selection.present)
+                survey.place(selection.places, reader, selection)
             notes: Counter[str] = Counter()
             narrow = [self._measure(scans, survey, notes) for scans in reader.read(source, file.url)]
         self._found.scans += sum(map(len, narrow))

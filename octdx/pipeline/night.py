@@ -3,11 +3,12 @@
 import time
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from octdx.errors import OctdxError
 from octdx.inputs.files import find_inputs
 from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, Partition, assemble_partition, bucket_ranges
-from octdx.pipeline.checks import check_files, check_loss, check_not_emptied
+from octdx.pipeline.checks import check_files, check_loss, check_matches, check_not_emptied
 from octdx.pipeline.cluster import Cluster
 from octdx.pipeline.images import reduce_images, still_to_reduce
 from octdx.pipeline.job import Job
@@ -17,9 +18,9 @@ from octdx.pipeline.output import Manifest, digest
 from octdx.pipeline.plan import PIECE_BYTES, Piece, plan, sources_digest
 from octdx.pipeline.release import Origin, release
 from octdx.pipeline.score import score_piece
-from octdx.pipeline.summary import RunSummary, warn_of_other_formats
+from octdx.pipeline.summary import RunSummary, count_notes, warn_of_other_formats
 from octdx.pipeline.withdrawal import count_withdrawn
-from octdx.pipeline.withdrawn import NEAR_MISS
+from octdx.pipeline.withdrawn import NEAR_MISS, SHORTENED, Withdrawn
 from octdx.programme import Cohort
 
 REPLAN_PAUSES = (0, 5, 20)  # seconds, for an export that is still being written
@@ -33,8 +34,12 @@ class Options:
     partition_rows: int = PARTITION_ROWS
 
 
-def score_night(job: Job, cohort: Cohort, cluster: Cluster, options: Options) -> RunSummary:
+def score_night(job: Job, cohort: Cohort, listed: str | None, cluster: Cluster, options: Options) -> RunSummary:
     before = job.output.current()
+    if before and not options.accept_loss:
+        same_ids = before.get("id_layout") == job.withdrawn.id_layout
+        if (job.withdrawn if same_ids else Withdrawn.read_for_run(listed, before)).has_lost_since(before):
+            raise OctdxError(SHORTENED, listed)
     for pause in REPLAN_PAUSES:
         try:
             return _plan_and_score(job, cohort, before, cluster, options)
@@ -82,22 +87,37 @@ def _score(job: Job, pieces: list[Piece], before: Manifest | None, cluster: Clus
         check_loss(rows_read, baseline["rows_read"] - erased)
     partitions = [Partition(buckets, names) for buckets in bucket_ranges(rows_read, options.partition_rows)]
     parts = observer.step("assemble", partial(cluster.map, assemble_partition, job, partitions, observer))
+    assembly = Assembly(parts, rows_withdrawn)
+    matched = _matched(job, assembly)
     if baseline:
         check_not_emptied(sum(part.rows_used for part in parts), baseline["rows_used"] - leaving.used)
+        for name, count in matched.items():
+            check_matches(name, count, baseline.get("matched", {}).get(name, 0) - leaving.used)
 
     def may_replace(current: str) -> bool:
         # Comparing only with a run that is new since the start keeps one wrong clock from blocking every later run.
         return current < job.run_id or current == (before and before["run_id"])
 
     reused = sum(each.reused for each in receipts)
-    facts = {"rows_read": rows_read, "pieces_scored": len(receipts) - reused, "pieces_reused": reused}
+    facts: dict[str, Any] = {"rows_read": rows_read, "pieces_scored": len(receipts) - reused, "pieces_reused": reused}
+    facts |= job.withdrawn.facts() | {"matched": matched}
     origin = Origin(facts, [*names, *(each.name for each in images if each.files)], may_replace, digests, warnings)
-    return release(job, Assembly(parts, rows_withdrawn), origin, cluster, observer)
+    return release(job, assembly, origin, cluster, observer)
+
+
+def _matched(job: Job, assembly: Assembly) -> dict[str, int]:
+    """The results that each side table has a row for."""
+    if not job.reader.sides:
+        return {}
+    counts = count_notes(notes := assembly.column("notes"))
+    return {side.name: len(notes) - counts[f"{side.name}_unmatched"] for side in job.reader.sides}
 
 
 def _unchanged(job: Job, digests: dict[str, str], **tonight: list[str]) -> RunSummary | None:
     """The current run, if it was made from the same. It passed the checks then, and so would again."""
     current = job.output.current() or {}
+    if job.withdrawn.has_lost_since(current):  # which was accepted, and only a new run records that
+        return None
     known = current.get("digests", {})
     if any(value == known.get(name) for name, value in digests.items()) and job.output.is_whole(current):
         return RunSummary.of_unchanged(job.output, job.condition, current | {"summary": current["summary"] | tonight})

@@ -15,8 +15,8 @@ from octdx.pipeline.output import CohortOutput, Manifest
 from octdx.pipeline.presence import is_alive
 from octdx.pipeline.publish import mirror_current
 from octdx.pipeline.run import withdraw_from
-from octdx.pipeline.withdrawal import count_withdrawn
-from octdx.pipeline.withdrawn import Withdrawn
+from octdx.pipeline.withdrawal import count_withdrawn, warn_of_near_misses
+from octdx.pipeline.withdrawn import Withdrawn, check_sites_named
 from octdx.programme import Programme
 from octdx.schema.tables import RUNS
 from octdx.storage import Location, StoredFile
@@ -37,13 +37,14 @@ class Removal(NamedTuple):
 class Pruning(NamedTuple):
     removals: list[Removal]
     left: dict[str, str]  # the cohorts that cannot be pruned now, and why
+    warnings: list[str]
 
 
 @failing_safely()
 @waiting_once()
 def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
     """Changes nothing."""
-    root, pruning = Location.of(programme.output), Pruning([], {})
+    root, pruning = Location.of(programme.output), Pruning([], {}, [])
     cohorts, drafts = take_inventory(root)
     for name, held in sorted(cohorts.items()):
         if any(is_alive(marker.location) for marker in held.markers):
@@ -53,7 +54,11 @@ def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
         else:
             try:
                 with failing_safely():
-                    found = list(_removals(CohortOutput(root, name), held, programme.withdrawn, keep_runs))
+                    check_sites_named(programme, name)
+                    output = CohortOutput(root, name)
+                    found = list(_removals(output, held, programme.withdrawn, keep_runs))
+                    warnings = warn_of_near_misses(output, programme.withdrawn)
+                pruning.warnings.extend(f"Cohort {name}: {warning}" for warning in warnings)
                 pruning.removals.extend(found)
             except OctdxError as error:
                 pruning.left[name] = str(error)
@@ -77,7 +82,7 @@ def prune(programme: Programme, shown: Pruning, keep_runs: int = 1) -> Pruning:
             failed[name] = str(error)
     agreed = {file.location for each in shown.removals for file in each.files}
     now = plan_pruning(programme, keep_runs)
-    done = Pruning([], shown.left | now.left | failed)
+    done = Pruning([], shown.left | now.left | failed, now.warnings)
     for each in now.removals:
         files = [file for file in each.files if file.location in agreed]
         if each.cohort and (each.why == REPLACED or len(files) < len(each.files)):

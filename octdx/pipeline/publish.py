@@ -28,9 +28,8 @@ def _mirror(output: CohortOutput, current: Manifest) -> None:
             output.table(name).copy_from(source)
 
 
-def write_status(output: CohortOutput, outcome: str, error: OctdxError | None = None) -> None:
-    attempt = {"checked_at": datetime.now(UTC), "detail": error and str(error), "source_file": error and error.file}
-    _write(output, {"outcome": outcome, **attempt})
+def write_status(output: CohortOutput, outcome: str, detail: str, file: str | None = None) -> None:
+    _write(output, {"outcome": outcome, "checked_at": datetime.now(UTC), "detail": detail or None, "source_file": file})
 
 
 def point_status_at_current(output: CohortOutput) -> None:

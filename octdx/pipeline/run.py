@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from octdx.errors import OctdxError
+from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.cluster import Cluster
 from octdx.pipeline.failures import failing_safely, unexpected
 from octdx.pipeline.job import Job
@@ -13,12 +13,42 @@ from octdx.pipeline.output import CohortOutput, published_cohorts
 from octdx.pipeline.presence import present_in
 from octdx.pipeline.publish import mirror_current, point_status_at_current, write_status
 from octdx.pipeline.summary import RunSummary
-from octdx.pipeline.withdrawal import take_out_withdrawn
-from octdx.programme import Programme
+from octdx.pipeline.withdrawal import take_out_withdrawn, warn_of_near_misses
+from octdx.pipeline.withdrawn import check_sites_named
+from octdx.programme import Programme, load_programme, salvage_programme
 from octdx.storage import Location
 from octdx.storage.patience import waiting_once
 
-__all__ = ["Options", "run_cohort", "run_programme", "withdraw_from"]
+__all__ = ["Options", "load_for_night", "run_cohort", "run_programme", "withdraw_from"]
+
+MAY_STAY = "Withdrawn people may still be in this cohort's tables."
+TAKEN_OUT = "Newly withdrawn people were taken out of this cohort's tables all the same."
+
+
+def load_for_night(where: str, only: str | None = None) -> Programme:
+    """A mistake in the file fails the night of its cohorts as any other would, as far as the file can be read."""
+    try:
+        return load_programme(where)
+    except ConfigurationError as error:
+        mistake = error
+
+    def night(output: CohortOutput) -> RunSummary:
+        raise ConfigurationError(str(mistake))
+
+    lines, programme = [str(mistake)], salvage_programme(where)
+    with waiting_once():
+        for name in programme.cohorts if programme else ():
+            assert programme
+            try:
+                _attempt(programme, name, night if only in (None, name) else None, Observer())
+            except OctdxError as error:
+                if more := str(error).removeprefix(str(mistake)).strip():
+                    lines.append(f"Cohort {name}: {more}")
+    if not programme or not programme.cohorts:
+        lines.append("Nothing was run, so `status` is as it was, and any withdrawn people may still be in the tables.")
+    elif not programme.withdrawn:
+        lines.append("No `withdrawn` list was read, so any withdrawn people may still be in the tables.")
+    raise ConfigurationError("\n".join(lines))
 
 
 def run_programme(
@@ -59,10 +89,11 @@ def run_cohort(
         others = [programme.withdrawn, *(each.standard_population for each in programme.cohorts.values())]
         # Which may lie in an input folder.
         cohort = cohort.model_copy(update={"exclude": [*cohort.exclude, *filter(None, others)]})
+        check_sites_named(programme, name)
         job = Job.of(programme, output)
         job.check_fits_output(replaced=[name, *alongside])
         with job.using_scratch():
-            return score_night(job, cohort, cluster, options)
+            return score_night(job, cohort, programme.withdrawn, cluster, options)
 
     summary = _attempt(programme, name, night, options.observer)
     assert summary
@@ -86,16 +117,22 @@ def _attempt(
             summary = night(output) if night else None
         with _noting(stayed := list[Exception]()):
             if programme.withdrawn:  # read again: it may have grown during the night
-                summary = take_out_withdrawn(output, programme.withdrawn, observer) or summary
+                check_sites_named(programme, name)
+                taken_out = take_out_withdrawn(output, programme.withdrawn, observer)
+                summary = taken_out or summary
+                if errors and isinstance(first := errors[0], OctdxError):
+                    told = [*([TAKEN_OUT] if taken_out else []), *warn_of_near_misses(output, programme.withdrawn)]
+                    errors[0] = type(first)(" ".join([str(first), *told]), first.file) if told else first
         if stayed:
             errors = [_with_withdrawal_failure(errors[0] if errors else None, _explained(stayed[0]))]
         with _noting(errors):
             mirror_current(output)
         with _noting(errors):
             if errors:
-                write_status(output, "failed", _explained(errors[0]))
+                failure = _explained(errors[0])
+                write_status(output, "failed", str(failure), failure.file)
             elif night and summary:
-                write_status(output, "unchanged" if summary.unchanged else "published")
+                write_status(output, "unchanged" if summary.unchanged else "published", " ".join(summary.warnings))
             else:
                 point_status_at_current(output)
     if errors:
@@ -118,5 +155,5 @@ def _explained(error: Exception) -> OctdxError:
 
 def _with_withdrawal_failure(first: Exception | None, failure: OctdxError) -> OctdxError:
     cause = _explained(first or failure)
-    texts = dict.fromkeys([str(cause), "Withdrawn people may still be in this cohort's tables.", str(failure)])
+    texts = dict.fromkeys([str(cause), MAY_STAY, str(failure)])
     return type(cause)(" ".join(texts), cause.file)

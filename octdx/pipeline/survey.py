@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from octdx.inputs.places import Places
 from octdx.inputs.reader import Reader
+from octdx.inputs.selection import Selection
 from octdx.inputs.units import unit_of
 from octdx.schema.columns import AGE, BIRTH_DATE, EYE, PERSON_ID
 from octdx.schema.scans import Scans
@@ -53,14 +54,17 @@ class Survey:
     scans: int = 0
     images: set[str] = field(default_factory=set)
 
-    def place(self, places: Places, reader: Reader, present: frozenset[str] | None) -> None:
-        """`present` is None for a file that is refused."""
+    def place(self, places: Places, reader: Reader, selection: Selection | None) -> None:
+        """`selection` is None for a side table, or a file that is refused."""
+        present, fillable = (selection.present, selection.fillable) if selection else (None, frozenset())
         layout = places.layout
         for name in (each.name for each in (*places.columns, places.series) if each):
             origins = self._origins_in_file(name, places)
             if present is not None:
                 origins += [BIRTH_DATE.name] if name == AGE.name and BIRTH_DATE.name in present else []
-                origins += [f"table {side.name}" for side in reader.sides if name in side.table.columns]
+                origins += [
+                    f"table {side.name}" for side in reader.sides if name in side.table.columns and name in fillable
+                ]
             if origins and (present is None or name in present):
                 self.origins[name] = ", else ".join(origins)
                 own, theirs = unit_of(name), layout.unit_for(name)

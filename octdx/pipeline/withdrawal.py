@@ -21,7 +21,7 @@ from octdx.pipeline.release import Origin, release
 from octdx.pipeline.rows import Decided
 from octdx.pipeline.score import bucket_of
 from octdx.pipeline.summary import RunSummary
-from octdx.pipeline.withdrawn import REASON, Withdrawn
+from octdx.pipeline.withdrawn import NEAR_MISS, REASON, Withdrawn
 from octdx.pipeline.workers import Workers
 from octdx.schema.stratifiers import Deciles
 from octdx.schema.tables import REJECTS, SCAN_COUNTS, STRATA, UNGRADED
@@ -47,23 +47,32 @@ def count_withdrawn(output: CohortOutput, manifest: Manifest, withdrawn: Withdra
     return Scans(_scans_behind(used), len(rejected))
 
 
+def warn_of_near_misses(output: CohortOutput, listed: str | None) -> list[str]:
+    """In the current run, for when no input is read."""
+    if not (current := output.current()) or not (withdrawn := Withdrawn.read_for_run(listed, current)):
+        return []
+    tables = (output.run_table(current["run_id"], name) for name in (current["condition"], REJECTS.name))
+    return [NEAR_MISS] if any(len(_read(table, withdrawn.near, ["person_id"])) for table in tables) else []
+
+
 def take_out_withdrawn(output: CohortOutput, listed: str, observer: Observer) -> RunSummary | None:
     """Commits a run without them, if the current one holds any."""
     summary = None
     while base := output.current():
         withdrawn = Withdrawn.read_for_run(listed, base)
-        if not (leaving := sum(count_withdrawn(output, base, withdrawn))):
+        if not sum(leaving := count_withdrawn(output, base, withdrawn)):
             break
         condition, keep = find_condition(base["condition"]), tuple(base["keep"])
         run = Run(new_run_id(), output, condition, base["model_id"], keep, _analysis(output, base), withdrawn)
-        facts = {"rows_read": base["rows_read"], "pieces_scored": 0, "pieces_reused": 0}
+        facts = {"rows_read": base["rows_read"], "pieces_scored": 0, "pieces_reused": 0} | withdrawn.facts(base)
+        facts["matched"] = {name: count - leaving.used for name, count in base.get("matched", {}).items()}
         origin = Origin(facts, base.get("pieces", []), may_replace=partial(eq, base["run_id"]))
         with run.using_scratch():
             restore = partial(_restore, base=base)
             parts = observer.step(
                 "withdraw", partial(Workers().map, restore, run, bucket_ranges(base["rows_read"]), observer)
             )
-            assembly = Assembly(parts, base.get("rows_withdrawn", 0) + leaving)
+            assembly = Assembly(parts, base.get("rows_withdrawn", 0) + sum(leaving))
             summary = release(run, assembly, origin, Workers(), observer).warned(ONLY_WITHDRAWN)
     return summary
 

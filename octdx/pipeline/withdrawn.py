@@ -11,6 +11,7 @@ from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.output import Manifest, digest
+from octdx.programme import Programme
 from octdx.storage import Location
 
 REASON, DETAIL = "withdrawn", "the person is in the programme's `withdrawn` list"
@@ -18,6 +19,12 @@ NEAR_MISS = (
     "An id in the input differs from one in the `withdrawn` list only in leading zeros or in case, and was not taken "
     "out. If it is the same person, write the id in the list as the input has it."
 )
+SHORTENED = (
+    "The `withdrawn` list has lost an id since the current run, or has new ones before its end. An id that is added "
+    "after a last line without a line break runs into that line's. Whoever was out stays out. Correct the list, or if "
+    "the change is meant, run once with --accept-loss (accept_loss=true for the flow)."
+)
+_LENGTH, _MEMBERS = "withdrawn_length", "withdrawn_members"
 _SHAPES_IDS: dict[str, Any] = {"ids_per_site": True, "constants": {"site"}}  # the parts of a layout that do
 
 
@@ -48,15 +55,40 @@ class Withdrawn:
         return len(self.people)
 
     def among(self, person_ids: pa.ChunkedArray) -> pa.ChunkedArray:
-        return pc.is_in(person_ids, self.people, skip_nulls=True)
+        as_floats = pc.binary_join_element_wise(self.people, ".0", "")  # as an earlier octdx may have published them
+        return pc.is_in(person_ids, pa.concat_arrays([self.people, as_floats]), skip_nulls=True)
 
     def nearly_among(self, person_ids: pa.ChunkedArray) -> bool:
         """As when a spreadsheet has saved the list. But 7 and 007 may well be two people."""
         if not self:
             return False
+        return bool(pc.any(self.near(person_ids)).as_py())
+
+    def near(self, person_ids: pa.ChunkedArray) -> pa.ChunkedArray:
         found, listed = (pc.utf8_ltrim(pc.utf8_lower(ids), "0") for ids in (person_ids, self.people))
-        return bool(pc.any(pc.is_in(found, listed, skip_nulls=True)).as_py())
+        return pc.and_not(pc.is_in(found, listed, skip_nulls=True), self.among(person_ids))
+
+    def has_lost_since(self, manifest: Manifest) -> bool:
+        """Whether it no longer starts with that run's list, in any order."""
+        return _LENGTH in manifest and self._members(manifest[_LENGTH]) != manifest[_MEMBERS]
+
+    def facts(self, unaccepted: Manifest | None = None) -> dict[str, Any]:
+        """For a manifest. A loss since the run `unaccepted` stays in sight."""
+        if unaccepted and self.has_lost_since(unaccepted):
+            return {name: unaccepted[name] for name in (_LENGTH, _MEMBERS)}
+        people = pc.unique(self.people)
+        return {_LENGTH: len(people), _MEMBERS: self._members(len(people))}
+
+    def _members(self, first: int) -> str:
+        return digest(sorted(pc.unique(self.people)[:first].to_pylist()))
 
     def digest(self, first: int | None = None) -> str:
         """Of the list or of its start, by which a list that has only grown is known without storing any id."""
         return digest(self.people[:first].to_pylist())
+
+
+def check_sites_named(programme: Programme, cohort: str) -> None:
+    """A constant site completes a bare id only if it is the only one: each site may have a 007."""
+    per_site = {name: each.layout for name, each in programme.cohorts.items() if each.layout.ids_per_site}
+    if cohort in per_site and len({str(each.constants.get("site")) for each in per_site.values()}) > 1:
+        Withdrawn.read(programme.withdrawn, Layout(ids_per_site=True))

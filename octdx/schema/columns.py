@@ -128,3 +128,12 @@ SHARED_COLUMNS: tuple[Column, ...] = (
     Category("label", {0: NO, 1: YES}),
     Category("simulated", {True: YES, False: NO}),
 )
+
+SCAN_DIAMETER = "scan_diameter_mm"
+# Of the person or the eye, whichever scan or instrument they come from.
+_COVARIATES = (AGE.name, AXIAL_LENGTH.name, "disc_fovea_distance_mm", "disc_fovea_angle_deg", "disc_area_mm2")
+
+
+def is_measurement(column: Column) -> bool:
+    """Whether it is what one scan found, so that no other source can stand in for it."""
+    return isinstance(column, Number | Image) and column.name not in (*_COVARIATES, "quality")

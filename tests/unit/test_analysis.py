@@ -67,7 +67,8 @@ def read(tmp_path, text):
 
 def test_a_standard_population_as_it_is_published(tmp_path):
     cells = read(
-        tmp_path, "European standard\nAge group;Population\n50–54;7000\n55 to 59;6500\n60;10\n85+;2500\n0-4;0\n"
+        tmp_path,
+        "European standard\nAge group;Population\n50–54;7000\n55 to 59;6500\n60;10\n61-84;0\n85+;2500\n0-4;0\n",
     )
     assert cells == [
         Cell(50, 55, None, 7000),

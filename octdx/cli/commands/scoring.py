@@ -13,7 +13,7 @@ from octdx.errors import OctdxError
 if TYPE_CHECKING:
     from octdx.programme import Programme
 
-AcceptLoss = Annotated[bool, Option("--accept-loss", help="Publish even if a tenth of the rows have gone.")]
+AcceptLoss = Annotated[bool, Option("--accept-loss", help="Publish even if rows or withdrawn ids have gone.")]
 
 
 def score(
@@ -41,9 +41,9 @@ def run(
     accept_loss: AcceptLoss = False,
 ) -> None:
     """Score a programme's cohorts, as the nightly flow does, without a Prefect server."""
-    from octdx.programme import load_programme
+    from octdx.pipeline.run import load_for_night
 
-    _run(load_programme(programme), cohort, accept_loss)
+    _run(load_for_night(programme, cohort), cohort, accept_loss)
 
 
 def _run(programme: "Programme", only: str | None, accept_loss: bool) -> None:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from octdx.inputs.cells import CARRIED
 from octdx.inputs.covariates.table import Keys, Table
-from octdx.schema.columns import Category
+from octdx.schema.columns import AGE, Category
 from octdx.schema.scans import mask_of
 
 
@@ -53,7 +53,10 @@ class Join:
         if isinstance(table.columns[name], Category):  # another sex is a sign of another person
             self._note(name, "differs", mask_of(pc.not_equal(own, found.values)))
         self._columns[name] = pc.coalesce(own, found.values)
-        return np.asarray(gaps & ~self._gaps(name))
+        filled = np.asarray(gaps & ~self._gaps(name))
+        if name == AGE.name:
+            self._note(name, "undated", filled & table.is_undated(name, keys))
+        return filled
 
     def _gaps(self, name: str) -> np.ndarray:
         return mask_of(self._columns[name].is_null())

@@ -6,20 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError, StoreError
-from octdx.inputs.covariates.table import KEYS, Table
+from octdx.inputs.covariates.table import KEYS, OF_PERSON, Table
 from octdx.inputs.fates import judge_file
 from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import open_source
+from octdx.inputs.formats.source import Source
 from octdx.inputs.header import likeness_for
 from octdx.inputs.layout import Layout, SideTable
 from octdx.inputs.places import Places, locate
 from octdx.inputs.records import type_rows
 from octdx.inputs.selection import require
+from octdx.inputs.texts import trimmed, unwrapped
 from octdx.schema.columns import EYE, PERSON_ID, SITE, Column, Image
-from octdx.schema.scans import Rejections
+from octdx.schema.scans import Rejections, mask_of
 from octdx.storage import StoredFile, explaining_store_errors
 
 _OF_THE_SCAN = ("quality", "simulated")  # a biometer's quality is not the OCT's
@@ -86,17 +89,28 @@ class Side:
         rows = pa.concat_tables([empty, *parts], promote_options="default")
         return Table(rows, list(columns.values()), self.layout.within_days)
 
+    @property
+    def _keys(self) -> list[str]:
+        return [PERSON_ID.name, *([SITE.name] if self.ids_per_site else [])]
+
+    def places_in(self, source: Source) -> Places:
+        places = locate(source, self.condition, self.layout, self.keep)
+        quality = ["quality"] if self.layout.min_quality is not None else []
+        return places.only({*(each.name for each in _given(places)), *self._keys, *KEYS, *quality})
+
     def _read(self, file: StoredFile, columns: dict[str, Column]) -> Iterator[pa.Table]:
         """Adds the columns that the file gives to `columns`."""
         layout, url = self.layout, file.location.url
         with open_source(file.location, layout, likeness_for(self.condition.columns, layout)) as source:
-            places = locate(source, self.condition, layout, self.keep)
-            keys = [PERSON_ID.name, *([SITE.name] if self.ids_per_site else [])]
-            require(places.names, keys)
-            given = {each.name: each for each in _given(places) if each.name not in keys}
+            places = self.places_in(source)
+            require(places.names, self._keys)
+            given = {each.name: each for each in _given(places) if each.name not in self._keys}
             columns |= given
-            places = places.only({*given, *keys, *KEYS, *(["quality"] if layout.min_quality is not None else [])})
-            for records in source.batches(places.positions):
+            serves_both = EYE in self.condition.columns and EYE.name not in (*places.names, *layout.ignore)
+            suspects = range(len(source.header)) if serves_both and given.keys() - OF_PERSON else ()
+            for records in source.batches(sorted({*places.positions, *suspects})):
+                _refuse_unread_eyes([records.columns[at] for at in suspects], places)
+                suspects = ()  # the first batch shows it
                 for view in places.views:
                     rows = type_rows(records, places, view, layout.min_quality)
                     for name in {PERSON_ID.name, EYE.name} & places.names:
@@ -114,6 +128,19 @@ class Side:
 def _given(places: Places) -> list[Column]:
     names = places.names - {*KEYS, *_OF_THE_SCAN}
     return [each for each in places.columns if each.name in names and not isinstance(each, Image)]
+
+
+def _refuse_unread_eyes(columns: list[pa.Array], places: Places) -> None:
+    """Or else one eye's values would be given to both."""
+    spellings = pa.array([each for known in EYE.spellings.values() for each in known])
+    for at, cells in enumerate(columns):
+        if at not in places.positions and (cells := unwrapped(cells)).type == pa.string():
+            texts = pc.utf8_lower(trimmed(cells)).drop_null()
+            if mask_of(pc.is_in(texts, spellings)).sum() > len(texts) / 2:
+                raise ConfigurationError(
+                    f"It has no column eye, but column {at + 1} holds right and left. Add to its layout: "
+                    'columns = { eye = "that column\'s name" }. If each row is for both eyes, add: ignore = ["eye"]'
+                )
 
 
 def _naming(name: str, error: OctdxError) -> OctdxError:

@@ -16,7 +16,7 @@ from octdx.schema.scans import UNDATED, days_of, mask_of
 
 KEYS = (PERSON_ID.name, EYE.name, EXAM_DATE.name)
 _FOR_LIFE = ("sex", BIRTH_DATE.name)  # so any row of the person gives them, whatever its date
-_OF_PERSON = (*_FOR_LIFE, AGE.name, SITE.name)  # and whatever its eye
+OF_PERSON = (*_FOR_LIFE, AGE.name, SITE.name)  # and whatever its eye
 
 
 class Keys(NamedTuple):
@@ -52,7 +52,7 @@ class Table:
 
     def has_row(self, keys: Keys) -> np.ndarray:
         """For the scan's eye and within the window, where any column depends on those."""
-        name = next((name for name in self.columns if name not in _OF_PERSON), None)
+        name = next((name for name in self.columns if name not in OF_PERSON), None)
         like = name or next((name for name in self.columns if name not in _FOR_LIFE), _FOR_LIFE[0])
         if "" not in self._lookups:
             self._lookups[""] = self._index(like, np.zeros(self.rows.num_rows)), None
@@ -77,6 +77,13 @@ class Table:
             values if meanings is None else meanings.take(values.cast(pa.int32())), (high > low) & ~conflict, conflict
         )
 
+    def is_undated(self, name: str, keys: Keys) -> np.ndarray:
+        """The dated scans whose value would come from a row without a date."""
+        if (key := f"undated {name}") not in self._lookups:
+            undated = np.where(mask_of(self.rows[name].is_valid()), self._keys.days == UNDATED, np.nan)
+            self._lookups[key] = self._index(name, undated), None
+        return np.asarray((self._find(self._lookups[key][0], name, keys).high == 1) & (keys.days != UNDATED))
+
     def digest(self, people: pa.Array) -> bytes:
         if self._hashes is None:
             cells = {name: self.rows[name].combine_chunks() for name in (*KEYS, *self.columns)}
@@ -94,12 +101,12 @@ class Table:
         people, is_left, days = self._keys
         values = np.where(self._usable, values, np.nan)
         days = np.full_like(days, UNDATED) if name in _FOR_LIFE else days
-        if name in _OF_PERSON:
+        if name in OF_PERSON:
             return Lookup(people, days, values)
         both = ~self._has_eye  # such a row is the right eye's already, and is the left's too
         owners = np.concatenate([2 * people + is_left, 2 * people[both] + 1])
         return Lookup(owners, np.concatenate([days, days[both]]), np.concatenate([values, values[both]]))
 
     def _find(self, lookup: Lookup, name: str, keys: Keys) -> Found:
-        owners = keys.people if name in _OF_PERSON else 2 * keys.people + keys.is_left
+        owners = keys.people if name in OF_PERSON else 2 * keys.people + keys.is_left
         return lookup.find(owners, keys.days, self._within_days)

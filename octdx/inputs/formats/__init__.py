@@ -29,6 +29,19 @@ VOLUMES = (".vol", ".vol.gz")
 SUFFIXES = (*PARQUET, *TEXT, *WORKBOOKS, *READERS, *VOLUMES)
 
 
+class EncodingError(ConfigurationError):
+    """Its message offers a layout's key."""
+
+
+@contextmanager
+def without_layout() -> Iterator[None]:
+    """Around the reading of a file that no layout applies to."""
+    try:
+        yield
+    except EncodingError as error:
+        raise ConfigurationError('The file is not in UTF-8. Save it as "CSV UTF-8".', error.file) from None
+
+
 def is_readable(file: Location, suffixes: tuple[str, ...] = SUFFIXES) -> bool:
     return file.name.lower().endswith(suffixes)
 
@@ -65,11 +78,11 @@ def opened(file: Location) -> Iterator[IO[bytes]]:
         error.file = error.file or file.url  # a side table may have failed
         raise
     except UnicodeError:
-        message = (
+        raise EncodingError(
             "The file is not in the expected text encoding. Name its own in the layout, like: "
-            'encoding = "cp1252" or encoding = "utf-16"'
-        )
-        raise ConfigurationError(message, file.url) from None
+            'encoding = "cp1252", "utf-16" or "utf-8-sig"',
+            file.url,
+        ) from None
     except (*STORE_ERRORS, pa.ArrowException, EOFError, zlib.error, csv.Error) as error:
         # Decoders raise a bare OSError too, but without a number.
         undecodable = type(error) in (OSError, gzip.BadGzipFile) and not getattr(error, "errno", None)

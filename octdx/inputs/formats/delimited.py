@@ -1,5 +1,6 @@
 """CSV and TSV files. Every cell is read as text, so that one bad cell cannot retype its column."""
 
+import codecs
 import csv
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -20,6 +21,10 @@ from octdx.schema.scans import MALFORMED_ROW, Fault
 
 _WRAPPED_LINES = 20  # that line breaks in names may add to a header
 _DELIMITERS = ",;\t|"
+_TRAILING = (  # not forgiven: a cell that was split in two looks the same when the last column is empty
+    "the line has one more cell than the header, and it is empty. If every line ends with a delimiter, add one to "
+    "the end of the header"
+)
 
 
 class DelimitedSource(Source):
@@ -33,6 +38,8 @@ class DelimitedSource(Source):
         end = start + layout.header_rows
         self.header = join_header(list(islice(_rows(lines, mark), start, end)))
         above = list(islice(_unwrapped(lines, mark), end))
+        if _is_misread_utf_8("".join(above), layout.encoding):
+            raise UnicodeError
         # Exports that were joined end to end repeat their title and header.
         self._repeats = (*above, f"\ufeff{above[0]}")  # no set: hashing every line would cost more
         self._ahead = lines[sum(text.count("\n") + 1 for text in above) :]
@@ -65,9 +72,11 @@ class DelimitedSource(Source):
     ) -> tuple[dict[int, pa.Array], list[Fault]] | None:
         """None if a quote is open at the end of one of the records."""
         skipped: list[int] = []
+        trailing = np.zeros(len(records) + 1, bool)
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
             skipped.append(row.number - 1)
+            trailing[row.number - 1] = row.actual_columns == len(self.header) + 1 and row.text.endswith(self._delimiter)
             return "skip"
 
         # The last record is an empty one, which a quote left open in the line before swallows.
@@ -97,6 +106,7 @@ class DelimitedSource(Source):
         table = table.take(pa.array(np.cumsum(~ragged) - 1, mask=ragged)) if skipped else table.slice(0, len(records))
         stray = np.array([text is None for text in records], bool)
         return {position: _whole(column) for position, column in zip(positions, table.columns, strict=True)}, [
+            Fault(trailing[:-1], MALFORMED_ROW, _TRAILING),
             Fault(ragged, MALFORMED_ROW, "the line has more or fewer cells than the header"),
             Fault(stray, MALFORMED_ROW, "the line has a stray quote, so its cells cannot be told apart. Remove it"),
         ]
@@ -107,6 +117,16 @@ class DelimitedSource(Source):
         for row in pc.indices_nonzero(pc.is_in(cells, pa.array(names, pa.string()))).to_pylist():
             line = next(csv.reader([str(records[row]).removeprefix("\ufeff")], delimiter=self._delimiter))
             refuse_other_header(line, self.header, read + row + 1)
+
+
+def _is_misread_utf_8(text: str, encoding: str) -> bool:
+    """Any bytes decode as Latin-1, but Latin-1's accents are hardly ever valid UTF-8."""
+    if codecs.lookup(encoding).name not in ("iso8859-1", "cp1252"):
+        return False
+    try:
+        return text.encode(encoding).decode() != text
+    except UnicodeError:
+        return False
 
 
 def _choose_delimiter(lines: list[str], likeness: Likeness) -> str:

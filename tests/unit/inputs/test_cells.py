@@ -14,7 +14,7 @@ DAY = date(2024, 2, 1)
 @pytest.mark.parametrize(
     ("name", "layout", "expected"),
     [
-        ("person_id", {}, {"007": "007", " 7 ": "7", "1e5": "1e5", "7.0": "7.0", "": MISSING, "NA": MISSING}),
+        ("person_id", {}, {"007": "007", " 7 ": "7", "1e5": "1e5", "7.0": "7", "": MISSING, "NA": MISSING}),
         ("person_id", {}, {"1.23E+11": UNREADABLE, "1E+11": UNREADABLE, '7"': UNREADABLE, "Mean": UNREADABLE}),
         ("site", {}, {"Ko\N{COMBINING DIAERESIS}ln": "Köln", "Köln": "Köln", "NA": "NA", " ": None}),
         ("age", {}, {" 5.5 ": 5.5, "+5": 5, "1e1": 10, "n/a": None, "NaN": None, "": None, "5,5": UNCLEAR}),

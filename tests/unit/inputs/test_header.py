@@ -22,7 +22,9 @@ def test_a_column_that_the_layout_claims_is_not_also_read_by_its_name():
 
 
 def test_a_file_with_octdxs_own_name_is_read_beside_those_with_the_layouts():
-    assert pick(read("person_id,eye\na,OD\n", columns={"person_id": "Pat-ID:"}), "person_id") == ["a"]
+    assert pick(read("person_id,eye\na,OD\n", columns={"eye": "Side"}), "eye") == ["OD"]
+    with pytest.raises(ConfigurationError, match="no such column"):  # but another id would be another person
+        read("PatientID,eye\na,OD\n", columns={"person_id": "Study no."})
 
 
 @pytest.mark.parametrize("names", ["x,y", "age,age_at_scan"])
