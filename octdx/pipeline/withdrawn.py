@@ -17,7 +17,7 @@ from octdx.storage import Location
 REASON, DETAIL = "withdrawn", "the person is in the programme's `withdrawn` list"
 NEAR_MISS = (
     "An id in the input differs from one in the `withdrawn` list only in leading zeros or in case, and was not taken "
-    "out. If it is the same person, write the id in the list as the input has it."
+    "out. If it is the same person, add the id to the end of the list as the input has it."
 )
 SHORTENED = (
     "The `withdrawn` list has lost an id since the current run, or has new ones before its end. An id that is added "

@@ -47,7 +47,7 @@ def test_a_list_that_lost_an_id_brings_nobody_back_until_that_is_accepted(scans,
         return score(exports, model, output, withdrawn=listed, options=Options(**options))
 
     night(f"elsewhere\n{first}")
-    assert night(f"{first}\nelsewhere\n").unchanged
+    assert night(f"{first}\nelsewhere\n").facts["rows_rejected"] == 2
     for _ in range(2):
         with pytest.raises(OctdxError, match="has lost an id"):
             night(f"elsewhere\n{first}{second}\n{third}\n")
