@@ -62,7 +62,7 @@ def test_old_runs_and_unused_pieces_go_and_the_tables_stay(study, output):
     assert [folder.name for folder in (output / "runs/study").iterdir()] == ids[2:]
     assert len(files_in(output / "work")) == 2
     assert files_in(output / "tables") == tables
-    assert plan_pruning(study.programme()) == ([], {})
+    assert plan_pruning(study.programme()) == ([], {}, [])
     study.export_again()
     assert study.night().facts["pieces_reused"] == 1
     assert published(output, "runs").run_id.tolist()[:3] == ids

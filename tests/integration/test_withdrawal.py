@@ -197,7 +197,7 @@ def test_an_id_that_a_spreadsheet_changed_is_warned_of_every_night(listed_first,
         assert night().warnings == []
     withdraw("42")
     assert [night().warnings for _ in range(2)] == [[NEAR_MISS]] * 2
-    withdraw("7", "0042")
+    withdraw("42", "0042")
     assert night().warnings == []
 
 
