@@ -66,6 +66,28 @@ def test_a_volume_scores_the_same_in_any_format_and_not_on_another_grid(people, 
     assert "44 × 52 × 44 voxels of 4 × 4 × 4 mm" in scored.rejects.detail.item()
 
 
+def turned(people, folder, turn, rows):
+    """With headers that do not tell."""
+    people = people.copy()
+    for row in rows:
+        scan = nib.load(people.mri_masked[row])
+        nib.Nifti1Image(turn(np.asarray(scan.dataobj)), scan.affine).to_filename(file := folder / f"{row}.nii")
+        people.loc[row, "mri_masked"] = str(file)
+    return people
+
+
+@pytest.mark.parametrize("turn", [lambda each: each[:, :, ::-1], np.transpose])
+def test_a_volume_that_lies_another_way_is_rejected(turn, people, mri_model, tmp_path):
+    cases = people.index[people.label == 1]
+    assert mri_model.training_rejects.empty
+    with pytest.warns(UserWarning, match="bad_image"):
+        rejects = mri_model.score(turned(people, tmp_path, turn, cases[:6])).rejects
+    assert set(rejects.person_id) == set(people.person_id[cases[:6]])
+    assert rejects.detail.str.contains("flipped or turned").all()
+    with pytest.raises(octdx.ConfigurationError, match="dementia look flipped or turned"):
+        octdx.fit("dementia", turned(people, tmp_path, turn, cases))
+
+
 def test_a_model_from_images_takes_no_other_volumes_and_one_from_a_table_opens_no_image(people, mri_model):
     table = people.assign(mri_masked="absent.nii", csf_mm3=people.nwbv * -1e6 + 1.2e6).drop(columns="mri_segmented")
     with pytest.raises(octdx.ConfigurationError, match="needs mri_segmented"):

@@ -63,6 +63,19 @@ def test_on_shuffled_labels_only_person_wise_validation_stays_at_chance(method, 
     assert aurocs["record-wise"] > aurocs["person-wise"] + 0.1
 
 
+@pytest.mark.parametrize("method", ["lopez-dorado", "ortiz"])
+def test_severe_loss_of_any_pattern_is_flagged(method, fitted, others, tmp_path):
+    model, healthy = fitted(method), others[others.label == 0]
+    assert model.score(healthy).results.notes.isna().all()
+    above_the_fovea = np.hypot(*np.indices((24, 24)) - np.array([4, 11.5])[:, None, None]) < 3
+    for share in (0.6, 0.3, np.where(above_the_fovea, 0.1, 1), np.where(above_the_fovea, 0, 1)):
+        thin = each_layer(lambda each, share=share: each * share)
+        eyes = saved_again(healthy[:12], tmp_path, lambda layers, thin=thin: thin(layers) | {"inl": layers["inl"]})
+        results = model.score(eyes).results
+        assert results.flagged.tolist() == [True] * 6 and set(results.notes) == {"severe_thinning"}
+    assert "far thinner" in model.explain(eyes, eyes.person_id.iloc[0])
+
+
 def test_the_card_shows_the_three_protocols(fitted):
     model = fitted("lopez-dorado")
     assert all(words in model.card for words in ("record-wise", "eye-wise", "person-wise", "whole-map mean"))

@@ -1,6 +1,7 @@
 """Dementia's features, methods and refusals."""
 
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from octdx.conditions.dementia.card import describe
 from octdx.conditions.dementia.eigenbrains import best_eigenbrain
 from octdx.conditions.dementia.evaluation import as_in_paper, ten_fold
 from octdx.conditions.dementia.methods import METHODS
+from octdx.conditions.dementia.simulator import VOXEL_MM, phantom
 from octdx.conditions.dementia.volumes import reduce_masked, reduce_segmented
 from octdx.learning.examples import Examples
 from octdx.schema.columns import BadImage, Picture
@@ -38,6 +40,16 @@ def test_tissue_volumes_count_voxels_of_the_headers_size():
     labels = np.repeat([1, 2, 3], [4, 12, 8]).reshape(2, 3, 4) * 0.99999
     expected = {"csf_mm3": 20_000, "grey_matter_mm3": 60_000, "white_matter_mm3": 40_000}
     assert reduce_segmented(padded(labels)) == expected
+
+
+@pytest.mark.parametrize("order", list(permutations((1, 2, 3)))[1:])
+def test_another_coding_of_the_tissues_is_refused_and_atrophy_is_not(order):
+    for csf in (0.1, 0.25, 0.5):
+        labels = phantom(csf, 0.4 * (1 - csf), 5, np.zeros(3))
+        tissues = reduce_segmented(Picture({"": labels}, VOXEL_MM))
+        assert tissues["csf_mm3"] / sum(tissues.values()) == pytest.approx(csf, abs=0.02)
+    with pytest.raises(BadImage, match="Number them so"):
+        reduce_segmented(Picture({"": np.array([0, *order])[phantom(0.22, 0.32, 5, np.zeros(3))]}, VOXEL_MM))
 
 
 def test_symmetry_is_the_papers_equation_in_any_units():
@@ -144,9 +156,31 @@ def test_reversed_labels_are_refused(people):
         octdx.fit("dementia", people.assign(label=1 - people.label))
 
 
-def test_a_gaussian_model_says_that_it_holds_training_rows(model, people):
-    assert "holds rows of training data" in octdx.fit("dementia", people, method="adjusted-gaussian").card
+@pytest.fixture(scope="module")
+def gaussian_model(people):
+    return octdx.fit("dementia", people, method="adjusted-gaussian")
+
+
+def test_a_gaussian_score_keeps_rising_with_severe_atrophy(gaussian_model, people):
+    wasted = people.iloc[[0] * 3].assign(person_id=list("abc"), age=75, nwbv=[0.6, 0.5, 0.42])
+    results = gaussian_model.score(wasted).results
+    assert results.flagged.all() and results.notes.str.contains("severe_atrophy").all()
+    assert (np.diff(results.score) > 1).all()
+    assert gaussian_model.score(people[people.label == 0]).results.notes.count() <= 3
+
+
+def test_a_gaussian_model_says_that_it_holds_training_rows(model, gaussian_model):
+    assert "holds rows of training data" in gaussian_model.card
     assert "holds rows of training data" not in model.card
+
+
+@pytest.mark.parametrize("method", ["adjusted-gaussian", "paper-gaussian"])
+def test_a_gaussian_model_is_guarded_far_from_its_data(method):
+    rng, label = np.random.default_rng(0), np.arange(120) % 2
+    nwbv, age = rng.normal(0.8 - 0.06 * label, 0.02), rng.uniform(60, 90, 120)
+    nwbv[0] = 0.4  # one mislabelled person, so that the training range reaches this far
+    classifier = METHODS[method](Examples(("nwbv",), nwbv[:, None], label, np.arange(120), {"age": age}))
+    assert (classifier({"nwbv": np.linspace(0.4, 0.7, 7), "age": np.full(7, 75.0)}) > 0).all()
 
 
 def test_the_card_says_when_an_eigenbrain_is_mostly_one_person(model):

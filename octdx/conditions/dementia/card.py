@@ -48,6 +48,8 @@ def sections(settings: Settings) -> Iterator[Section]:
     yield Section("Data", f"{cases} visits with dementia and {controls} control visits, of {people} people.")
     shown = ("classifier", "left out", "adjusted for", "eigenbrains", "orientation", "threshold")
     method = " ".join(f"{name.capitalize()}: {facts[name]}." for name in shown if name in facts)
+    if "severe_sd" in settings:
+        method += " Severe atrophy is flagged whatever the SVM gives; the figures below are of the SVM alone."
     yield Section("Method", f"{method} The score is in the controls' SDs above their mean.")
     rows = [
         (score, figures["group"], *wording.performance_cells(figures))

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from octdx.conditions.contract import FitOptions, ImageFile, Scorer
 from octdx.conditions.dementia import columns, simulator
+from octdx.conditions.dementia.orientation import screen_orientation
 from octdx.conditions.dementia.scorer import DementiaScorer
 from octdx.conditions.dementia.sources import Sources
 from octdx.conditions.dementia.volumes import SYMMETRIES
@@ -44,6 +45,7 @@ class Dementia(TabularCondition):
 
     def screen(self, batches: Sequence[Scans]) -> None:
         batches = list(map(Sources.of(batches).added_to, batches))
+        screen_orientation(batches)
         screen_features(batches, [*columns.TRAITS, *self.offered(batches)], self.labels_of)
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:

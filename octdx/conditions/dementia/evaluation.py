@@ -55,7 +55,7 @@ def as_in_paper(examples: Examples, recipe: Recipe, shuffles: int) -> list[dict[
 
 def ten_fold(examples: Examples, recipe: Recipe, shuffles: int) -> dict[str, float]:
     """Means over the folds, with flags at the SVM's own boundary. Where nobody is flagged, PPV and MCC are 0."""
-    found = []
+    found, recipe = [], replace(recipe, may_fade=True)
     for seed in range(shuffles):
         fold = folds_of(examples.person, examples.label, seed, PAPER_FOLDS)
         for each in range(PAPER_FOLDS):

@@ -8,17 +8,20 @@ import pyarrow as pa
 
 from octdx.conditions.contract import FitOptions
 from octdx.conditions.dementia import evaluation
+from octdx.conditions.dementia.atrophy import SEVERE_SD
 from octdx.conditions.dementia.columns import DIRECTIONS, MASKED, TRAITS
 from octdx.conditions.dementia.methods import METHODS, BrainClassifier
-from octdx.conditions.dementia.scorer import DementiaScorer, covariates_in
+from octdx.conditions.dementia.orientation import Orientation
+from octdx.conditions.dementia.scorer import ORIENTATION, DementiaScorer, covariates_in
 from octdx.conditions.dementia.sources import Sources, images_in
-from octdx.conditions.dementia.volumes import PLANES, SYMMETRIES
+from octdx.conditions.dementia.volumes import PLANES, SKETCH, SYMMETRIES
 from octdx.errors import ConfigurationError
 from octdx.learning.covariates import values_in
 from octdx.learning.detection import fit_detector, validate_detector
 from octdx.learning.examples import Examples
 from octdx.learning.features import complete_features, plausible_ranges
 from octdx.learning.nested import repeats_for
+from octdx.learning.weights import prefixed
 from octdx.schema.scans import Scans, mask_of
 
 _LABELS = "0 is a control, and 1 or any CDR above 0 is dementia"
@@ -77,7 +80,11 @@ def fit_scorer(
         },
         "validation": validation | {"age_alone": evaluation.age_alone(examples)},
     }
+    if detector.classifier.healthy:
+        settings["severe_sd"] = SEVERE_SD
     if not recipe.adjusted:
         shuffles = evaluation.shuffles_for(examples)
         settings["as_in_paper"] = {"shuffles": shuffles, "results": evaluation.as_in_paper(examples, recipe, shuffles)}
+    if sources.grid:
+        arrays |= prefixed(ORIENTATION, Orientation.of(np.stack([each[SKETCH] for each in volumes]))._asdict())
     return DementiaScorer(settings, arrays | {f"eigenbrain.{plane}": each.axis for plane, each in eigenbrains.items()})

@@ -53,5 +53,5 @@ METHODS = {
     "adjusted": BrainRecipe(LINEAR, linear_svm, _every, adjusted=True),
     "adjusted-gaussian": BrainRecipe(GAUSSIAN, gaussian_svm, _every, adjusted=True),
     "paper": BrainRecipe(LINEAR, partial(linear_svm, class_weight=None), _every),
-    "paper-gaussian": BrainRecipe(GAUSSIAN, partial(gaussian_svm, class_weight=None), _every, may_fade=True),
+    "paper-gaussian": BrainRecipe(GAUSSIAN, partial(gaussian_svm, class_weight=None), _every),
 }

@@ -9,16 +9,21 @@ import pyarrow.compute as pc
 
 from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.dementia import card
+from octdx.conditions.dementia.atrophy import SEVERE, atrophy
 from octdx.conditions.dementia.columns import EIGENBRAINS, FIELDS, MASKED, OLD, TRAITS
 from octdx.conditions.dementia.eigenbrains import Eigenbrain
+from octdx.conditions.dementia.orientation import Orientation
 from octdx.conditions.dementia.sources import Sources, images_in
 from octdx.learning.covariates import require_covariates, values_in
 from octdx.learning.detector import Detector
 from octdx.learning.features import reject_incomplete, require_features
+from octdx.learning.floors import floored
+from octdx.learning.weights import under
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans, join_notes
 
 AGE_SQUARED = "age_squared"
+ORIENTATION = "orientation."
 
 
 def covariates_in(scans: pa.Table) -> dict[str, np.ndarray]:
@@ -32,6 +37,7 @@ class DementiaScorer(Scorer):
         super().__init__(settings, arrays)
         self.detector = Detector.restore(self.settings["detector"], self.arrays, "")
         self.sources = Sources(**self.settings["sources"])
+        self.orientation = Orientation(**own) if (own := under(ORIENTATION, self.arrays)) else None
         self.eigenbrains = {
             plane: Eigenbrain(self.arrays[f"eigenbrain.{plane}"], **each)
             for plane, each in self.settings["eigenbrains"].items()
@@ -58,6 +64,8 @@ class DementiaScorer(Scorer):
     def measure(self, scans: Scans) -> dict[str, Any]:
         scans = self.sources.added_to(scans)
         reject_incomplete(scans, self._needed)
+        if self.orientation:
+            self.orientation.reject_turned(scans)
         usable = zip(images_in(scans, MASKED), scans.rejections.usable, strict=True)
         volumes = [each if is_usable else None for each, is_usable in usable]
         values = {
@@ -69,6 +77,10 @@ class DementiaScorer(Scorer):
         values |= covariates_in(scans.table)
         scores = self.detector.score(values)
         notes = [each for each in self.detector.classifier.notes(values) if not each[0].startswith(AGE_SQUARED)]
+        if limit := self.settings.get("severe_sd"):
+            excess = atrophy(self.detector.classifier, values) - limit
+            scores = floored(scores, excess, self.threshold)
+            notes.append((SEVERE, excess > 0))
         if self.sources.grid:
             notes.append(("orientation_assumed", np.array([bool(each and each["assumed"]) for each in volumes])))
         return {

@@ -9,16 +9,37 @@ SYMMETRIES = ("symmetry_left_right", "symmetry_front_back")
 PLANES = ("coronal", "axial")
 PIXEL_MM = 2  # finer slices are averaged down to about this
 BRAIN_CM3 = (500, 3500)  # wide, since an atlas may enlarge a brain by half
+SKETCH, SKETCH_CELLS, SKETCH_MM = "sketch", 12, 16  # a blurred cube around the brain, which shows how it lies
+_MOST_CSF = 0.55  # of the three tissues
 _MOST_FILLED = 0.9  # of its volume, by a masked brain
 
 
 def reduce_segmented(picture: Picture) -> Reduced:
     values = np.nan_to_num(picture.arrays[""])
     # A scaled file holds 2 as 1.99997.
-    counts = [np.count_nonzero((values > label - 0.01) & (values < label + 0.01)) for label in range(4)]
+    counts = [int(np.count_nonzero((values > label - 0.01) & (values < label + 0.01))) for label in range(4)]
     if sum(counts) < values.size:
         raise BadImage("it is no segmentation into 0 (outside), 1 (CSF), 2 (grey matter) and 3 (white matter)")
+    if _in_another_order(np.rint(values).astype(np.uint8), counts):
+        raise BadImage(
+            "its labels do not lie as 1 (CSF), 2 (grey matter) and 3 (white matter) do. Number them so: "
+            "in SPM's order, 1 is grey matter, 2 white matter and 3 CSF"
+        )
     return {name: np.array(count * _voxel_mm3(picture)) for name, count in zip(TISSUES, counts[1:], strict=True)}
+
+
+def _in_another_order(labels: np.ndarray, counts: list[int]) -> bool:
+    """By where the tissues lie, which atrophy does not change: CSF around grey matter, and that around white."""
+    faces = np.zeros((4, 4))  # how often each label borders on each other
+    for axis in range(3):
+        along = np.moveaxis(labels, axis, 0)
+        pairs = (4 * along[1:] + along[:-1])[along[1:] != along[:-1]]
+        faces += np.bincount(pairs, minlength=16).reshape(4, 4)
+    outside, fluid, *_ = (faces + faces.T) / np.maximum(counts, 1)  # for each voxel of each label
+    white_is_outer = any(each[3] > 2 * each[2] for each in (outside, outside + fluid))
+    # A tight mask leaves only the ventricles' CSF, which lies deep but is small.
+    csf_is_deep = outside[2] > 2 * outside[1] and counts[1] > counts[2]
+    return bool(white_is_outer or csf_is_deep or counts[1] > _MOST_CSF * sum(counts[1:]))
 
 
 def reduce_masked(picture: Picture) -> Reduced:
@@ -37,6 +58,7 @@ def reduce_masked(picture: Picture) -> Reduced:
         SYMMETRIES[1]: _symmetry(brain, brain[:, ::-1]),
         "coronal": pixels_of(brain[:, brain.shape[1] // 2], (right, top)),
         "axial": pixels_of(brain[:, :, brain.shape[2] // 2], (right, front)),
+        SKETCH: _sketch(brain, picture.voxel_mm),
         "grid": np.round([*brain.shape, right, front, top], 3),
         "assumed": np.array(picture.orientation_assumed),
     }
@@ -48,6 +70,17 @@ def pixels_of(plane: np.ndarray, mm: tuple[float, float]) -> np.ndarray:
     rows, columns = (length // step for length, step in zip(plane.shape, steps, strict=True))
     blocks = _in_brain_units(plane)[: rows * steps[0], : columns * steps[1]].reshape(rows, steps[0], columns, steps[1])
     return np.asarray(blocks.mean(axis=(1, 3)), np.float32).ravel()
+
+
+def _sketch(brain: np.ndarray, voxel_mm: tuple[float, ...]) -> np.ndarray:
+    """As one row. Its middle is the brain's centre of mass."""
+    cells = np.arange(SKETCH_CELLS)[:, None] - (SKETCH_CELLS - 1) / 2
+    for mm in voxel_mm:  # each turn shrinks the first axis, and puts it last
+        places = np.arange(len(brain)) * mm / SKETCH_MM
+        places -= np.average(places, weights=brain.sum(axis=(1, 2)))
+        shares = (1 - np.abs(places - cells)).clip(0) * mm / SKETCH_MM
+        brain = np.einsum("ijk,ci->jkc", brain, shares.astype(np.float32), optimize=True)
+    return brain.ravel()
 
 
 def _in_brain_units(values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from octdx.conditions.ms.maps.preparation import best_mean_and_difference, means
 from octdx.conditions.ms.maps.simulator import healthy_maps
 from octdx.conditions.ms.maps.study import Study
 from octdx.conditions.ms.maps.template import Template
+from octdx.conditions.ms.maps.thinning import Thinning
 from octdx.errors import ConfigurationError
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
@@ -22,6 +23,7 @@ from tests.ms_maps import each_layer, layers_in, map_cohort, saved_again
 
 MIRROR = each_layer(np.fliplr)
 MAP = np.full((8, 10), 30.0)
+PATCH = np.hypot(*np.indices((24, 24)) - np.array([18, 7])[:, None, None]) < 2.5
 
 
 @pytest.fixture(scope="module")
@@ -57,16 +59,28 @@ def test_left_eyes_that_are_already_mirrored_are_refused_until_that_is_stated(ey
     np.testing.assert_array_equal(study_of(mirrored.assign(left_eye_mirrored="yes")).maps, study_of(eyes).maps)
 
 
-def test_cases_saved_otherwise_than_controls_are_refused(eyes, tmp_path):
+def test_left_eyes_wrongly_said_to_be_mirrored_are_told_to_drop_that(eyes):
+    with pytest.raises(ConfigurationError, match="Remove it"):
+        screened(eyes, constants={"left_eye_mirrored": "yes"})
+    (detail,) = screened(eyes.assign(left_eye_mirrored=np.where(eyes.index < 2, "yes", "no")))[2].values()
+    assert "Remove it" in detail
+
+
+@pytest.mark.parametrize("scale", [1 / 1.95, 0.75, 1.3])
+def test_cases_saved_otherwise_than_controls_are_refused(scale, eyes, tmp_path):
     with pytest.raises(ConfigurationError, match=r"people with MS differ.*another unit"):
-        screened(saved_again(eyes, tmp_path, each_layer(lambda each: each / 3.87), eyes.index[eyes.label == 1]))
+        screened(saved_again(eyes, tmp_path, each_layer(lambda each: each * scale), eyes.index[eyes.label == 1]))
 
 
 def test_a_map_of_another_kind_rejects_only_its_row(eyes, tmp_path):
     changes = {
         "mirrored": MIRROR,
         "turned": each_layer(np.transpose),
-        "another unit": each_layer(lambda each: each / 3.87),
+        "another unit": each_layer(lambda each: each / 1.95),
+        "Save thicknesses in µm": each_layer(lambda each: each * 2),
+        "rnfl is far thicker": lambda layers: layers | {"rnfl": layers["rnfl"] * 10},
+        "gcl is far thicker": lambda layers: layers | {"gcl": layers["gcl"] + layers["ipl"]},
+        "code for a hole": each_layer(lambda each: np.where(PATCH, 255, each)),
         "no value from 2": each_layer(lambda each: each / 1000),
         "24 rows and 24 columns": each_layer(lambda each: each[2:-2, 2:-2]),
         "is missing": each_layer(lambda each: np.where(np.arange(24) < 4, -1, each)),
@@ -92,17 +106,32 @@ def test_a_stack_in_another_order_or_with_another_layer_is_rejected(eyes, tmp_pa
 
 def test_severe_disease_is_no_misfit():
     usual = healthy_maps()
-    wasted = np.stack([usual * np.array([share, share, share, 1.15])[:, None, None] for share in (0.8, 0.6, 0.4)])
+    wasted = np.stack([usual * np.array([share, share, share, 1.15])[:, None, None] for share in (0.8, 0.6, 0.3)])
     flat = np.concatenate([np.full((3, 24, 24), 18.0), usual[3:]])
-    template = Template(("layer_1", "layer_2", "layer_3", "layer_4"), usual)
-    assert [detail for detail, rows in template.misfits(np.array([*wasted, flat])) if rows.any()] == []
+    for layers in (("layer_1", "layer_2", "layer_3", "layer_4"), ("rnfl", "gcl", "ipl", "inl")):
+        misfits = Template(layers, usual).misfits(np.array([*wasted, flat]))
+        assert [detail for detail, rows in misfits if rows.any()] == []
+
+
+def test_thinning_counts_only_far_beyond_the_controls_and_rises_with_the_loss(eyes):
+    study = study_of(eyes.drop(columns="slo"))
+    controls = study.maps[study.eyes.is_control]
+    thinning = Thinning.of(study.template.layers, controls[:12])
+    assert study.template.layers[:2] == ("gcl", "inl") and not thinning(controls).any()
+    for where, shares in ((True, (0.5, 0.3)), (PATCH, (0.3, 0))):
+        less, more = (thinning(controls * np.where(where & (np.arange(4) == 0)[:, None, None], k, 1)) for k in shares)
+        assert (less > 0).all() and (more > less).all()
+    assert not thinning(controls * np.array([1, 0.3, 1, 1])[:, None, None]).any()
 
 
 def test_a_file_for_each_layer_reads_as_one_file_does(eyes, tmp_path):
+    eyes = saved_again(eyes, tmp_path, lambda layers: layers | {"gcl": layers["gcl"] * ~PATCH}, [0])
+    eyes = saved_again(eyes, tmp_path, each_layer(lambda each: each * ~PATCH), [2])
     apart = eyes.drop(columns=["maps", "slo"])
     for layer in ("rnfl", "gcl", "ipl", "inl"):
         apart[f"{layer}_map"] = saved_again(eyes, tmp_path / layer, lambda layers, own=layer: layers[own]).maps
-    np.testing.assert_array_equal(study_of(apart).maps, study_of(eyes).maps)
+    np.testing.assert_array_equal(study_of(apart).maps, maps := study_of(eyes).maps)
+    assert not maps[0, 0, PATCH].any() and maps[2].all()  # 0 is a hole only where every layer is 0
 
 
 def test_a_hole_is_filled_from_its_own_map_and_a_round_field_has_none():

@@ -46,7 +46,9 @@ def sections(settings: Settings) -> Iterator[Section]:
     yield Section(
         "Method",
         f"Network: {facts['network']}. The model averages the {FOLDS} networks of the person-wise folds. Nothing is "
-        "adjusted for age or sex. The score is in the controls' SDs above their mean. "
+        "adjusted for age or sex. The score is in the controls' SDs above their mean. A network finds only the pattern "
+        "that it was trained on, so a layer far thinner than in the controls also gives a high score; the figures "
+        "below are of the networks alone. "
         f"Threshold: {facts['threshold']}.",
     )
     yield _results(settings)

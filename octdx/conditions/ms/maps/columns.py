@@ -14,9 +14,11 @@ METHODS = (LOPEZ_DORADO, ORTIZ, *BACKBONES)
 BACKBONE_WEIGHTS = "OCTDX_BACKBONE_WEIGHTS"
 
 THINNER_IN_MS = ("rnfl", "gcl", "ipl", "gclp", "gclpp", "irl", "retina")
-LAYERS = (*THINNER_IN_MS, "inl", "opl", "onl", "rpe", "orl", "choroid")
+SPARED_BY_MS = ("inl", "opl", "onl", "rpe", "orl")
+LAYERS = (*THINNER_IN_MS, *SPARED_BY_MS, "choroid")
 UNNAMED = "layer_"  # and its place in a stack, from 1
 SIZE = "size"  # in a reduced file: the rows and columns that its maps had
+ZEROS = "zeros"  # in a reduced file, if any: the share of each cell in which all its layers were 0
 ORTIZ_CELLS, MOST_CELLS, MOST_PIXELS, MOST_STACKED = 8, 64, 224, 16
 THINNEST_UM, THICKEST_UM = 2, 900
 
@@ -51,10 +53,13 @@ def _reduced(maps: dict[str, np.ndarray]) -> Reduced:
     if others or len(size) != 2 or min(size) < ORTIZ_CELLS:
         raise BadImage(f"the maps must be two-dimensional, of one size, and at least {ORTIZ_CELLS} cells to a side")
     stack = np.array(list(maps.values()), float)
-    stack[~((stack > 0) & (stack <= THICKEST_UM))] = np.nan  # devices mark a hole with 0, -1, 999 and the like
+    zeros = (stack == 0).all(axis=0)
+    stack[~((stack >= 0) & (stack <= THICKEST_UM))] = np.nan  # devices mark a hole with -1, 999 and the like
+    stack[:, ~(stack > 0).any(axis=0)] = np.nan  # or with 0. Beside a layer that was measured, 0 is a total loss
     if not (stack >= THINNEST_UM).any(axis=(1, 2)).all():
         raise BadImage(f"a layer has no value from {THINNEST_UM} to {THICKEST_UM}. Save thicknesses in µm")
-    return {SIZE: np.array(size), **dict(zip(maps, shrunk(stack, MOST_CELLS).astype(np.float32), strict=True))}
+    reduced = {SIZE: np.array(size), **dict(zip(maps, shrunk(stack, MOST_CELLS).astype(np.float32), strict=True))}
+    return reduced | ({ZEROS: shrunk(zeros.astype(float), MOST_CELLS).astype(np.float32)} if zeros.any() else {})
 
 
 def reduce_slo(picture: Picture) -> Reduced:

@@ -12,8 +12,9 @@ from octdx.conditions.ms.maps.columns import BACKBONE_WEIGHTS, BACKBONES, ORTIZ
 from octdx.conditions.ms.maps.members import store_members
 from octdx.conditions.ms.maps.methods import FOR_BOTH_EYES, Records, for_single_eyes
 from octdx.conditions.ms.maps.preparation import cohens_d, layer_aurocs, means_and_differences
-from octdx.conditions.ms.maps.scorer import BACKBONE, MEDIAN, MapScorer
+from octdx.conditions.ms.maps.scorer import BACKBONE, MEDIAN, THINNING, MapScorer
 from octdx.conditions.ms.maps.study import FELLOW, ROW, Study
+from octdx.conditions.ms.maps.thinning import Thinning
 from octdx.conditions.ms.maps.validation import UNITS, Trial, baselines
 from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE
 from octdx.learning.examples import Examples
@@ -31,6 +32,7 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions)
     flattering = {name: Trial.of(learner, records, study.eyes, unit) for name, unit in UNITS.items()}
     detectors = {ONE_EYE: _detector(single, flattering, study.eyes, specificity)}
     arrays = {MEDIAN: study.template.median} | prefixed(BACKBONE, backbone) | store_members(ONE_EYE, single.held.models)
+    arrays |= prefixed(THINNING, Thinning.of(study.template.layers, study.maps[study.eyes.is_control])._asdict())
     ranking = {"auroc": layer_aurocs(records.planes, study.eyes.label)}
 
     if (visits := study.visits) is not None:

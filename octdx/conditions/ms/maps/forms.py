@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from octdx.conditions.ms.maps.columns import MAP_COLUMNS, MIRRORED, MOST_CELLS, SIZE, SLO, UNNAMED
+from octdx.conditions.ms.maps.columns import MAP_COLUMNS, MIRRORED, MOST_CELLS, SIZE, SLO, UNNAMED, ZEROS
 from octdx.schema.columns import Reduced
 from octdx.schema.scans import BAD_IMAGE, MISSING_VALUE, Scans
 
@@ -20,7 +20,7 @@ def maps_of(scans: Scans, form: Form) -> np.ndarray:
     for row, files in enumerate(_files_of(scans)):
         faults[row] = _fault(files, form)
         if not faults[row] and usable[row]:
-            held = {layer: each for file in files for layer, each in file.items()}
+            held = _joined(files)
             maps[row] = [held[layer] for layer in layers]
     scans.rejections.add(np.array([not files for files in _files_of(scans)], bool), MISSING_VALUE, "no map is named")
     for detail in sorted(set(faults) - {""}):
@@ -53,7 +53,19 @@ def _files_of(scans: Scans) -> list[list[Reduced]]:
 
 
 def _layers_in(files: Sequence[Reduced]) -> list[str]:
-    return [layer for file in files for layer in file if layer != SIZE]
+    return [layer for file in files for layer in file if layer not in (SIZE, ZEROS)]
+
+
+def _joined(files: Sequence[Reduced]) -> Reduced:
+    """A file's zeros were taken for holes. Where another file has tissue they are a total loss, and are put back."""
+    held = {layer: file[layer] for file in files for layer in _layers_in([file])}
+    for file in (file for file in files if ZEROS in file):
+        holes = np.min([each.get(ZEROS, 0 * file[ZEROS]) for each in files], axis=0)
+        lost, tissue = (file[ZEROS] > holes) & (holes < 0.5), (1 - file[ZEROS]) / (1 - holes).clip(0.5)
+        held |= {
+            layer: np.where(lost, np.nan_to_num(held[layer]) * tissue, held[layer]) for layer in _layers_in([file])
+        }
+    return held
 
 
 def _fault(files: Sequence[Reduced], form: Form) -> str:
@@ -72,8 +84,12 @@ def is_stack(layers: Sequence[str]) -> bool:
     return any(layer.startswith(UNNAMED) for layer in layers)
 
 
+def said_mirrored(scans: Scans) -> np.ndarray:
+    return np.asarray(scans.equals("eye", "OS") & scans.equals(MIRRORED.name, True))
+
+
 def _as_right_eyes(scans: Scans, images: np.ndarray) -> np.ndarray:
     """The one place where anything is mirrored."""
-    left = scans.equals("eye", "OS") & ~scans.equals(MIRRORED.name, True)
+    left = scans.equals("eye", "OS") & ~said_mirrored(scans)
     images[left] = images[left, ..., ::-1]
     return images

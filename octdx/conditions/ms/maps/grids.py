@@ -2,6 +2,8 @@
 
 import numpy as np
 
+PATCHES = 8  # to a side
+
 
 def averaged_to(maps: np.ndarray, rows: int, columns: int) -> np.ndarray:
     """Each new cell is the mean of the area that it covers, so mirroring before or after gives the same."""
@@ -13,6 +15,11 @@ def averaged_to(maps: np.ndarray, rows: int, columns: int) -> np.ndarray:
 def _shares(new: int, old: int) -> np.ndarray:
     edges = np.linspace(0, old, new + 1)[:, None]
     return np.asarray(np.diff((edges - np.arange(old)).clip(0, 1), axis=0) * new / old)
+
+
+def patches_of(maps: np.ndarray) -> np.ndarray:
+    """Their means, along one last axis."""
+    return averaged_to(maps, PATCHES, PATCHES).reshape(*maps.shape[:-2], PATCHES**2)
 
 
 def shrunk(maps: np.ndarray, longest: int) -> np.ndarray:

@@ -17,9 +17,11 @@ from octdx.conditions.ms.maps.forms import maps_of, slo_images
 from octdx.conditions.ms.maps.members import restore_members
 from octdx.conditions.ms.maps.preparation import means_and_differences
 from octdx.conditions.ms.maps.template import Template
+from octdx.conditions.ms.maps.thinning import SEVERE, Thinning
 from octdx.conditions.ms.pairs import Pairs
 from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, VisitScorer, shared_columns
 from octdx.learning.features import require_features
+from octdx.learning.floors import floored
 from octdx.learning.weights import WEIGHTS, require_network_libraries, under
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import BAD_IMAGE, Scans
@@ -27,8 +29,8 @@ from octdx.schema.scans import BAD_IMAGE, Scans
 if TYPE_CHECKING:
     from octdx.conditions.ms.maps.methods import Learner
 
-MEDIAN, BACKBONE = "median", f"{WEIGHTS}backbone."
-_LOGIT, _CELLS = "scan:logit", "scan:cells"
+MEDIAN, THINNING, BACKBONE = "median", "thinning.", f"{WEIGHTS}backbone."
+_LOGIT, _CELLS, _LOSS = "scan:logit", "scan:cells", "scan:loss"
 _VISITS_AT_ONCE = 4096
 
 
@@ -37,6 +39,7 @@ class MapScorer(VisitScorer):
         super().__init__(settings, arrays)
         self.method = self.settings["network"]
         self.template = Template(tuple(self.settings["layers"]), self.arrays[MEDIAN])
+        self.thinning = Thinning(**own) if (own := under(THINNING, self.arrays)) else None
         self.measurements = self._means = list(map(mean_column, self.template.layers))
         self._single, self._paired = (restore_members(name, self.arrays) for name in (ONE_EYE, BOTH_EYES))
         layers = len(self.template.layers)
@@ -64,22 +67,25 @@ class MapScorer(VisitScorer):
             scans.rejections.add(np.isnan(slo[:, 0, 0, 0]), BAD_IMAGE, "slo is empty, or not of the model's size")
         usable, logits, means = scans.rejections.usable, np.zeros(len(scans)), np.full(maps.shape[:2], np.nan)
         cells = np.zeros((len(scans), len(self._carried), ORTIZ_CELLS, ORTIZ_CELLS), np.float32)
+        loss = np.zeros(len(scans))
         if usable.any():
             whole = self.template.filled(maps[usable])
             records = self._learner.records(whole, None if slo is None else slo[usable])
             logits[usable] = np.mean([self._learner.logits(member, records) for member in self._single], axis=0)
             means[usable] = whole.mean(axis=(2, 3), dtype=float)
+            if self.thinning:
+                loss[usable] = self.thinning(whole)
             if self._paired:
                 cells[usable] = records.planes[:, self._carried]
         columns = shared_columns(scans, [("map_holes", self.template.holes(maps) > 0)])
-        columns |= {_LOGIT: logits, **dict(zip(self._means, means.T, strict=True))}
+        columns |= {_LOGIT: logits, _LOSS: loss, **dict(zip(self._means, means.T, strict=True))}
         if self._paired:
             columns[_CELLS] = pa.FixedSizeListArray.from_arrays(cells.ravel(), len(self._carried) * ORTIZ_CELLS**2)
         return columns
 
     def decide(self, measured: pa.Table) -> Decision:
         results = super().decide(measured).results
-        return Decision(results.drop_columns({_LOGIT, _CELLS} & set(results.column_names)))
+        return Decision(results.drop_columns({_LOGIT, _CELLS, _LOSS} & set(results.column_names)))
 
     def _score(self, pairs: Pairs) -> tuple[np.ndarray, Mapping[str, np.ndarray]]:
         logits, detectors = pairs.mean(_LOGIT), self.settings["detectors"]
@@ -89,7 +95,8 @@ class MapScorer(VisitScorer):
             (logits - each["centre"]) / each["spread"] + self._shift(each["threshold"])
             for each in (detectors.get(BOTH_EYES, detectors[ONE_EYE]), detectors[ONE_EYE])
         )
-        return np.where(pairs.has_both, both, one), {}
+        scores, loss = np.where(pairs.has_both, both, one), pairs.eyes(_LOSS).max(axis=0)
+        return floored(scores, loss, self.threshold), {SEVERE: loss > 0}
 
     def _of_both_eyes(self, pairs: Pairs) -> np.ndarray:
         require_network_libraries()
@@ -107,6 +114,8 @@ class MapScorer(VisitScorer):
 
     def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
         text, parts = super().explain(result, scans, position)
+        if SEVERE in (result["notes"] or ""):
+            text = f"A layer is far thinner than in the controls, which alone gives a high score. {text}"
         return Explanation(f"The network looks for local patterns, which whole-map means can miss. {text}", parts)
 
     def describe(self) -> dict[str, str]:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from octdx.conditions.ms.maps.columns import MIRRORED
-from octdx.conditions.ms.maps.forms import is_stack
+from octdx.conditions.ms.maps.forms import is_stack, said_mirrored
 from octdx.conditions.ms.maps.grids import fill_holes
+from octdx.conditions.ms.maps.scale import in_another_unit, too_thick
 from octdx.schema.scans import BAD_IMAGE, Scans
 
 MOST_HOLES = 0.1  # of a layer's cells
-THICKNESS_RATIOS = (0.4, 2.5)  # no disease takes most layers this far, and pixels for µm do
 CLEARLY = 0.5  # nearer, in squared distance
 
 
@@ -41,17 +41,21 @@ class Template:
     def reject_misfits(self, scans: Scans, maps: np.ndarray) -> None:
         scans.rejections.add(self.holes(maps) > MOST_HOLES, BAD_IMAGE, f"over {MOST_HOLES:.0%} of a map is missing")
         if (usable := scans.rejections.usable).any():
-            for detail, among_usable in self.misfits(maps[usable]):
+            for detail, among_usable in self.misfits(maps[usable], said_mirrored(scans)[usable]):
                 rows = usable.copy()
                 rows[usable] = among_usable
                 scans.rejections.add(rows, BAD_IMAGE, detail)
 
-    def misfits(self, maps: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-        maps, usual = self.filled(maps).astype(float), self.filled(self.median[None])[0].astype(float)
+    @property
+    def usual(self) -> np.ndarray:
+        """The median, with nothing missing."""
+        return np.asarray(self.filled(self.median[None])[0], float)
+
+    def misfits(self, maps: np.ndarray, said: np.ndarray | np.bool = np.False_) -> Iterator[tuple[str, np.ndarray]]:
+        """`said` marks the left eyes that were said to be mirrored already."""
+        maps, usual = self.filled(maps).astype(float), self.usual
         level = usual.mean(axis=(1, 2), keepdims=True)
-        ratio = np.median(maps.mean(axis=(2, 3)) / level.ravel(), axis=1)
-        low, high = THICKNESS_RATIOS
-        yield "the maps look to be in another unit. Save thicknesses in µm", (ratio < low) | (ratio > high)
+        yield "the maps look to be in another unit. Save thicknesses in µm", in_another_unit(self.layers, maps, usual)
         if is_stack(self.layers):
             yield "the layers look to be in another order. Name each in an .npz", _out_of_order(maps, usual)
 
@@ -59,14 +63,20 @@ class Template:
             return np.asarray(((maps - turned) / level).var(axis=(2, 3)).sum(axis=1))
 
         near = CLEARLY * distance(usual)
+        mirrored = distance(usual[..., ::-1]) < near
+        yield (
+            f"{MIRRORED.name} is set, but these left eyes do not look mirrored. Remove it, or check `eye`",
+            mirrored & said,
+        )
         yield (
             f"the maps look mirrored. Check `eye`. If left eyes already are, add constants = {{ {MIRRORED.name} = "
             '"yes" } to the layout',
-            distance(usual[..., ::-1]) < near,
+            mirrored & ~said,
         )
         turns = (np.rot90(each, turn, (1, 2)) for each in (usual, usual[..., ::-1]) for turn in (1, 2, 3))
         turned = [distance(each) < near for each in turns if each.shape == usual.shape]
         yield "the maps look turned or upside down", np.any(turned, axis=0)
+        yield from too_thick(self.layers, maps, usual)
 
 
 def _out_of_order(maps: np.ndarray, usual: np.ndarray) -> np.ndarray:
