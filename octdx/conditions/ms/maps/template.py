@@ -55,7 +55,10 @@ class Template:
         """`said` marks the left eyes that were said to be mirrored already."""
         maps, usual = self.filled(maps).astype(float), self.usual
         level = usual.mean(axis=(1, 2), keepdims=True)
-        yield "the maps look to be in another unit. Save thicknesses in µm", in_another_unit(self.layers, maps, usual)
+        yield (
+            "the maps look to be in another unit. Save thicknesses in µm, and holes as NaN",
+            in_another_unit(self.layers, maps, usual),
+        )
         if is_stack(self.layers):
             yield "the layers look to be in another order. Name each in an .npz", _out_of_order(maps, usual)
 
