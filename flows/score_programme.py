@@ -7,9 +7,9 @@ from functools import partial
 from prefect import flow, get_run_logger
 
 from octdx.errors import OctdxError, StoreError
-from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.run import Options, load_for_night, run_programme
 from octdx.pipeline.summary import RunSummary
-from octdx.programme import Programme, load_programme
+from octdx.programme import Programme
 
 from .artifacts import show_cohort, show_strata
 from .disclosure import describe_failure, describe_run
@@ -33,8 +33,8 @@ def score_programme(
         accept_loss: Publish even if a tenth of the rows have gone.
         retry_seconds: How long to wait before each new attempt, when the store fails.
     """
-    loaded = as_task("load", partial(load_programme, programme), retry_seconds)
     only = None if cohort is None else str(cohort)  # `-p cohort=2024` arrives as a number
+    loaded = as_task("load", partial(load_for_night, programme, only), retry_seconds)
     outcomes: Outcomes = {}
     attempt = partial(_attempt, loaded, only, Options(StepsAsTasks(), accept_loss), outcomes)
     with suppress(_StoreStillFails):  # it is reported below, with the other failures

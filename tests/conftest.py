@@ -45,7 +45,8 @@ def s3(tmp_path_factory):
     with serving("moto.server", log=tmp_path_factory.mktemp("moto") / "log") as url:
         os.environ["AWS_ENDPOINT_URL"] = url
         s3fs.S3FileSystem.clear_instance_cache()
-        yield s3fs.S3FileSystem(use_listings_cache=False)
+        # With its own address, since it connects on first use, and a test may by then have named a proxy.
+        yield s3fs.S3FileSystem(use_listings_cache=False, endpoint_url=url)
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from octdx.storage import Location
 from tests.running import score
 from tests.servers import HOST
 
-TABLES = ("glaucoma", "rejects", "strata", "performance", "runs")
+TABLES = ("glaucoma", "rejects", "referrals", "strata", "performance", "drift", "runs")
 
 
 class FlakyStore:

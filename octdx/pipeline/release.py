@@ -44,7 +44,7 @@ DICTIONARY_BYTES = 1 << 14  # so that the writer soon gives up on a dictionary f
 class Origin:
     """Where a run's rows came from."""
 
-    facts: dict[str, int]  # rows_read, pieces_scored and pieces_reused
+    facts: dict[str, Any]  # for the manifest: rows_read, pieces_scored, pieces_reused, and what later nights compare
     pieces: list[str]
     may_replace: Callable[[str], bool]  # given the id of the run that is current at the commit
     digests: dict[str, str] = field(default_factory=dict)  # by which a later night knows that nothing is new

@@ -47,9 +47,18 @@ def test_the_command_runs_from_another_directory(source, elsewhere, request):
 def test_the_demo_runs_both_flows_and_opens_only_loopback_sockets(from_wheel, elsewhere):
     # The demo has a Prefect server of its own, whatever the user's settings name.
     Path(".env").write_text("PREFECT_API_URL=http://127.0.0.1:9/api")
-    arguments = [*TRACING, "trace", from_wheel / "python", "-m", "octdx_flows.demo", "demo", "--people", 1000]
+    arguments = [
+        *TRACING,
+        "trace",
+        from_wheel / "python",
+        "-m",
+        "octdx_flows.demo",
+        "demo",
+        "--people",
+        13_000,
+    ]  # two files
     demo = succeed(*arguments, program=program("strace"), PREFECT_API_URL="http://127.0.0.1:9/api")
-    assert published("demo/results", "runs", "kailuan").rows_read.item() == 2000
+    assert published("demo/results", "runs", "kailuan").rows_read.item() == 26_000
     for text in ("longest 10%", "longest 20%", "longest 30%", "all eyes", "The data is simulated"):
         assert text in demo.stdout
     assert all(f"for flow '{flow}'" in demo.stderr for flow in ("fit-model", "score-programme"))

@@ -24,6 +24,7 @@ def prune(
     loaded = load_programme(programme)
     pruning = pipeline.plan_pruning(loaded, keep_runs)
     summaries.show_removals(pruning.removals, loaded.output)
+    summaries.show_warnings(pruning.warnings)
     if pruning.removals and not dry_run:
         if not yes and not _confirmed():
             raise OctdxError("Nothing was deleted. Answer y, or pass --yes.")
