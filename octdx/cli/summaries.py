@@ -84,7 +84,7 @@ def amount(removals: Iterable["Removal"]) -> str:
 
 
 def _rejects(counts: Iterable["RejectCount"]) -> list[tuple[str, str]]:
-    return [("", f"{count.rows:,} {count.reason}: {count.detail}") for count in counts]
+    return [("", f"{count.rows:,} {count.reason}, such as: {count.detail}") for count in counts]
 
 
 def _show_facts(facts: Sequence[tuple[str, str]]) -> None:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,7 +16,7 @@ from octdx.pipeline.rows import Decided, decide_people
 from octdx.pipeline.score import BUCKETS
 from octdx.schema.tables import REJECTS
 from octdx.storage import Location
-from octdx.storage.arrow import read_arrow, write_arrow
+from octdx.storage.arrow import read_arrow, read_whole, write_arrow
 
 PARTITION_ROWS = 250_000
 
@@ -55,6 +57,18 @@ class Assembly(NamedTuple):
     def referrals(self) -> pa.Table:
         return pa.concat_tables(read_arrow(part.referrals) for part in self.parts)
 
+    @contextmanager
+    def at_hand(self) -> Iterator["Assembly"]:
+        """With the results on this machine's disk. In a store, each column of each part costs several requests."""
+        with TemporaryDirectory() as folder:
+            parts = []
+            for part in self.parts:
+                if not part.results.is_local:
+                    (copy := Location.of(folder) / part.results.name).write(read_whole(part.results), durable=False)
+                    part = part._replace(results=copy)
+                parts.append(part)
+            yield self._replace(parts=parts)
+
     def has(self, name: str) -> bool:
         return name in self.parts[0].columns
 
@@ -72,7 +86,8 @@ def bucket_ranges(rows: int, partition_rows: int = PARTITION_ROWS) -> list[range
 
 def assemble_partition(job: Job, part: Partition) -> Assembled:
     try:
-        pieces = [read_arrow(job.output.piece(name), part.buckets) for name in part.pieces]
+        most = len(part.buckets) >= BUCKETS / 4
+        pieces = [read_arrow(job.output.piece(name), part.buckets, most=most) for name in part.pieces]
     except (FileNotFoundError, pa.ArrowInvalid):
         raise Outdated(
             "A scored piece was removed or damaged during the run. Leave `work/` alone, and run again."

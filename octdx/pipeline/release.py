@@ -65,8 +65,9 @@ def _call(run: Run, work: Callable[[Run], Any]) -> Any:
 
 
 def _summarise(run: Run, assembly: Assembly) -> tuple[Statistics, list[Section]]:
-    statistics = summarise(assembly.column, assembly.referrals(), run.condition, run.analysis, run.keep)
-    return statistics, list(run.condition.report(assembly.column))
+    with assembly.at_hand() as near:
+        statistics = summarise(near.column, near.referrals(), run.condition, run.analysis, run.keep)
+        return statistics, list(run.condition.report(near.column))
 
 
 def _write_rows(run: Run, assembly: Assembly) -> None:

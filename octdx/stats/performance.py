@@ -50,6 +50,8 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
 
 def auroc_and_influence(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray]:
     """AUROC, and each result's share of its error, by DeLong's placements. A tie counts as half."""
+    if ranks.max() > 4 * len(ranks):  # a small stratum of a large cohort, most of whose ranks it lacks
+        ranks = np.unique(ranks, return_inverse=True)[1]
     at_rank = np.bincount(cell := 2 * ranks + cases, minlength=2 * ranks.max() + 2).reshape(-1, 2)
     n_controls, n_cases = at_rank.sum(axis=0)
     controls_below, cases_below = ((np.cumsum(at_rank, axis=0) - at_rank / 2) / (n_controls, n_cases)).T

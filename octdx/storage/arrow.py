@@ -35,9 +35,14 @@ def write_arrow(file: Location, table: pa.Table) -> None:
         writer.write_table(table.combine_chunks())
 
 
-def read_arrow(file: Location, batches: range | None = None, columns: Sequence[str] = ()) -> pa.Table:
-    """Fetches only the batches and the columns that are asked for; all of them by default."""
-    with _open(file) as stream:
+def read_arrow(
+    file: Location, batches: range | None = None, columns: Sequence[str] = (), most: bool = False
+) -> pa.Table:
+    """Fetches only the batches and the columns that are asked for; all of them by default.
+
+    `most` says that those are much of the file, which one request then fetches sooner than one for each batch.
+    """
+    with pa.BufferReader(read_whole(file)) if most else _open(file) as stream:
         reader = pa.ipc.open_file(stream)
         if columns and not file.is_local:  # which would copy them out of a mapped file
             fields = [reader.schema.get_field_index(name) for name in columns]

@@ -7,6 +7,7 @@ rather than the seconds. With --folder, the files are kept there for the next ti
 """
 
 import argparse
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,6 +23,7 @@ if __name__ == "__main__":
     parser.add_argument("--scale", type=float, default=1, help="Of every cohort's size.")
     parser.add_argument("--folder", type=Path)
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "Some rows were not used")
     with TemporaryDirectory() as temporary:
         bench = Bench((options.folder or Path(temporary)).absolute(), options.repeats, options.scale)
         for name in options.cases or [case.__name__ for case in targets.CASES]:

@@ -73,7 +73,8 @@ class Bench:
 
             def night(name, inputs, options, **settings):
                 cohorts = {name: {"input": list(map(str, inputs)), "model": model, **settings}}
-                return run_cohort(Programme(output=output or temporary, cohorts=cohorts), name, cluster, options)
+                where = output if output and name == "cohort" else temporary
+                return run_cohort(Programme(output=where, cohorts=cohorts), name, cluster, options)
 
             def timed(*inputs, **settings):
                 watch, start = Stopwatch(), time.perf_counter()

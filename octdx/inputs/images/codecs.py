@@ -58,7 +58,9 @@ def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
 def unpack(data: bytes) -> dict[str, np.ndarray]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         refuse_bytes(sum(each.file_size for each in archive.infolist()))
-        return {name.removesuffix(".npy"): _array(archive.read(name)) for name in archive.namelist()}
+        members = {name.removesuffix(".npy"): archive.read(name) for name in archive.namelist()}
+    # Text or objects beside the arrays are somebody's metadata, and are never unpickled.
+    return {name: _array(member) for name, member in members.items() if _header(member)[2].kind not in "OSU"}
 
 
 def _decode(name: str, files: Sequence[bytes]) -> Picture:
@@ -72,11 +74,15 @@ def _decode(name: str, files: Sequence[bytes]) -> Picture:
     return Picture(unpack(files[0]) if name.endswith(".npz") else {"": _array(files[0])})
 
 
-def _array(data: bytes) -> np.ndarray:
+def _header(data: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
     npy, stream = np.lib.format, io.BytesIO(data)
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    refuse_shape(read_header(stream)[0])
-    return np.asarray(npy.read_array(io.BytesIO(data), allow_pickle=False))
+    return read_header(stream)
+
+
+def _array(data: bytes) -> np.ndarray:
+    refuse_shape(_header(data)[0])
+    return np.asarray(np.lib.format.read_array(io.BytesIO(data), allow_pickle=False))
 
 
 def _photograph(data: bytes) -> np.ndarray:

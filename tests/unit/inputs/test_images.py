@@ -147,3 +147,8 @@ def test_a_missing_extra_says_how_to_install_it(name, module, extra, monkeypatch
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ConfigurationError, match=rf"pip install '\.\[{extra}\]'"):
         decode(name, [b""])
+
+
+def test_metadata_beside_the_arrays_is_passed_over():
+    np.savez(file := io.BytesIO(), rnfl=np.ones((2, 2)), device="Spectralis", more={"a": 1})
+    assert list(decode("maps.npz", [file.getvalue()]).arrays) == ["rnfl"]
