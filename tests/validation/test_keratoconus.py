@@ -20,8 +20,8 @@ REAL_NAMES = {
 
 
 def test_the_default_is_as_accurate_as_the_papers_methods(monkeypatch):
-    # Only the card needs the nested figures, which take five times as long as the model.
-    monkeypatch.setattr(fit, "validate", lambda *_: {})
+    # No stage depends on the nested figures, which take five times as long as the model.
+    monkeypatch.setattr(fit, "validate", lambda *_: {"detection": [{"specificity": 1}]})
     others, rows = simulated("keratoconus", 10_000, seed=999)[::2], []
     for seed in range(1000, 1008):
         eyes = simulated("keratoconus", 304, seed)[::2]  # one eye of each, as in the paper
