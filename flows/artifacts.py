@@ -14,7 +14,7 @@ from prefect.artifacts import (
 )
 
 from octdx.errors import OctdxError
-from octdx.pipeline.fit import Fitted
+from octdx.operations.fit import Fitted
 from octdx.pipeline.summary import RunSummary
 
 from .disclosure import FEWEST_PEOPLE, ROUNDING, artifact_key, as_code, fit_markdown, run_markdown, strata_rows

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from octdx.cli.summaries import show_run
 from octdx.cli.terminal import ProgressBars, show
-from octdx.pipeline.simulate import write_simulated
+from octdx.operations.simulate import write_simulated
 from octdx.pipeline.summary import RunSummary
 from octdx.storage import Location
 

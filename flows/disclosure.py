@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from octdx.errors import OctdxError
-from octdx.pipeline.fit import Fitted
+from octdx.operations.fit import Fitted
 from octdx.pipeline.summary import RejectCount, RunSummary, count_rejects
 from octdx.stats.disclosure import disclose, disclose_rate
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from prefect import flow, get_run_logger
 
 from octdx.inputs.layout import Layout
-from octdx.pipeline.fit import Fitted, Trainer
+from octdx.operations.fit import Fitted, Trainer
 from octdx.storage import Location
 
 from .artifacts import show_model

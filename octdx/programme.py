@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.layout import Layout
-from octdx.inputs.settings import ONE_OR_MANY, Settings
+from octdx.inputs.layout.settings import ONE_OR_MANY, Settings
 from octdx.storage import STORE_ERRORS, Location
 
 

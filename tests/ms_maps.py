@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from octdx.conditions.ms.maps.simulator import LOSS
+from octdx.operations.simulate import write_simulated
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.simulate import write_simulated
 from octdx.storage import Location
 
 

@@ -13,15 +13,15 @@ from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.images.looking import looking_only_at
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.models import Bundle, load_bundle
-from octdx.pipeline.analysis import Analysis
-from octdx.pipeline.checks import check_files, tally
-from octdx.pipeline.explain import explain
-from octdx.pipeline.fit import Trainer
-from octdx.pipeline.referrals import ranked, refer
-from octdx.pipeline.rows import decide_people, measure_scans, reader_for
-from octdx.pipeline.summarise import CohortDeciles, summarise
+from octdx.operations.explain import explain
+from octdx.operations.fit import Trainer
 from octdx.pipeline.summary import count_rejects
 from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, Table, referrals_table
+from octdx.scoring.analysis import Analysis
+from octdx.scoring.checks import check_files, tally
+from octdx.scoring.referrals import ranked, refer
+from octdx.scoring.rows import decide_people, measure_scans, reader_for
+from octdx.scoring.summarise import CohortDeciles, summarise
 from octdx.storage import Location
 
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}

@@ -14,12 +14,12 @@ from octdx.conditions.glaucoma.condition import Glaucoma
 from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE, PROFILE_COLUMNS
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
 from octdx.errors import ConfigurationError
+from octdx.inputs.columns.header import Header
 from octdx.inputs.formats.frame import FrameSource
-from octdx.inputs.header import Header
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.inputs.reader import Reader
-from octdx.pipeline.rows import reader_for
 from octdx.schema.columns import EYE
+from octdx.scoring.rows import reader_for
 
 
 class RNFLCompensator(TransformerMixin, BaseEstimator):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from octdx.cli.terminal import show, show_error, show_warning
 
 if TYPE_CHECKING:
-    from octdx.pipeline.inspection import Inspection, Rejected
-    from octdx.pipeline.survey import Survey
+    from octdx.operations.check import Inspection, Rejected
+    from octdx.operations.check.survey import Survey
 
 _UNREAD_NAMED = 40
 

@@ -9,8 +9,8 @@ from rich.table import Table
 from octdx.cli.terminal import show, show_warning
 
 if TYPE_CHECKING:
-    from octdx.pipeline.fit import Fitted
-    from octdx.pipeline.prune import Removal
+    from octdx.operations.fit import Fitted
+    from octdx.operations.prune import Removal
     from octdx.pipeline.summary import RejectCount, RunSummary
 
 SIMULATED = "The data is simulated: these figures say nothing about real people."

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.cells import type_cells
+from octdx.inputs.columns.header import Header, likeness_for
 from octdx.inputs.formats import open_source, without_layout
 from octdx.inputs.formats.source import Source
-from octdx.inputs.header import Header, likeness_for
 from octdx.inputs.layout import Layout, TableLayout
 from octdx.inputs.records import SITE_MARK
 from octdx.schema.columns import PERSON_ID, SITE

@@ -13,20 +13,20 @@ import pyarrow.compute as pc
 
 from octdx.conditions import Condition
 from octdx.inputs.cells import CARRIED
+from octdx.inputs.cells.dates import ages_at
+from octdx.inputs.cells.series import Block, blocks_of
+from octdx.inputs.columns.header import likeness_for
+from octdx.inputs.columns.selection import ChooseColumns, Selection, select
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import Side
-from octdx.inputs.dates import ages_at
 from octdx.inputs.doubts import doubts_about, lacking_in
 from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.hashing import hash_scans
-from octdx.inputs.header import likeness_for
 from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
 from octdx.inputs.layout import Layout
-from octdx.inputs.layout_checks import check_layout
+from octdx.inputs.layout.checks import check_layout
 from octdx.inputs.records import Rows, not_scanned, type_rows
-from octdx.inputs.selection import ChooseColumns, Selection, select
-from octdx.inputs.series import Block, blocks_of
 from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID
 from octdx.schema.scans import Rejections, Scans, mask_of
 from octdx.storage import Location

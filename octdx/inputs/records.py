@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError
 from octdx.inputs.cells import CARRIED, type_cells
+from octdx.inputs.cells.last_line import is_whole
+from octdx.inputs.cells.texts import as_code, is_missing, parse_distinct, trimmed, unwrapped
+from octdx.inputs.columns.places import Places, View
 from octdx.inputs.formats.source import Records
-from octdx.inputs.last_line import is_whole
 from octdx.inputs.layout import TableLayout
-from octdx.inputs.places import Places, View
-from octdx.inputs.texts import as_code, is_missing, parse_distinct, trimmed, unwrapped
 from octdx.schema.columns import EYE, PERSON_ID, SCAN_DIAMETER, SITE, Column, Number, Text, is_measurement
 from octdx.schema.scans import (
     IMPLAUSIBLE_VALUE,

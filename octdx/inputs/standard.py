@@ -6,12 +6,12 @@ from itertools import combinations, islice
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.cells import type_cells
+from octdx.inputs.cells.texts import trimmed, unwrapped
+from octdx.inputs.columns.header import Header
 from octdx.inputs.formats import open_source, without_layout
 from octdx.inputs.formats.heading import SURE
 from octdx.inputs.formats.source import Source
-from octdx.inputs.header import Header
 from octdx.inputs.layout import TableLayout
-from octdx.inputs.texts import trimmed, unwrapped
 from octdx.schema.columns import AGE, SEX, Column, Number, Text
 from octdx.schema.names import plain
 from octdx.stats.rates import Cell

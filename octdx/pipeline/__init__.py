@@ -1,1 +1,1 @@
-"""plan -> score -> assemble -> summarise -> publish, and the fitting and simulating that come before."""
+"""Runs a programme: each cohort's night, its withdrawals, and the output folder that they keep."""

@@ -9,16 +9,16 @@ from datetime import UTC, datetime
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
-from octdx.inputs.header import plain
+from octdx.inputs.columns.header import plain
 from octdx.inputs.reader import Reader
 from octdx.inputs.standard import read_standard
 from octdx.models import Bundle, load_bundle
-from octdx.pipeline.analysis import Analysis
 from octdx.pipeline.output import CohortOutput
-from octdx.pipeline.rows import reader_for
 from octdx.pipeline.withdrawn import Withdrawn
 from octdx.programme import Programme
 from octdx.schema.stratifiers import ALL
+from octdx.scoring.analysis import Analysis
+from octdx.scoring.rows import reader_for
 from octdx.storage import STORE_ERRORS, Location, StoredFile
 
 _WORKING_NAMES = ("referral:", "measured:", "scan:", "_sketch")

@@ -7,21 +7,21 @@ from typing import Any
 
 from octdx.errors import OctdxError
 from octdx.inputs.files import find_inputs
-from octdx.pipeline.assemble import PARTITION_ROWS, Assembly, Partition, assemble_partition, bucket_ranges
-from octdx.pipeline.checks import check_files, check_loss, check_matches, check_not_emptied
-from octdx.pipeline.cluster import Cluster
-from octdx.pipeline.images import reduce_images, still_to_reduce
 from octdx.pipeline.job import Job
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.outdated import Outdated
 from octdx.pipeline.output import Manifest, digest
-from octdx.pipeline.plan import PIECE_BYTES, Piece, plan, sources_digest
-from octdx.pipeline.release import Origin, release
-from octdx.pipeline.score import score_piece
+from octdx.pipeline.steps.assemble import PARTITION_ROWS, Assembly, Partition, assemble_partition, bucket_ranges
+from octdx.pipeline.steps.images import reduce_images, still_to_reduce
+from octdx.pipeline.steps.outdated import Outdated
+from octdx.pipeline.steps.plan import PIECE_BYTES, Piece, plan, sources_digest
+from octdx.pipeline.steps.release import Origin, release
+from octdx.pipeline.steps.score import score_piece
 from octdx.pipeline.summary import RunSummary, count_notes, warn_of_other_formats
 from octdx.pipeline.withdrawal import count_withdrawn
 from octdx.pipeline.withdrawn import NEAR_MISS, SHORTENED, Withdrawn
+from octdx.pipeline.workers.cluster import Cluster
 from octdx.programme import Cohort
+from octdx.scoring.checks import check_files, check_loss, check_matches, check_not_emptied
 
 REPLAN_PAUSES = (0, 5, 20)  # seconds, for an export that is still being written
 

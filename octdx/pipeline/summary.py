@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition
-from octdx.pipeline.assemble import Assembly
 from octdx.pipeline.job import Run
 from octdx.pipeline.output import CohortOutput, Manifest
+from octdx.pipeline.steps.assemble import Assembly
 from octdx.schema.stratifiers import ALL
 from octdx.schema.tables import PERFORMANCE, STRATA
 from octdx.stats.statistics import Row, Statistics

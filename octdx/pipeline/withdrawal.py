@@ -11,20 +11,20 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from octdx.conditions import find_condition
-from octdx.pipeline.analysis import Analysis
-from octdx.pipeline.assemble import Assembled, Assembly, bucket_ranges, set_aside
 from octdx.pipeline.job import Run, new_run_id
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, Manifest
-from octdx.pipeline.referrals import still_ungraded
-from octdx.pipeline.release import Origin, release
-from octdx.pipeline.rows import Decided
-from octdx.pipeline.score import bucket_of
+from octdx.pipeline.steps.assemble import Assembled, Assembly, bucket_ranges, set_aside
+from octdx.pipeline.steps.release import Origin, release
+from octdx.pipeline.steps.score import bucket_of
 from octdx.pipeline.summary import RunSummary
 from octdx.pipeline.withdrawn import NEAR_MISS, REASON, Withdrawn
 from octdx.pipeline.workers import Workers
 from octdx.schema.stratifiers import Deciles
 from octdx.schema.tables import REJECTS, SCAN_COUNTS, STRATA, UNGRADED
+from octdx.scoring.analysis import Analysis
+from octdx.scoring.referrals import still_ungraded
+from octdx.scoring.rows import Decided
 from octdx.storage import Location
 
 ONLY_WITHDRAWN = "This run only takes withdrawn people out of the run before it. No input was read."

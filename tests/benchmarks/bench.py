@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from octdx.inputs.layout import Layout
-from octdx.pipeline.cluster import Cluster
-from octdx.pipeline.fit import Trainer
+from octdx.operations.fit import Trainer
+from octdx.operations.simulate import write_simulated
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options, run_cohort
-from octdx.pipeline.simulate import write_simulated
+from octdx.pipeline.workers.cluster import Cluster
 from octdx.programme import Programme
 from octdx.storage import Location
 

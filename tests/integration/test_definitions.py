@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from octdx import ConfigurationError, OctdxError
 from octdx.conditions import find_condition
-from octdx.pipeline.definitions import definitions
+from octdx.operations.definitions import definitions
 from octdx.report.sql.views import sql_name
 from octdx.schema.tables import STRATA
 from octdx.storage import Location

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import octdx
+from octdx.operations.simulate import write_simulated
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.simulate import write_simulated
 from octdx.storage import Location
 from tests.running import assert_same_rows, files_holding, published, score, succeed, write
 

@@ -18,10 +18,10 @@ from distributed import Client
 
 from octdx import ConfigurationError, OctdxError
 from octdx.errors import StoreError
-from octdx.pipeline import cluster as cluster_module
+from octdx.operations.prune import plan_pruning, prune
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.prune import plan_pruning, prune
 from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.workers import cluster as cluster_module
 from octdx.programme import Programme
 from octdx.storage import patience
 from tests.faults import TABLES, FlakyStore, barrier, exit_code, limit_file_size, polled, start_driver
@@ -214,7 +214,7 @@ def test_the_workers_disk_fills(nights, shared_cluster):
 
 
 def pose_as(version):
-    import octdx.pipeline.version as module
+    import octdx.pipeline.workers.version as module
 
     module.own = getattr(module, "own", module.code_version)
     module.code_version = (lambda: version) if version else module.own

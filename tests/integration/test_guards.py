@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from octdx import OctdxError
 from octdx.cli.commands import app
 from octdx.errors import ConfigurationError
-from octdx.pipeline.prune import plan_pruning
+from octdx.operations.prune import plan_pruning
 from octdx.pipeline.run import MAY_STAY, TAKEN_OUT, Options, load_for_night, run_programme
 from octdx.pipeline.withdrawn import NEAR_MISS
 from octdx.programme import Programme, load_programme

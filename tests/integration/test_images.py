@@ -7,11 +7,11 @@ import pytest
 import octdx
 from octdx.conditions import REGISTRY
 from octdx.inputs.layout import Layout
-from octdx.pipeline.fit import Trainer
+from octdx.operations.fit import Trainer
+from octdx.operations.prune import plan_pruning, prune
+from octdx.operations.simulate import write_simulated
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.prune import plan_pruning, prune
 from octdx.pipeline.run import Options
-from octdx.pipeline.simulate import write_simulated
 from octdx.programme import Programme
 from octdx.storage import Location
 from tests.pictured import npy

@@ -7,10 +7,10 @@ import pytest
 import octdx
 from octdx.conditions import REGISTRY
 from octdx.inputs.layout import Layout
-from octdx.pipeline.fit import Trainer
+from octdx.operations.fit import Trainer
+from octdx.operations.simulate import write_simulated
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options
-from octdx.pipeline.simulate import write_simulated
 from octdx.storage import Location
 from tests.running import assert_same_rows, published, score, write
 

@@ -8,9 +8,9 @@ import pytest
 
 from octdx import OctdxError, fit
 from octdx.pipeline import night as night_module
-from octdx.pipeline import plan, release
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.steps import plan, release
 from octdx.programme import Programme
 from tests.running import Before, assert_same_rows, files_in, published, score, write
 

@@ -5,7 +5,7 @@ import subprocess
 import pandas as pd
 import pytest
 
-from octdx.pipeline.prune import plan_pruning, prune
+from octdx.operations.prune import plan_pruning, prune
 from octdx.pipeline.run import Options, run_programme
 from octdx.programme import Programme
 from octdx.storage import Location

@@ -3,8 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from octdx.pipeline.cluster import Cluster
 from octdx.pipeline.observer import Observer
+from octdx.pipeline.workers.cluster import Cluster
 
 
 def test_each_task_gets_its_own_large_shared_value():

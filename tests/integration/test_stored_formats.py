@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import octdx
-from octdx.pipeline.prune import plan_pruning, prune
+from octdx.operations.prune import plan_pruning, prune
 from octdx.programme import Programme
 from tests.running import assert_same_rows, files_holding, published, score, write
 

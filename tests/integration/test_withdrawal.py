@@ -9,8 +9,8 @@ import pytest
 from octdx import OctdxError, fit
 from octdx.conditions import REGISTRY, find_condition
 from octdx.pipeline import withdrawal
-from octdx.pipeline.assemble import bucket_ranges
 from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.steps.assemble import bucket_ranges
 from octdx.pipeline.withdrawn import NEAR_MISS
 from octdx.programme import Programme
 from tests.running import Before, assert_same_results, files_holding, files_in, published, score, write

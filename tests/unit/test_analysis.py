@@ -9,9 +9,9 @@ import pytest
 from octdx import OctdxError
 from octdx.conditions import find_condition
 from octdx.inputs.standard import read_standard
-from octdx.pipeline.analysis import Analysis
 from octdx.programme import Cohort
 from octdx.schema.stratifiers import Categories, Edges
+from octdx.scoring.analysis import Analysis
 from octdx.stats.rates import Cell, Standard, rates
 from octdx.stats.strata import divide
 from octdx.storage import Location

@@ -24,8 +24,8 @@ def check(
     from octdx.inputs.layout import Layout
     from octdx.inputs.reader import Reader
     from octdx.models import load_bundle
-    from octdx.pipeline.inspection import Inspector
-    from octdx.pipeline.rows import reader_for
+    from octdx.operations.check import Inspector
+    from octdx.scoring.rows import reader_for
     from octdx.storage import Location
 
     named = find_condition(condition).offering(feature or ())

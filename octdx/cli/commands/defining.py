@@ -18,7 +18,7 @@ def definitions(
     omit: Annotated[list[str] | None, Option(metavar="COLUMN", help="A kept column to leave out. Repeatable.")] = None,
 ) -> None:
     """Print SQL that defines an output's tables for BI tools, with a view for each stratifier."""
-    from octdx.pipeline import definitions as pipeline
+    from octdx.operations import definitions as operation
 
     # As bytes, so that it is UTF-8 and unwrapped whatever the terminal.
-    typer.echo(pipeline.definitions(output, engine, schema, location, omit or ()).encode(), nl=False)
+    typer.echo(operation.definitions(output, engine, schema, location, omit or ()).encode(), nl=False)

@@ -22,7 +22,7 @@ def explain(
     from octdx.errors import ConfigurationError
     from octdx.inputs.layout import Layout
     from octdx.models import load_bundle
-    from octdx.pipeline import explain
+    from octdx.operations import explain
     from octdx.storage import Location, explaining_store_errors
 
     bundle, target = load_bundle(Location.of(model)), Location.of(output)

@@ -34,7 +34,7 @@ def fit(
 ) -> None:
     """Fit a model on labelled scans. Controls have the label 0."""
     from octdx.inputs.layout import Layout
-    from octdx.pipeline.fit import Trainer
+    from octdx.operations.fit import Trainer
     from octdx.storage import Location
 
     target = Location.of(model)
@@ -52,7 +52,7 @@ def adapt(
     """Adapt a model to another site or device, from about 100 of its controls."""
     from octdx.inputs.layout import Layout
     from octdx.models import load_bundle
-    from octdx.pipeline.fit import Trainer
+    from octdx.operations.fit import Trainer
     from octdx.storage import Location
 
     target = Location.of(model)

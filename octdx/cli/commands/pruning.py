@@ -18,17 +18,17 @@ def prune(
     dry_run: Annotated[bool, Option("--dry-run", help="Only show the list.")] = False,
 ) -> None:
     """Delete old runs, unused pieces, cohorts that left the programme, and all that holds a withdrawn person."""
-    from octdx.pipeline import prune as pipeline
+    from octdx.operations import prune as operation
     from octdx.programme import load_programme
 
     loaded = load_programme(programme)
-    pruning = pipeline.plan_pruning(loaded, keep_runs)
+    pruning = operation.plan_pruning(loaded, keep_runs)
     summaries.show_removals(pruning.removals, loaded.output)
     summaries.show_warnings(pruning.warnings)
     if pruning.removals and not dry_run:
         if not yes and not _confirmed():
             raise OctdxError("Nothing was deleted. Answer y, or pass --yes.")
-        pruning = pipeline.prune(loaded, pruning, keep_runs)
+        pruning = operation.prune(loaded, pruning, keep_runs)
         show(f"Deleted {summaries.amount(pruning.removals)}.")
     for name, why in pruning.left.items():
         show_error(OctdxError(why), f"Cohort {name} is not pruned")

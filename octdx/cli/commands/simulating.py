@@ -29,7 +29,7 @@ def simulate(
     file_format: Annotated[FileFormat, Option("--format", help="The files' format.")] = FileFormat.PARQUET,
 ) -> None:
     """Write a simulated cohort."""
-    from octdx.pipeline.simulate import write_simulated
+    from octdx.operations.simulate import write_simulated
     from octdx.storage import Location
 
     target = Location.of(folder)

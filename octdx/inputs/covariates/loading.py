@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError, StoreError
+from octdx.inputs.cells.texts import trimmed, unwrapped
+from octdx.inputs.columns.header import likeness_for
+from octdx.inputs.columns.places import Places, locate
+from octdx.inputs.columns.selection import require
 from octdx.inputs.covariates.table import KEYS, OF_PERSON, Table
 from octdx.inputs.fates import judge_file
 from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Source
-from octdx.inputs.header import likeness_for
 from octdx.inputs.layout import Layout, SideTable
-from octdx.inputs.places import Places, locate
 from octdx.inputs.records import type_rows
-from octdx.inputs.selection import require
-from octdx.inputs.texts import trimmed, unwrapped
 from octdx.schema.columns import EYE, PERSON_ID, SITE, Column, Image
 from octdx.schema.scans import Rejections, mask_of
 from octdx.storage import StoredFile, explaining_store_errors

@@ -5,9 +5,9 @@ import io
 import pandas as pd
 
 from octdx.conditions import find_condition
+from octdx.inputs.columns.header import likeness_for
 from octdx.inputs.formats.delimited import DelimitedSource
 from octdx.inputs.formats.frame import FrameSource
-from octdx.inputs.header import likeness_for
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.schema.scans import join_notes

@@ -11,8 +11,8 @@ import octdx
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.covariates import loading
 from octdx.inputs.layout import Layout
-from octdx.pipeline.checks import Tally, check_files
 from octdx.programme import load_programme
+from octdx.scoring.checks import Tally, check_files
 from octdx.storage import Location
 from tests.cohorts import cohort
 from tests.unit.inputs.reading import pick, read, reader_of

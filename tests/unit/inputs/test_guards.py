@@ -8,8 +8,8 @@ from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
 from octdx.inputs.standard import read_standard
-from octdx.pipeline.checks import check_files, tally
-from octdx.pipeline.rows import narrow_rows
+from octdx.scoring.checks import check_files, tally
+from octdx.scoring.rows import narrow_rows
 from octdx.storage import Location
 from tests.unit.inputs.reading import frame, pick, read, reader_of
 

@@ -6,7 +6,7 @@ import pytest
 from octdx.conditions import REGISTRY, find_condition
 from octdx.errors import ConfigurationError
 from octdx.inputs.layout import Layout
-from octdx.inputs.presets import keys_of, preset_names
+from octdx.inputs.layout.presets import keys_of, preset_names
 from octdx.schema.columns import EYE
 from tests.toy import Asymmetry
 from tests.unit.inputs.reading import frame, outcomes, pick, read

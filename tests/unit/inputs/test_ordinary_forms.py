@@ -11,8 +11,8 @@ import pytest
 
 from octdx.errors import OctdxError
 from octdx.inputs.layout import Layout
-from octdx.pipeline.checks import check_files, tally
-from octdx.pipeline.rows import decide_people, measure_scans, reader_for
+from octdx.scoring.checks import check_files, tally
+from octdx.scoring.rows import decide_people, measure_scans, reader_for
 from octdx.storage import Location
 from tests.cohorts import cohort
 

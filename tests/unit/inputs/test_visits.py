@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from octdx.inputs.visits import is_latest_exam, resolve_visits
+from octdx.scoring.visits import is_latest_exam, resolve_visits
 
 DAY, LATER = date(2020, 1, 1), date(2025, 1, 1)
 SCAN = {

@@ -16,9 +16,9 @@ from octdx.conditions.ms.maps.thinning import Thinning
 from octdx.errors import ConfigurationError
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
-from octdx.pipeline.fit import Trainer
-from octdx.pipeline.rows import narrow_rows, settle_visits
+from octdx.operations.fit import Trainer
 from octdx.schema.columns import BadImage, Picture
+from octdx.scoring.rows import narrow_rows, settle_visits
 from tests.ms_maps import each_layer, layers_in, map_cohort, saved_again
 
 MIRROR = each_layer(np.fliplr)

@@ -1,0 +1,118 @@
+"""Reads dates, and ages from them. Each cell is judged alone, so it reads the same in any file or batch."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.inputs.cells.texts import MISSING, BadCellError, Typed, as_code, parse_distinct
+from octdx.inputs.layout import TableLayout
+from octdx.schema.columns import AGE, BIRTH_DATE, Date
+from octdx.schema.scans import IMPLAUSIBLE_VALUE, NEEDS_LAYOUT, UNREADABLE_VALUE, Fault, mask_of
+
+DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?:,?[T ].*)?")
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?|(\d\d)(\d\d))(?:,?[T ].*)?")
+_TIME_OF_DAY = re.compile(r"(T|:|,? +)\d\d?:\d\d.*")
+_ZEROS = re.compile(r"[0/.: -]+")  # how some devices write no date
+_WORDS = re.compile(r"(\d+)(?:st|nd|rd|th)?|([^\W\d_]+)")
+_WITH_MONTH_NAMES = [
+    f"{weekday}{order.replace('%b', month)}"
+    for order in ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+    for month in ("%b", "%B")
+    for weekday in ("", "%a ", "%A ")
+]
+
+_TOO_LATE = date(2100, 1, 1)  # stands for every date from then on
+# A birth date whose year has two digits waits in the 25th century, whose leap years are the 21st's, for its exam.
+_UNKNOWN_CENTURY = date(2400, 1, 1)
+_CENTURY_DAYS = 36525
+_YOUNGEST_SURE = 6  # years: anyone who seems younger may be a hundred years older
+
+
+def type_dates(cells: pa.Array, column: Date, layout: TableLayout) -> Typed:
+    faults: list[Fault] = []
+    if pa.types.is_temporal(cells.type):
+        # A timestamp's day in its own zone.
+        days = pc.min_element_wise(cells.cast(column.type, safe=False), _TOO_LATE, skip_nulls=False)
+    else:
+        missing = layout.missing_in(column.name)
+        days, faults = parse_distinct(cells, column, lambda text: _date(text, column.name, layout.date_format, missing))
+    outside = mask_of(pc.or_(pc.less(days, date(1881, 1, 1)), pc.equal(days, _TOO_LATE)))
+    fault = Fault(outside, IMPLAUSIBLE_VALUE, f"{column.name} is before 1881 or after 2099")
+    return pc.if_else(outside, None, days), [*faults, fault]
+
+
+def ages_at(born: pa.Array, exam: pa.Array) -> Typed:
+    """To a tenth of a year, since an exact age and the exam's date would give the birth date away."""
+    days = pc.days_between(born, exam).to_numpy(zero_copy_only=False)
+    short = mask_of(pc.greater_equal(born, _UNKNOWN_CENTURY))
+    to_this_century = (_UNKNOWN_CENTURY - date(2000, 1, 1)).days
+    age = np.where(short, (days + to_this_century) % _CENTURY_DAYS, days) / 365.25
+    return pa.array(np.floor(age * 10 + 0.02) / 10, from_pandas=True), [
+        Fault(
+            (age < AGE.low) | (age > AGE.high),
+            IMPLAUSIBLE_VALUE,
+            f"birth_date and exam_date give an age outside {AGE.low:g} to {AGE.high:g}",
+        ),
+        Fault(
+            short & (age < _YOUNGEST_SURE),
+            UNREADABLE_VALUE,
+            "birth_date has a two-digit year, and could be an infant's or a centenarian's. Write all four digits",
+        ),
+    ]
+
+
+@lru_cache(maxsize=1 << 16)  # every batch holds much the same dates
+def _date(text: str, name: str, pattern: str | None, missing: tuple[str, ...]) -> date | None:
+    if as_code(text) in (*MISSING, *map(as_code, missing)) or _ZEROS.fullmatch(text):
+        return None
+    is_birth, dateless = name == BIRTH_DATE.name, _TIME_OF_DAY.sub("", text)
+    if pattern:
+        # Exports shorten birth years and not exam years.
+        patterns = (pattern, pattern.replace("%y", "%Y"), *([pattern.replace("%Y", "%y")] if is_birth else []))
+        if day := _first_fit(text, patterns, is_birth) or _first_fit(dateless, patterns, is_birth):
+            return day
+    if parts := _YEAR_FIRST.fullmatch(text):
+        with suppress(ValueError):
+            return min(date(*(int(part) for part in parts.groups() if part)), _TOO_LATE)
+    if re.search("[A-Za-z]{3}", dateless):
+        words = " ".join(number or word for number, word in _WORDS.findall(dateless))
+        if day := _first_fit(re.sub(r"(?i)\bsept\b", "sep", words), tuple(_WITH_MONTH_NAMES), is_birth):
+            return day
+    if not pattern and (parts := DAY_OR_MONTH_FIRST.fullmatch(text)):
+        patterns = patterns_for(parts)
+        days = {_first_fit(dateless, (each,), is_birth) for each in patterns} - {None}
+        if len(days) == 1 and len(parts[4]) == 4:
+            return days.pop()
+        if days or len(parts[4]) == 2:
+            raise BadCellError(
+                NEEDS_LAYOUT,
+                f'{name} may have the day or the month first. Add to the layout: date_format = "{patterns[0]}" '
+                f'or date_format = "{patterns[1]}"',
+            )
+    raise BadCellError(
+        UNREADABLE_VALUE,
+        f'{name} is not a date like 2026-01-31. The layout can give another form, like: date_format = "%d%m%Y"',
+    )
+
+
+def patterns_for(parts: re.Match[str]) -> tuple[str, ...]:
+    """The day-first and the month-first pattern for a match of DAY_OR_MONTH_FIRST."""
+    year = "%Y" if len(parts[4]) == 4 else "%y"
+    return tuple(parts[2].join([*start, year]) for start in (("%d", "%m"), ("%m", "%d")))
+
+
+def _first_fit(text: str, patterns: tuple[str, ...], is_birth: bool) -> date | None:
+    for pattern in patterns:
+        with suppress(ValueError):
+            parsed = datetime.strptime(text, pattern)
+            # strptime would take 1022024, which has lost its leading zero, for the 10th.
+            if not text.isdigit() or parsed.strftime(pattern) == text:
+                if is_birth and "%y" in pattern:
+                    return parsed.date().replace(year=_UNKNOWN_CENTURY.year + parsed.year % 100)
+                return min(parsed.date(), _TOO_LATE)
+    return None

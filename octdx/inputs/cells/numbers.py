@@ -1,0 +1,67 @@
+"""Reads numbers in the file's own notation, missing-value codes, unit and sign."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.inputs.cells.texts import Typed, is_missing, trimmed, unwrapped
+from octdx.inputs.layout import TableLayout
+from octdx.inputs.layout.units import unit_of
+from octdx.schema.columns import Number
+from octdx.schema.scans import IMPLAUSIBLE_VALUE, NEEDS_LAYOUT, UNREADABLE_VALUE, Fault, mask_of
+
+_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
+
+
+def type_bounded(cells: pa.Array, column: Number, layout: TableLayout) -> Typed:
+    values, faults = type_numbers(cells, column.type, column.name, layout, column.name)
+    outside = (values < column.low) | (values > column.high)
+    problem = f"{column.name} is outside {column.low:g} to {column.high:g}"
+    if unit_of(column.name) == "um" and outside.any():
+        in_mm = outside & (values >= column.low / 1000) & (values <= column.high / 1000)
+        way_out = 'If it is in mm, add to the layout: units = { "*_um" = "mm" }'
+        faults.append(Fault(in_mm, IMPLAUSIBLE_VALUE, f"{problem}. {way_out}"))
+    faults.append(Fault(outside, IMPLAUSIBLE_VALUE, f"{problem}. Check the layout's `units` and `missing`"))
+    return pa.array(values, mask=np.isnan(values) | outside), faults
+
+
+def type_numbers(
+    cells: pa.Array, type_: pa.DataType, name: str, layout: TableLayout, called: str
+) -> tuple[np.ndarray, list[Fault]]:
+    """NaN where missing or unreadable."""
+    factor, missing = layout.factor_for(name), layout.missing_in(name)
+    numbers, faults = _parse(unwrapped(cells), type_ if factor == 1 else pa.float64(), called, layout.decimal, missing)
+    values = numbers.to_numpy(zero_copy_only=False)
+    if codes := [float(code) for code in (each.replace(",", ".") for each in missing) if re.match(_NUMBER, code)]:
+        values = np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values)
+    if factor != 1:
+        with np.errstate(over="ignore"):
+            # Rounded, so that 0.0953 mm is the 95.3 µm of another file, and not 95.30000000000001.
+            values = (values * factor).round(10).astype(type_.to_pandas_dtype())
+    return values, faults
+
+
+def _parse(cells: pa.Array, type_: pa.DataType, name: str, decimal: str, missing: tuple[str, ...]) -> Typed:
+    written = cells
+    if (cells.type == pa.float32() and type_ != pa.float32()) or pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.string())  # so that 23.45 is the 23.45 of a CSV file, and not 23.450001
+    elif decimal == "," and cells.type == pa.string():
+        # Swap the marks: a point is then for thousands or a mistake, and must not parse.
+        for old, new in ((".", "\0"), (",", "."), ("\0", ",")):
+            cells = pc.replace_substring(cells, old, new)
+    try:
+        return cells.cast(type_, safe=False), []
+    except pa.ArrowInvalid:
+        texts = pc.replace_substring(trimmed(cells), "\N{MINUS SIGN}", "-")
+    readable = pc.match_substring_regex(texts, _NUMBER)
+    unreadable = ~mask_of(readable)
+    unreadable[unreadable] = ~is_missing(trimmed(written.filter(unreadable)), missing)
+    other_mark = unreadable & mask_of(pc.match_substring_regex(texts, r"^[+-]?\d*,\d+$"))
+    mark, word = (",", "comma") if decimal == "." else (".", "point")
+    way_out = f'If it marks decimals, set in the layout: decimal = "{mark}"'
+    return pc.if_else(readable, texts, None).cast(type_), [
+        Fault(other_mark, NEEDS_LAYOUT, f"{name} has a {word}. {way_out}"),
+        Fault(unreadable, UNREADABLE_VALUE, f"{name} is not a number. The layout's `missing` can list codes for gaps"),
+    ]

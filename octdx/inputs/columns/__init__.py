@@ -1,0 +1,1 @@
+"""Which of a file's columns is which of octdx's."""

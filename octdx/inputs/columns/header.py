@@ -1,0 +1,107 @@
+"""Finds octdx's columns among a file's, whatever their case, spaces and punctuation."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.columns.eyes import split_eye
+from octdx.inputs.formats.heading import SURE, Likeness
+from octdx.inputs.layout import TableLayout
+from octdx.schema.columns import PERSON_ID, Column, Series
+from octdx.schema.names import plain
+
+_NTH = re.compile(r"(.*) #([1-9]\d*)", re.DOTALL)
+
+
+class AbsentColumnError(ConfigurationError):
+    """The layout names a column that the file lacks."""
+
+
+class Header:
+    """Errors here never quote the file's own names: in a file without a header they are a person's data."""
+
+    def __init__(self, names: Sequence[str], layout: TableLayout) -> None:
+        self._names, self._layout = names, layout
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(names):
+            self._positions[plain(name)].append(position)
+        self._claimed = {plain(_NTH.sub(r"\1", name)) for name in layout.columns.values()}
+
+    def find(self, name: str, aliases: Sequence[str] = ()) -> int | None:
+        """A column's position: under the layout's name for it, else its own, the preset's or an alias."""
+        mapped = self._layout.columns.get(name)
+        if mapped is not None and (found := self._named(mapped)):
+            return self._only(name, found)
+        of_device = self._layout.preset.names.get(name, ()) if self._layout.preset else ()
+        found = self._unclaimed([name]) or self._unclaimed(of_device) or self._unclaimed(aliases)
+        # A cohort may mix exports with and without the layout's name, but a misspelling must not pick another column.
+        # Nor may another id stand in: the same person would be two, and a withdrawal would miss one.
+        if mapped is not None and (not found or name == PERSON_ID.name or self._resembles(mapped, found[0])):
+            raise AbsentColumnError(f"The layout reads {name} from {mapped!r}, but the file has no such column.")
+        return self._only(name, found) if found else None
+
+    def find_carried(self, name: str) -> int | None:
+        """The position of a column that is only carried through, under the file's own name."""
+        found = self._positions.get(plain(name))
+        return self._only(name, found) if found else None
+
+    def find_series(self, series: Series) -> list[int] | int | None:
+        """The positions of a series' numbered columns in order, or the position of its list column."""
+        numbered = re.compile(re.escape(plain(self._layout.columns.get(series.name, series.prefix))) + r"(\d+)")
+        points: dict[int, list[int]] = defaultdict(list)
+        for name, positions in self._positions.items():
+            if name not in self._claimed and (match := numbered.fullmatch(name)):
+                points[int(match[1])] += positions
+        if not points:
+            return self.find(series.name)
+        first = min(points)
+        if first > 1 or max(points) - first + 1 != len(points) or len(points) not in series.lengths:
+            raise OctdxError(
+                f"The file has {len(points)} numbered {series.prefix} columns, from {first} to {max(points)}. "
+                f"A whole profile has {series.describe_lengths()} points, numbered from 0 or 1 without a gap. "
+                f'Export it again, or if they are no profile, add to the layout: ignore = ["{series.name}"]'
+            )
+        return [self._only(f"{series.prefix}_{number:03d}", points[number]) for number in sorted(points)]
+
+    def _named(self, name: str) -> list[int]:
+        if exact := [position for position, own in enumerate(self._names) if own == name]:
+            return exact
+        if nth := _NTH.fullmatch(name):
+            return self._positions.get(plain(nth[1]), [])[int(nth[2]) - 1 : int(nth[2])]
+        return self._positions.get(plain(name), []) if plain(name) else []
+
+    def _unclaimed(self, names: Sequence[str]) -> list[int]:
+        return sorted(at for name in set(map(plain, names)) - self._claimed for at in self._positions.get(name, ()))
+
+    def _resembles(self, name: str, besides: int) -> bool:
+        others = self._positions.keys() - self._claimed - {plain(self._names[besides])}
+        return bool(get_close_matches(plain(name), others, cutoff=0.75))
+
+    def _only(self, name: str, positions: list[int]) -> int:
+        if len(positions) > 1:
+            raise ConfigurationError(
+                f"Columns {positions[0] + 1} and {positions[1] + 1} of the file could both be {name}. Remove one, "
+                f'or add to the layout: columns = {{ {name} = "the right one" }}. The second of one name is "name #2".'
+            )
+        return positions[0]
+
+
+def likeness_for(columns: Sequence[Column], layout: TableLayout) -> Likeness:
+    """Tells a row that names these columns from a title above it."""
+
+    def names_of(column: Column) -> set[str]:
+        of_device = layout.preset.names.get(column.name, ()) if layout.preset else ()
+        mapped = _NTH.sub(r"\1", layout.columns.get(column.name, column.name))
+        return set(map(plain, (column.name, *column.aliases, *of_device, mapped)))
+
+    ids = names_of(PERSON_ID)
+    others = {name for column in columns for name in names_of(column)} - ids
+
+    def likeness(row: Sequence[str]) -> int:
+        if ids.isdisjoint(map(plain, row)):
+            return 0
+        return SURE if any(plain(name) in others or plain(split_eye(name)[1]) in others for name in row) else 1
+
+    return likeness

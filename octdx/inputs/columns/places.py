@@ -1,0 +1,139 @@
+"""Where one file holds a condition's columns, once or for each eye."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from octdx.conditions import Condition
+from octdx.errors import ConfigurationError
+from octdx.inputs.cells import CARRIED
+from octdx.inputs.columns.eyes import EYES, names_for, split_eye
+from octdx.inputs.columns.header import AbsentColumnError, Header
+from octdx.inputs.formats.source import Source
+from octdx.inputs.layout import TableLayout
+from octdx.schema.columns import BIRTH_DATE, EYE, Category, Column, Series, Text
+from octdx.schema.names import plain
+
+
+class View(NamedTuple):
+    """One scan of each row. A row that holds both eyes has two views."""
+
+    eye: str | None  # None where a column or a constant gives it
+    positions: dict[str, int]
+    series: list[int] | int | None
+    verdicts: dict[str, int]  # the columns of the layout's `quality_ok`
+
+    @property
+    def points(self) -> list[int]:
+        return [self.series] if isinstance(self.series, int) else self.series or []
+
+    @property
+    def read(self) -> set[int]:
+        return {*self.positions.values(), *self.points, *self.verdicts.values()}
+
+
+@dataclass(frozen=True)
+class Places:
+    columns: tuple[Column, ...]  # the declared and the carried, whether the file has them or not
+    series: Series | None
+    layout: TableLayout  # with what the file and its preset add
+    views: tuple[View, ...]
+
+    @property
+    def names(self) -> set[str]:
+        """Of all that the file or a constant gives."""
+        names = {*self.layout.constants, *(name for view in self.views for name in view.positions)}
+        if any(view.eye for view in self.views):
+            names.add(EYE.name)
+        if self.series and any(view.points for view in self.views):
+            names.add(self.series.name)
+        return names
+
+    @property
+    def positions(self) -> list[int]:
+        return sorted({position for view in self.views for position in view.read})
+
+    def only(self, names: Collection[str]) -> "Places":
+        """Carried columns stay too."""
+        views = (
+            view._replace(
+                positions={
+                    name: at for name, at in view.positions.items() if name in names or name.startswith(CARRIED)
+                },
+                series=view.series if self.series and self.series.name in names else None,
+            )
+            for view in self.views
+        )
+        return replace(self, views=tuple(views))
+
+
+def locate(source: Source, condition: Condition, layout: TableLayout, keep: Sequence[str]) -> Places:
+    for what, kind in (("Birth dates", [BIRTH_DATE]), ("Images' paths", condition.images)):
+        private = {
+            plain(name) for each in kind for name in (each.name, *each.aliases, layout.columns.get(each.name, ""))
+        }
+        for name in (name for name in keep if plain(name) in private):
+            raise ConfigurationError(f"{what} never reach the output. Remove {name!r} from `keep`.")
+
+    eyes: Sequence[str | None] = EYES if _holds_both_eyes(source.header, condition, layout) else [None]
+    found = [_view(eye, source.header, condition, layout, keep) for eye in eyes]
+    # A study may have measured something in one eye only.
+    for name in (name for name in found[0][1] if all(name in absent for _, absent in found)):
+        hint = " Leave the eye's mark out of the name." if eyes[0] and split_eye(layout.columns[name])[0] else ""
+        raise ConfigurationError(f"{found[0][1][name]}{hint}")
+    views = tuple(view for view, _ in found)
+    if eyes[0] and views[0].read == views[1].read:  # the marked names are no columns of ours
+        views = (views[0]._replace(eye=None),)
+    positions = {name: at for view in views for name, at in view.positions.items()}
+    for name in positions.keys() & layout.constants.keys():
+        raise ConfigurationError(
+            f"The layout gives {name} a constant, but the file has that column. Remove the constant, "
+            f'or add to the layout: ignore = ["{name}"]'
+        )
+    columns = (*condition.columns, *(Text(CARRIED + name) for name in keep))
+    return Places(columns, condition.series, _for_file(layout, source, columns, positions), views)
+
+
+def _holds_both_eyes(names: Sequence[str], condition: Condition, layout: TableLayout) -> bool:
+    if EYE.name not in (column.name for column in condition.columns) or EYE.name in layout.constants:
+        return False
+    has_eye = EYE.name not in layout.ignore and Header(names, layout).find(EYE.name, EYE.aliases) is not None
+    return not has_eye and any(split_eye(name)[0] for name in names)
+
+
+def _view(
+    eye: str | None, names: Sequence[str], condition: Condition, layout: TableLayout, keep: Sequence[str]
+) -> tuple[View, dict[str, AbsentColumnError]]:
+    header = Header(names_for(eye, names) if eye else names, layout)
+    found: dict[str, int | None] = {CARRIED + name: header.find_carried(name) for name in keep}
+    absent, points = {}, None
+    for column in (*condition.columns, condition.series):
+        try:
+            if isinstance(column, Series) and column.name not in layout.ignore:
+                points = header.find_series(column)
+            elif isinstance(column, Column) and column.name not in layout.ignore:
+                found[column.name] = header.find(column.name, column.aliases)
+        except AbsentColumnError as error:
+            absent[column.name if column else ""] = error
+    verdicts = {name: header.find_carried(name) for name in layout.sound_values}
+    for name in (name for name in layout.quality_ok if verdicts[name] is None):
+        raise ConfigurationError(f"The layout's `quality_ok` names {name!r}, but the file has no such column.")
+    return View(eye, _known(found), points, _known(verdicts)), absent
+
+
+def _known(positions: dict[str, int | None]) -> dict[str, int]:
+    return {name: position for name, position in positions.items() if position is not None}
+
+
+def _for_file(layout: TableLayout, source: Source, columns: Sequence[Column], positions: dict[str, int]) -> TableLayout:
+    of_device = layout.preset.negate if layout.preset else ()
+    negate = [
+        name
+        for name in of_device
+        if name in positions and plain(split_eye(source.header[positions[name]])[1]) != plain(name)
+    ]
+    labelled = {}
+    for column in columns:
+        if isinstance(column, Category) and (labels := source.labels.get(positions.get(column.name, -1))):
+            labelled[column.name] = {code: text for code, text in labels.items() if column.value_of(text) is not None}
+    return layout.model_copy(update={"negate": (*layout.negate, *negate), "codes": labelled | layout.codes})

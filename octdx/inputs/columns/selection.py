@@ -1,0 +1,95 @@
+"""Decides which of a file's columns to read, and refuses a file that lacks what is needed."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+from octdx.conditions import Condition
+from octdx.errors import ConfigurationError
+from octdx.inputs.cells import CARRIED
+from octdx.inputs.columns.eyes import split_eye
+from octdx.inputs.columns.places import Places, View, locate
+from octdx.inputs.formats.source import Source
+from octdx.inputs.layout import Layout
+from octdx.schema.columns import (
+    AGE,
+    BIRTH_DATE,
+    EXAM_DATE,
+    EYE,
+    PERSON_ID,
+    SHARED_COLUMNS,
+    SITE,
+    Image,
+    Number,
+    is_measurement,
+)
+
+ChooseColumns = Callable[[frozenset[str]], set[str]]
+_SHARED = {column.name for column in (*SHARED_COLUMNS, EYE)}
+
+
+@dataclass(frozen=True)
+class Selection:
+    places: Places
+    present: frozenset[str]  # the columns that are read: from the file, a constant or a side table
+    needed: frozenset[str]  # those that the model cannot do without
+    fillable: frozenset[str]  # those whose gaps a side table or the fellow eye may fill
+
+
+def select(
+    source: Source,
+    condition: Condition,
+    layout: Layout,
+    choose: ChooseColumns,
+    keep: Sequence[str],
+    joined: Collection[str],
+) -> Selection:
+    places = locate(source, condition, layout, keep)
+    scanned = tuple(view for view in places.views if _is_scan(view, source, condition))
+    places = replace(places, views=scanned or (places.views[0]._replace(eye=None),))  # which then lacks its eye
+    measured = {each.name for each in condition.columns if is_measurement(each)}
+    own = measured & places.names
+    if places.series and places.series.name in places.names:  # a table's sectors must not replace the scan's profile
+        own |= {name for name in measured if name.startswith(f"{places.series.prefix}_")}
+    available = {name for name in (*places.names, *set(joined) - own) if not name.startswith(CARRIED)}
+    require(available, [column.name for column in condition.columns if column.required])
+    require(places.names, [SITE.name] if layout.ids_per_site else [])
+    if layout.fellow_eye and not (layout.covariates or places.views[0].eye):
+        raise ConfigurationError(
+            "`fellow_eye` takes values from a side table, or from a row that holds both eyes, and this file has a "
+            "row for each. Give those values as a table under `covariates`, or remove `fellow_eye`."
+        )
+    if EXAM_DATE.name not in available:
+        available.discard(BIRTH_DATE.name)
+    elif BIRTH_DATE.name in available:
+        available.add(AGE.name)
+
+    present = frozenset(choose(frozenset(available)) | available & _SHARED)
+    optional = {*layout.constants, *layout.may_be_empty}
+    needed = frozenset(name for name in present - optional if _is_refused(choose, frozenset(available - {name})))
+    return Selection(places.only(present), present, needed, present - own)
+
+
+def require(available: Collection[str], names: Sequence[str]) -> None:
+    for name in (name for name in names if name not in available):
+        constant = "" if name == PERSON_ID.name else " If it is the same in every row, give it under `constants`."
+        raise ConfigurationError(
+            f"The file has no column {name}. One of its first lines must name the columns. If this one has "
+            f'another name, add to the layout: columns = {{ {name} = "its name" }}.{constant}'
+        )
+
+
+def _is_scan(view: View, source: Source, condition: Condition) -> bool:
+    """Most measurements must be the eye's own, or one scan with AL_R and AL_L beside it would pass for two."""
+    if view.eye is None:
+        return True
+    numbers = {each.name for each in condition.columns if isinstance(each, Number | Image) and each.name not in _SHARED}
+    measured = [*(at for name, at in view.positions.items() if name in numbers), *view.points]
+    return sum(split_eye(source.header[at])[0] is not None for at in measured) >= max(len(measured) / 2, 1)
+
+
+def _is_refused(choose: ChooseColumns, available: frozenset[str]) -> bool:
+    try:
+        choose(available)
+    except ConfigurationError:
+        return True
+    return False

@@ -1,0 +1,142 @@
+"""What a user tells octdx about their files, where the files cannot say it themselves."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from octdx.inputs.layout.presets import Preset, keys_of
+from octdx.inputs.layout.settings import Settings, Texts
+from octdx.inputs.layout.units import factors_for
+from octdx.storage import Location
+
+LayoutLike = Mapping[str, Any] | str | os.PathLike[str] | None
+UTF_8 = "utf-8-sig"
+
+
+class TableLayout(Settings):
+    """How to read one kind of file: the scans', or a side table's."""
+
+    preset: Preset | None = None
+    columns: dict[str, str] = {}  # octdx's name -> the file's
+    constants: dict[str, str | int | float | bool | date] = {}
+    codes: dict[str, dict[str, str]] = {}  # column -> the file's code -> a spelling that octdx knows
+    missing: dict[str, Texts] = {}  # column or glob -> codes
+    units: dict[str, str] = {}  # column or glob -> the file's unit
+    negate: Texts = ()
+    ignore: Texts = ()
+    date_format: str | None = None
+    decimal: Literal[".", ","] = "."
+    encoding: str = UTF_8
+    sheet: Annotated[int, Field(ge=1, strict=True)] | str | None = None
+    header_row: Annotated[int, Field(ge=1)] | None = None
+    header_rows: Annotated[int, Field(ge=1, le=5)] = 1
+    min_quality: float | None = None
+    max_quality: float | None = None
+    quality_ok: dict[str, Texts] = {}  # the file's column -> its values for a sound scan
+    device: str | None = None
+
+    @property
+    def sound_values(self) -> dict[str, tuple[str, ...]]:
+        return (self.preset.quality_ok if self.preset else {}) | self.quality_ok
+
+    def missing_in(self, name: str) -> tuple[str, ...]:
+        own = (code for glob, codes in self.missing.items() if fnmatchcase(name, glob) for code in codes)
+        return (*own, *(self.preset.missing if self.preset else ()))
+
+    def unit_for(self, name: str) -> str | None:
+        """A column's own entry comes before a glob."""
+        globbed = (unit for glob, unit in self.units.items() if fnmatchcase(name, glob))
+        return self.units.get(name) or next(globbed, None)
+
+    def factor_for(self, name: str) -> float:
+        return factors_for(name).get(self.unit_for(name) or "", 1) * (-1 if name in self.negate else 1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_preset(cls, given: Any) -> Any:
+        if isinstance(given, Mapping) and isinstance(given.get("preset"), str):
+            return keys_of(given["preset"]) | {key: value for key, value in given.items() if key != "preset"}
+        return given
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _in_every_column(cls, missing: Any) -> Any:
+        return missing if isinstance(missing, Mapping) else {"*": missing}
+
+    @field_validator("units")
+    @classmethod
+    def _spell_units(cls, units: dict[str, str]) -> dict[str, str]:
+        return {name: unit.casefold().translate(str.maketrans("μ²³", "u23")) for name, unit in units.items()}
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: dict[str, str]) -> dict[str, str]:
+        readers: dict[str, str] = {}
+        for name, source in columns.items():
+            if readers.setdefault(source, name) != name:
+                raise ValueError(f"{readers[source]} and {name} are read from the same column")
+        return columns
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except LookupError:
+            raise ValueError('unknown encoding. Common ones are "cp1252", "latin-1" and "utf-16"') from None
+        return encoding
+
+    @field_validator("date_format")
+    @classmethod
+    def _check_date_format(cls, pattern: str | None) -> str | None:
+        # strptime fills in what a pattern leaves out: with %M, the minutes, for %m, every date is in January.
+        probe = datetime(2013, 11, 25, tzinfo=UTC)
+        with suppress(ValueError, re.error):
+            if pattern is None or datetime.strptime(probe.strftime(pattern), pattern).date() == probe.date():
+                return pattern
+        raise ValueError('write the day, month and year with strptime\'s codes, such as "%d/%m/%Y"')
+
+
+class SideTable(TableLayout):
+    """Files that add columns to the scans."""
+
+    input: Annotated[Texts, Field(min_length=1)]
+    exclude: Texts = ()
+    within_days: Annotated[int, Field(ge=0, le=100_000)] = 365
+
+
+class Layout(TableLayout):
+    ids_per_site: bool = False
+    covariates: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], SideTable] = {}  # the name goes into notes
+    fellow_eye: Texts = ()
+    may_be_empty: Texts = ()
+
+    @classmethod
+    def of(cls, given: LayoutLike) -> "Layout":
+        """From a file's path or URL, or from its keys."""
+        if given is None or isinstance(given, Mapping):
+            return cls.parse(given or {}, "the layout").starting_at(None)
+        file = Location.of(given)
+        return cls.load(file).starting_at(file.parent)
+
+    def starting_at(self, folder: Location | None) -> "Layout":
+        """With its relative paths made absolute."""
+
+        def resolve(table: SideTable) -> SideTable:
+            paths = {"input": table.input, "exclude": table.exclude}
+            resolved = {key: tuple(Location.of(path, folder).url for path in each) for key, each in paths.items()}
+            return table.model_copy(update=resolved)
+
+        return self.model_copy(update={"covariates": {name: resolve(each) for name, each in self.covariates.items()}})
+
+    @property
+    def side_inputs(self) -> list[str]:
+        """Never to be read as scans, though they may lie among them."""
+        return [path for table in self.covariates.values() for path in table.input]

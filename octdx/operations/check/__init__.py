@@ -1,0 +1,158 @@
+"""`octdx check`: reads the input as fitting or scoring would, goes on past what is wrong, and writes nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.errors import OctdxError
+from octdx.inputs.columns.header import likeness_for
+from octdx.inputs.columns.places import locate
+from octdx.inputs.covariates.loading import Side
+from octdx.inputs.files import find_inputs
+from octdx.inputs.formats import open_source
+from octdx.inputs.layout import TableLayout
+from octdx.inputs.reader import Reader
+from octdx.models import Bundle
+from octdx.operations.check.advice import Advice, advise
+from octdx.operations.check.drafts import draft_layout
+from octdx.operations.check.survey import Survey
+from octdx.pipeline.observer import Observer
+from octdx.pipeline.summary import warn_of_other_formats
+from octdx.schema.scans import Scans
+from octdx.scoring.checks import check_files, tally
+from octdx.scoring.rows import VISIT, measure_scans, narrow_rows, settle_visits
+from octdx.storage import Location, explaining_store_errors
+
+_ROWS_NAMED = 5
+
+
+class Rejected(NamedTuple):
+    reason: str
+    detail: str
+    rows: int
+    file: str  # the first that has such rows
+    first_rows: list[int]
+
+
+class Joined(NamedTuple):
+    name: str
+    columns: list[str]
+    rows: int
+    rejected: list[Rejected]
+    matched: int  # scans
+
+
+@dataclass(repr=False)
+class Inspection:
+    surveys: dict[tuple[str, ...], Survey] = field(default_factory=dict)  # by header
+    side_surveys: dict[str, Survey] = field(default_factory=dict)  # of each table's first file
+    scans: int = 0
+    rejected: list[Rejected] = field(default_factory=list)
+    notes: Counter[str] = field(default_factory=Counter)  # the reader's
+    joins: list[Joined] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    problems: list[OctdxError] = field(default_factory=list)  # each would stop `fit` and `score`
+    draft: str | None = None  # a layout, if the given one is not enough
+
+
+class Inspector:
+    """With `bundle`, `reader` is that model's."""
+
+    def __init__(self, reader: Reader, bundle: Bundle | None = None) -> None:
+        self._reader, self._bundle, self._found = reader, bundle, Inspection()
+        self._advice: dict[str | None, list[Advice]] = defaultdict(list)
+
+    def inspect(self, patterns: Iterable[str], observer: Observer) -> Inspection:
+        reader, found = self._reader, self._found
+        with explaining_store_errors():
+            files, passed_over = find_inputs(patterns, reader.layout.side_inputs, images=reader.condition.images)
+        found.warnings += warn_of_other_formats(passed_over + sum(side.passed_over for side in reader.sides))
+        loaded = [side for side in reader.sides if self._loads(side)]
+        files = files if len(loaded) == len(reader.sides) else files[:1]  # each would fail for the same reason
+        narrow: list[pa.Table] = []
+        for done, file in enumerate(files, start=1):
+            with self._noting_problems():
+                narrow += self._read(file.location)
+            observer.progress(done, len(files))
+        if narrow or not found.problems:
+            with self._noting_problems():
+                check_files((each for rows in narrow for each in tally(rows)), reader.condition)
+        if narrow:
+            found.rejected = _grouped(settle_visits(pa.concat_tables(narrow))[1])
+        for side in loaded:
+            rows, matched = side.table.rows, found.scans - found.notes.pop(f"{side.name}_unmatched", 0)
+            rejected = _grouped(rows.filter(rows["reason"].is_valid()))
+            found.joins.append(Joined(side.name, list(side.table.columns), rows.num_rows, rejected, matched))
+        found.draft = draft_layout(reader.layout, self._advice) if any(self._advice.values()) else None
+        return found
+
+    def _loads(self, side: Side) -> bool:
+        for file in side.files[:1]:
+            self._advise(side.name, file.location, side.layout)
+            self._survey_side(side, file.location)
+        with self._noting_problems():
+            return side.table is not None
+        return False
+
+    def _survey_side(self, side: Side, file: Location) -> None:
+        likeness = likeness_for(side.condition.columns, side.layout)
+        with suppress(OctdxError), open_source(file, side.layout, likeness) as source:
+            survey = Survey(source.header, [file.url])
+            survey.place(side.places_in(source), self._reader, None)
+            self._found.side_surveys[side.name] = survey
+
+    def _read(self, file: Location) -> list[pa.Table]:
+        reader = self._reader
+        with reader.open(file) as source:
+            survey = self._found.surveys.setdefault(tuple(source.header), Survey(source.header))
+            survey.files.append(file.url)
+            if len(survey.files) == 1:
+                self._advise(None, file, reader.layout)
+                survey.place(locate(source, reader.condition, reader.layout, ()), reader, None)  # in case it is refused
+                selection = reader.select(source)
+                survey.origins.clear()
+                survey.place(selection.places, reader, selection)
+            notes: Counter[str] = Counter()
+            narrow = [self._measure(scans, survey, notes) for scans in reader.read(source, file.url)]
+        self._found.scans += sum(map(len, narrow))
+        self._found.notes += notes
+        return narrow
+
+    def _measure(self, scans: Scans, survey: Survey, notes: Counter[str]) -> pa.Table:
+        condition = self._reader.condition
+        survey.add(scans, condition.series.name if condition.series else None)
+        notes.update({code: int(rows.sum()) for code, rows in scans.notes.items()})
+        if not self._bundle:
+            condition.screen([scans])
+        rows = measure_scans(self._bundle, scans) if self._bundle else narrow_rows(scans)
+        return rows.select([*VISIT, "doubts", "reason", "detail"])
+
+    def _advise(self, table: str | None, file: Location, layout: TableLayout) -> None:
+        condition = self._reader.condition
+        # Reading the file itself reports what goes wrong here.
+        with suppress(OctdxError), open_source(file, layout, likeness_for(condition.columns, layout)) as source:
+            self._advice[table] += advise(source, condition, layout)
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except OctdxError as error:
+            if str(error) not in map(str, self._found.problems):
+                self._found.problems.append(error)
+
+
+def _grouped(rejects: pa.Table) -> list[Rejected]:
+    groups = []
+    for cause in rejects.group_by(["reason", "detail"]).aggregate([]).to_pylist() if rejects.num_rows else ():
+        own = rejects.filter(pc.equal(rejects["detail"], cause["detail"]))
+        files = own["source_file"].cast(pa.string())
+        file = pc.min(files).as_py()
+        rows = pc.unique(own["source_row"].filter(pc.equal(files, file))).sort()
+        groups.append(Rejected(cause["reason"], cause["detail"], own.num_rows, file, rows[:_ROWS_NAMED].to_pylist()))
+    return sorted(groups, key=lambda group: (-group.rows, group.detail))

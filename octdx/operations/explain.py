@@ -1,0 +1,96 @@
+"""One person's result, and what lies behind it, as a page."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.files import find_inputs
+from octdx.inputs.images.looking import look_now, looking_only_at
+from octdx.inputs.layout import Layout
+from octdx.models import Bundle
+from octdx.report.page import render_page
+from octdx.report.run import SIMULATED
+from octdx.schema.columns import EYE
+from octdx.schema.pages import Grid, Section
+from octdx.schema.scans import SUPERSEDED, Scans
+from octdx.scoring.checks import check_files, tally
+from octdx.scoring.referrals import REASON, STATUS, refer
+from octdx.scoring.rows import decide_people, measure_scans, reader_for
+from octdx.storage import explaining_store_errors
+
+_PRIVATE = "This page holds a person's data: keep it as you keep the scans."
+
+
+def scans_in(bundle: Bundle, patterns: Iterable[str], layout: Layout, person: str | None = None) -> Iterator[Scans]:
+    """With `person`, nobody else's images are read."""
+    with explaining_store_errors():
+        reader = reader_for(bundle, layout)
+        for file in find_inputs(patterns, layout.side_inputs, images=bundle.condition.images).files:
+            yield from reader.read_file(file.location, look=looking_only_at(person) if person else look_now)
+
+
+def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | None, day: date | None) -> str:
+    """Their latest visit, or that of `day`. They are scored as a run would, so the numbers are the tables'."""
+    if eye is not None and not (bundle.condition.per_eye and EYE.value_of(eye)):
+        raise ConfigurationError("The eye is OD or OS, and only for a condition whose results are an eye's.")
+    held: list[Scans] = []
+    measured, tallies = [], []
+    for scans in batches:
+        if (own := scans.equals("person_id", person)).any():
+            rows = measure_scans(bundle, scans)
+            tallies += tally(rows)
+            rows = rows.append_column("scan:batch", pa.repeat(len(held), len(rows)))
+            measured.append(rows.append_column("scan:row", pa.array(np.arange(len(rows)))).filter(own))
+            held.append(scans)
+    if not held:
+        raise OctdxError("No scan has that person_id. Write it as the results have it.")
+    check_files(tallies, bundle.condition)
+    decided = decide_people(bundle, rows := pa.concat_tables(measured))
+
+    wanted = pc.field("eye") == EYE.value_of(eye) if eye else pc.scalar(True)
+    day = day or pc.max(rows.filter(wanted)["exam_date"]).as_py()
+    wanted &= pc.field("exam_date") == day if day else pc.field("exam_date").is_null()
+    visit = {(row["source_file"], row["source_row"], row["eye"]) for row in rows.filter(wanted).to_pylist()}
+    if not visit:
+        raise OctdxError("That person has no scan of that eye and date. Leave them out to see the latest visit.")
+    results = decided.results.filter(wanted).to_pylist()
+    sections = [_section(bundle, result, held[result["scan:batch"]]) for result in results]
+    unusable = [
+        f"A scan{' of ' + row['eye'] if row['eye'] else ''} could not be used: {row['detail']}."
+        for row in decided.rejects.to_pylist()
+        if (row["source_file"], row["source_row"], row["eye"]) in visit and row["reason"] != SUPERSEDED
+    ]
+    facts = {"visit": day or "undated", **{name: results[0][name] for name in ("age", "sex", "site") if results}}
+    facts |= {"model": f"{bundle.model_id}, method {bundle.method}"}
+    shown = {name: _text(value) for name, value in facts.items() if value is not None}
+    referrals = refer(decided.results, decided.ungraded, bundle.condition.per_eye).to_pylist()
+    warnings = [*map(_referral, referrals), *dict.fromkeys(unusable), *([SIMULATED] if bundle.simulated else [])]
+    return render_page(f"{person}: {bundle.condition.name}", shown, sections, warnings, _PRIVATE)
+
+
+def _referral(row: Mapping[str, Any]) -> str:
+    """It may rest on another visit than the one that is shown."""
+    scan = ", ".join(str(each) for each in (row["eye"], row["exam_date"] or "undated", row[REASON]) if each)
+    return f"This person is in the referrals as {row[STATUS]} ({scan})."
+
+
+def _section(bundle: Bundle, result: Mapping[str, Any], scans: Scans) -> Section:
+    condition, scorer = bundle.condition, bundle.scorer
+    verdict = {True: "flagged", False: "not flagged", None: "the model has no threshold"}[result["flagged"]]
+    subject = {"OD": "Right eye", "OS": "Left eye"}[result["eye"]] if condition.per_eye else "This person"
+    values = {"score": result["score"], "threshold": scorer.threshold}
+    values |= {name: result[name] for name in (*condition.explained, "notes")}
+    cells = {name.replace("_", " "): _text(value) for name, value in values.items() if value is not None}
+    text, parts = scorer.explain(result, scans, result["scan:row"])
+    return Section(f"{subject}: {verdict}", text, [Grid(list(cells), [list(cells.values())]), *parts])
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{round(value, 3):.4g}" if isinstance(value, float) else str(value)

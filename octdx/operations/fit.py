@@ -1,0 +1,121 @@
+"""Fits a model: reads the training scans as scoring would, and hands the usable ones to the condition."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from threadpoolctl import threadpool_limits
+
+from octdx.conditions import FitOptions, Scorer, find_condition
+from octdx.errors import ConfigurationError, suggest
+from octdx.inputs.files import find_inputs
+from octdx.inputs.layout import Layout
+from octdx.inputs.reader import Reader
+from octdx.models import HOLDS_ROWS, Bundle, refuse_to_overwrite
+from octdx.pipeline.observer import Observer
+from octdx.pipeline.summary import warn_of_other_formats
+from octdx.schema.scans import Scans
+from octdx.scoring.checks import check_files, tally
+from octdx.scoring.rows import decide_people, measure_scans, narrow_rows, reader_for, settle_visits
+from octdx.scoring.training import remembering
+from octdx.storage import Location, StoredFile, explaining_store_errors
+
+
+@dataclass(frozen=True, repr=False)
+class Fitted:
+    bundle: Bundle
+    rows_read: int
+    rejects: pa.Table
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Trainer:
+    """Made by `fitting` or `adapting`."""
+
+    reader: Reader
+    screen: Callable[[Sequence[Scans]], object]
+    learn: Callable[[Sequence[Scans], np.ndarray], Scorer]
+    method: str
+    original: Bundle | None = None
+    uses_unlabelled: bool = False
+
+    @classmethod
+    def fitting(
+        cls,
+        name: str,
+        layout: Layout,
+        method: str | None = None,
+        specificity: float = 0.95,
+        assume_mostly_healthy: bool = False,
+        prevalence: float | None = None,
+        features: Sequence[str] = (),
+    ) -> "Trainer":
+        condition = find_condition(name).offering([features] if isinstance(features, str) else features)
+        prevalence = condition.prevalence if prevalence is None else prevalence
+        if assume_mostly_healthy and not condition.finds_controls:
+            raise ConfigurationError(f"A {name} model needs labels, so leave out --assume-mostly-healthy.")
+        method = condition.methods[0] if method is None else method
+        if method not in condition.methods:
+            raise ConfigurationError(f"There is no method {method!r}. {suggest(method, condition.methods)}")
+        if not 0.5 <= specificity < 1:
+            raise ConfigurationError(f"Specificity is a share from 0.5 up to 1, such as 0.95, and not {specificity:g}.")
+        if not 0 < prevalence < 1:
+            raise ConfigurationError(f"Prevalence is a share between 0 and 1, such as 0.03, and not {prevalence:g}.")
+        condition = condition.using(method)
+        learn = partial(condition.fit, options=FitOptions(method, specificity, assume_mostly_healthy, prevalence))
+        reader = Reader(condition, layout, condition.choose_columns)
+        return cls(reader, condition.screen, learn, method, uses_unlabelled=assume_mostly_healthy)
+
+    @classmethod
+    def adapting(cls, original: Bundle, layout: Layout) -> "Trainer":
+        def screen(batches: Sequence[Scans]) -> object:
+            return [measure_scans(original, scans) for scans in batches]
+
+        # Another device is the point, so the original's is not held against the layout's.
+        reader = reader_for(replace(original, device=None), layout)
+        return cls(reader, screen, original.scorer.adapt, original.method, original)
+
+    def fit(self, batches: Sequence[Scans]) -> Fitted:
+        condition, original = self.reader.condition, self.original
+        if batches:
+            self.screen(batches)
+        narrow = [narrow_rows(scans) for scans in batches]
+        rows_read = check_files((each for rows in narrow for each in tally(rows)), condition)
+        rows = pa.concat_tables(narrow)
+        order, rejects = settle_visits(rows)
+        # On one thread sums keep their order, so the same data gives the same model on any number of cores.
+        with threadpool_limits(1):
+            scorer = self.learn(batches, order)
+        simulated = bool(pc.any(rows["simulated"]).as_py())
+        layout = self.reader.layout
+        device = layout.device or (original.device if original else None)
+        origin = original.model_id if original else None
+        method = scorer.method or self.method
+        bundle = Bundle(condition.scored_by(scorer), scorer, method, device, simulated, layout.min_quality, origin)
+        with threadpool_limits(1):
+            measured = pa.concat_tables(measure_scans(bundle, each) for each in batches)
+            scans, results = measured.take(settle_visits(measured)[0]), decide_people(bundle, measured).results
+            bundle = replace(bundle, scorer=remembering(condition, scorer, scans, results, self.uses_unlabelled))
+        return Fitted(bundle, rows_read, rejects, [f"This model {HOLDS_ROWS}."] if scorer.holds_training_rows else [])
+
+    def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:
+        with explaining_store_errors():
+            refuse_to_overwrite(model)
+            inputs = find_inputs(patterns, self.reader.layout.side_inputs, images=self.reader.condition.images)
+            batches = observer.step("read", partial(self._read, inputs.files, observer))
+            fitted = observer.step("fit", partial(self.fit, batches))
+            observer.step("save", partial(fitted.bundle.save, model))
+        return replace(
+            fitted, warnings=[*fitted.warnings, *self.reader.warnings(), *warn_of_other_formats(inputs.passed_over)]
+        )
+
+    def _read(self, files: Sequence[StoredFile], observer: Observer) -> list[Scans]:
+        batches: list[Scans] = []
+        for done, file in enumerate(files, start=1):
+            batches += self.reader.read_file(file.location)
+            observer.progress(done, len(files))
+        return batches

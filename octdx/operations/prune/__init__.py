@@ -1,0 +1,144 @@
+"""Finds what an output no longer needs or may no longer hold, and deletes it. Nothing else in octdx deletes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.errors import OctdxError
+from octdx.operations.prune.inventory import Holdings, take_inventory
+from octdx.pipeline.failures import failing_safely
+from octdx.pipeline.observer import Observer
+from octdx.pipeline.output import CohortOutput, Manifest
+from octdx.pipeline.presence import is_alive
+from octdx.pipeline.run import withdraw_from
+from octdx.pipeline.steps.publish import mirror_current
+from octdx.pipeline.withdrawal import count_withdrawn, warn_of_near_misses
+from octdx.pipeline.withdrawn import Withdrawn, check_sites_named
+from octdx.programme import Programme
+from octdx.schema.tables import RUNS
+from octdx.storage import Location, StoredFile
+from octdx.storage.arrow import read_arrow
+from octdx.storage.patience import waiting_once
+
+HOLDS_WITHDRAWN = "holds a withdrawn person"
+REPLACED = f"{HOLDS_WITHDRAWN}; a run without them is published first"
+
+
+class Removal(NamedTuple):
+    cohort: str | None  # None for drafts that may be any cohort's
+    what: str
+    why: str
+    files: list[StoredFile]  # in an order that is safe to interrupt
+
+
+class Pruning(NamedTuple):
+    removals: list[Removal]
+    left: dict[str, str]  # the cohorts that cannot be pruned now, and why
+    warnings: list[str]
+
+
+@failing_safely()
+@waiting_once()
+def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
+    """Changes nothing."""
+    root, pruning = Location.of(programme.output), Pruning([], {}, [])
+    cohorts, drafts = take_inventory(root)
+    for name, held in sorted(cohorts.items()):
+        if any(is_alive(marker.location) for marker in held.markers):
+            pruning.left[name] = "It is being run. Prune again when that has finished."
+        elif name not in programme.cohorts:
+            pruning.removals.append(Removal(name, "every table, run and piece", "left the programme", held.everything))
+        else:
+            try:
+                with failing_safely():
+                    check_sites_named(programme, name)
+                    output = CohortOutput(root, name)
+                    found = list(_removals(output, held, programme.withdrawn, keep_runs))
+                    warnings = warn_of_near_misses(output, programme.withdrawn)
+                pruning.warnings.extend(f"Cohort {name}: {warning}" for warning in warnings)
+                pruning.removals.extend(found)
+            except OctdxError as error:
+                pruning.left[name] = str(error)
+    if drafts and not any(is_alive(marker.location) for held in cohorts.values() for marker in held.markers):
+        pruning.removals.append(Removal(None, "drafts of tables", "left by a killed run", drafts))
+    return pruning
+
+
+@failing_safely()
+@waiting_once()
+def prune(programme: Programme, shown: Pruning, keep_runs: int = 1) -> Pruning:
+    """Deletes what was shown and can still go: runs may have come and gone while the user read the list."""
+    root, failed = Location.of(programme.output), {}
+    for name in (name for name in programme.cohorts if any(each.cohort == name for each in shown.removals)):
+        try:
+            with failing_safely():
+                if any(each.cohort == name and each.why == REPLACED for each in shown.removals):
+                    withdraw_from(programme, name, Observer())
+                mirror_current(CohortOutput(root, name))  # a killed run may have left an older run's tables
+        except OctdxError as error:
+            failed[name] = str(error)
+    agreed = {file.location for each in shown.removals for file in each.files}
+    now = plan_pruning(programme, keep_runs)
+    done = Pruning([], shown.left | now.left | failed, now.warnings)
+    for each in now.removals:
+        files = [file for file in each.files if file.location in agreed]
+        if each.cohort and (each.why == REPLACED or len(files) < len(each.files)):
+            done.left.setdefault(each.cohort, "It changed after the list was made. Prune again.")
+        elif each.cohort not in failed:
+            for file in files:
+                file.location.remove(empty_folders_below=root)
+            done.removals.append(each._replace(files=files))
+    return done
+
+
+def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_runs: int) -> Iterator[Removal]:
+    current = output.current()
+    withdrawn, history = Withdrawn.read_for_run(listed, current or {}), []
+    if current:
+        output.check_whole(current)  # or else an older run may be all that is left
+        history = output.run_table(current["run_id"], RUNS.name).read_table()["run_id"].to_pylist()
+        if is_replaced := any(count_withdrawn(output, current, withdrawn)):
+            history.append("the run without them")
+    elif held.results:
+        raise OctdxError(f"It has tables but no {output.pointer}. Run it, and prune again.")
+    for run_id, files in sorted(held.runs.items()):
+        if current and run_id == current["run_id"]:
+            why = REPLACED if is_replaced else None
+        elif run_id not in history:
+            why = "never published, or not in the history"
+        elif run_id not in history[-keep_runs:]:
+            why = "old"
+        else:
+            why = _fault_of_run(output, run_id, listed)
+        if why:
+            yield Removal(output.cohort, f"run {run_id}", why, files)
+    pieces = defaultdict(list)
+    for file in held.pieces:
+        pieces[_fault_of_piece(file.location, current or {}, withdrawn)].append(file)
+    for why, files in pieces.items():
+        if why:
+            yield Removal(output.cohort, "scored pieces", why, files)
+    if leftovers := [*held.leftovers, *held.markers]:
+        yield Removal(output.cohort, "drafts and scratch files", "left by a killed run", leftovers)
+
+
+def _fault_of_run(output: CohortOutput, run_id: str, listed: str | None) -> str | None:
+    try:
+        manifest = output.read_manifest(run_id)
+        holds = any(count_withdrawn(output, manifest, Withdrawn.read_for_run(listed, manifest)))
+    except (FileNotFoundError, ValueError):
+        return "damaged"
+    return HOLDS_WITHDRAWN if holds else None
+
+
+def _fault_of_piece(file: Location, current: Manifest, withdrawn: Withdrawn) -> str | None:
+    if file.name.removesuffix(".arrow") not in current.get("pieces", ()):
+        return "not used by the current run"
+    try:
+        holds = withdrawn and pc.any(withdrawn.among(read_arrow(file, columns=["person_id"])["person_id"])).as_py()
+    except pa.ArrowInvalid:
+        return "damaged"
+    return HOLDS_WITHDRAWN if holds else None

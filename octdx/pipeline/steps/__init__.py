@@ -1,0 +1,1 @@
+"""plan -> images -> score -> assemble -> release -> publish"""

@@ -1,0 +1,119 @@
+"""What happens to scans in memory: the same for a Dask worker and for `model.score`."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.errors import ConfigurationError
+from octdx.inputs.cells import CARRIED
+from octdx.inputs.layout import Layout
+from octdx.inputs.reader import Reader
+from octdx.models import Bundle
+from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, join_notes
+from octdx.scoring.referrals import still_ungraded
+from octdx.scoring.training import in_training
+from octdx.scoring.visits import has_doubtful_identity, is_latest_exam, resolve_visits
+from octdx.stats.strata import decade_of
+
+IDENTITY = ["source_file", "source_row", "person_id", "eye"]
+VISIT = [*IDENTITY, "exam_date", "age", "sex", "site", "quality", "label", "simulated", "values_hash"]
+_ONLY_SIMULATED = "The model was fitted on simulated data, and scores nothing else. Fit a model on real controls"
+
+
+class Decided(NamedTuple):
+    results: pa.Table  # a person's rows are together, and `new_person` marks the first
+    rejects: pa.Table
+    rows_used: int
+    ungraded: pa.Table  # the rejected scans that no later one has made up for
+
+
+def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = ()) -> Reader:
+    if bundle.device and layout.device and bundle.device.casefold() != layout.device.casefold():
+        raise ConfigurationError(
+            f"The model was fitted on scans from {bundle.device}, and the layout says {layout.device}. "
+            "Devices measure differently: fit a model on this one's controls."
+        )
+    if layout.min_quality is None:
+        layout = layout.model_copy(update={"min_quality": bundle.min_quality})
+    return Reader(bundle.condition, layout, partial(_choose_columns, bundle), tuple(keep))
+
+
+def _choose_columns(bundle: Bundle, available: frozenset[str]) -> set[str]:
+    if bundle.simulated and "simulated" not in available:
+        raise ConfigurationError(f"{_ONLY_SIMULATED}. (Simulated data has a column `simulated`.)")
+    return bundle.scorer.choose_columns(available)
+
+
+def measure_scans(bundle: Bundle, scans: Scans) -> pa.Table:
+    """One narrow row for each scan, with `reason` null where it is usable."""
+    if bundle.simulated:
+        scans.rejections.add(~scans.equals("simulated", True), NOT_SIMULATED, _ONLY_SIMULATED)
+    return narrow_rows(scans, **bundle.scorer.measure(scans))
+
+
+def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
+    shared = [*VISIT, *(name for name in scans.table.column_names if name.startswith(CARRIED))]
+    if "notes" in measured:
+        for code, rows in scans.notes.items():
+            measured["notes"] = add_note(measured["notes"], rows, code)
+    doubts = {"doubts": join_notes(len(scans), scans.doubts.items())}
+    return pa.table({name: scans.table[name] for name in shared} | measured | doubts | scans.rejections.columns())
+
+
+def settle_visits(rows: pa.Table, traits: Sequence[str] = ()) -> tuple[np.ndarray, pa.Table]:
+    """Of whole people's narrow rows: the positions to use, in order, and the rejects, with these `traits`."""
+    is_usable = rows["reason"].is_null()
+    usable = np.flatnonzero(is_usable.to_numpy())
+    order, rejections = resolve_visits(rows.select(VISIT).filter(is_usable))
+    lost = ~rejections.usable
+    beaten = rows.select([*IDENTITY, *traits]).take(usable[lost])
+    for name, column in rejections.columns().items():
+        beaten = beaten.append_column(name, column.filter(lost))
+    return usable[order], pa.concat_tables([_rejected(rows, traits), beaten])
+
+
+def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
+    keep = [name for name in rows.column_names if name.startswith(CARRIED)]
+    traits = ["exam_date", *(name for name in bundle.condition.traits if name in rows.column_names), *keep]
+    order, rejects = settle_visits(rows, traits)
+    used = rows.drop_columns(["reason", "detail", "doubts", "values_hash"]).take(order)
+    used = used.append_column("scan:position", pa.array(np.arange(len(used))))
+    used = used.append_column("in_training", in_training(bundle.scorer, used, bundle.condition.per_eye))
+    results, unused = bundle.scorer.decide(used)
+    if unused is not None:
+        rejects = pa.concat_tables([rejects, _rejected(unused, traits)])
+        used = used.filter(np.isin(np.arange(len(used)), unused["scan:position"], invert=True))
+    scans = (pc.sum(results["n_scans"]).as_py() or 0) if "n_scans" in results.column_names else results.num_rows
+
+    person = results["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    steps = np.diff(person, prepend=-1)
+    assert (steps >= 0).all(), "`decide` must keep each person's results together"
+    # Such an id may be two people, and neither may drop out of a query for the latest visits.
+    doubtful = has_doubtful_identity(person, results)
+    notes = add_note(results["notes"], doubtful, "identity_doubtful")
+    results = (
+        results.set_column(results.column_names.index("notes"), "notes", notes)
+        .append_column("new_person", pa.array(steps > 0))
+        .append_column("is_latest_exam", pa.array(is_latest_exam(person, results["exam_date"]) | doubtful))
+    )
+    ungraded = _as_published(still_ungraded(rejects, used))
+    return Decided(_as_published(results), rejects.select([*IDENTITY, "reason", "detail"]), scans, ungraded)
+
+
+def measured_name(name: str, keep: Iterable[str]) -> str:
+    """A kept column, which is text, takes its name from any unpublished measurement that has it."""
+    return f"measured:{name}" if name in keep else name
+
+
+def _as_published(rows: pa.Table) -> pa.Table:
+    keep = [name.removeprefix(CARRIED) for name in rows.column_names if name.startswith(CARRIED)]
+    rows = rows.rename_columns([measured_name(name, keep).removeprefix(CARRIED) for name in rows.column_names])
+    return rows.append_column("age_band", decade_of(rows["age"].to_numpy()))
+
+
+def _rejected(rows: pa.Table, traits: Sequence[str]) -> pa.Table:
+    return rows.select([*IDENTITY, *traits, "reason", "detail"]).filter(rows["reason"].is_valid())
