@@ -6,8 +6,8 @@ import pyarrow as pa
 from octdx.conditions import Condition, Decision, Scorer
 from octdx.learning.validation import threshold_for
 from octdx.schema.columns import Number
+from octdx.schema.fields import FLOAT, Field
 from octdx.schema.stratifiers import Deciles
-from octdx.schema.tables import FLOAT, Field
 
 
 def right_eyes_of_pairs(scans):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from octdx.schema.tables import BOOL, DATE, FLOAT, INT32, INT64, RUN, TEXT, TIMESTAMP, Field, Table
+from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, RUN, TEXT, TIMESTAMP, Field, Table
 
 TYPES = {
     BOOL: "bool",

@@ -16,7 +16,8 @@ from octdx.models import Bundle, load_bundle
 from octdx.operations.explain import explain
 from octdx.operations.fit import Trainer
 from octdx.pipeline.summary import count_rejects
-from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, Table, referrals_table
+from octdx.schema.fields import Table
+from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
 from octdx.scoring.analysis import Analysis
 from octdx.scoring.checks import check_files, tally
 from octdx.scoring.referrals import ranked, refer

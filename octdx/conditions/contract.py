@@ -10,10 +10,11 @@ import pyarrow as pa
 from octdx.conditions.explaining import features_against_controls
 from octdx.errors import ConfigurationError
 from octdx.schema.columns import AXIAL_LENGTH, EYE, SHARED_COLUMNS, Column, Image, Picture, Series
+from octdx.schema.fields import Field, Table
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import ALL, SHARED_STRATIFIERS, Stratifier
-from octdx.schema.tables import Field, Table, results_table
+from octdx.schema.tables import results_table
 from octdx.stats.reference import Reference
 from octdx.stats.strata import Label, LoadColumn
 

@@ -10,7 +10,8 @@ from octdx.errors import ConfigurationError, OctdxError, suggest
 from octdx.pipeline.failures import failing_safely
 from octdx.report.sql import find_engine, script
 from octdx.report.sql.views import views_of
-from octdx.schema.tables import SHARED_TABLES, STRATA, TEXT, Field, Table, carried
+from octdx.schema.fields import TEXT, Field, Table
+from octdx.schema.tables import SHARED_TABLES, STRATA, carried
 from octdx.storage import Location
 from octdx.storage.listing import list_all
 

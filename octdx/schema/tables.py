@@ -1,67 +1,13 @@
 """The published tables: their columns, types and meanings."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, RUN, SOURCE_FILE, TEXT, TIMESTAMP, Field, Table
 from octdx.schema.names import plain
 
-BOOL, INT32, INT64, FLOAT, TEXT, DATE = (
-    pa.bool_(),
-    pa.int32(),
-    pa.int64(),
-    pa.float64(),
-    pa.string(),
-    pa.date32(),
-)
-TIMESTAMP = pa.timestamp("ms", "UTC")
-
-
-class Field(NamedTuple):
-    name: str
-    type: pa.DataType
-    meaning: str
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    fields: tuple[Field, ...]
-    meaning: str = ""
-
-    @property
-    def schema(self) -> pa.Schema:
-        return pa.schema([(field.name, field.type) for field in self.fields])
-
-    def conform(self, rows: pa.Table, **constants: Any) -> pa.Table:
-        """Exactly the declared columns and types, with null for NaN, which SQL would count as a number."""
-        columns = []
-        for name, type_, _ in self.fields:
-            if name in constants:
-                column = pa.repeat(pa.scalar(constants[name], type_), rows.num_rows)
-            else:
-                column = rows[name].cast(type_)
-            if type_ == FLOAT and pc.any(nan := pc.is_nan(column)).as_py():
-                column = pc.if_else(nan, None, column)
-            columns.append(column)
-        return pa.table(columns, self.schema)
-
-    def from_records(self, records: Iterable[Mapping[str, Any]], **constants: Any) -> pa.Table:
-        return self.conform(pa.Table.from_pylist(list(records), self.schema), **constants)
-
-    def without_run(self) -> "Table":
-        """The same table for results that are returned rather than published."""
-        return replace(self, fields=tuple(field for field in self.fields if field not in (*RUN, SOURCE_FILE)))
-
-
-RUN = (Field("cohort", TEXT, "The cohort's name."), Field("run_id", TEXT, "The run that wrote the row."))
 MODEL_ID = Field("model_id", TEXT, "The digest of the model.")
 PERSON_ID = Field("person_id", TEXT, "As in the input.")
 EYE = Field("eye", TEXT, "OD or OS.")
-SOURCE_FILE = Field("source_file", TEXT, "The input file.")
 SOURCE_ROW = Field("source_row", INT64, "The data record in that file, counted from 1.")
 NOTES = Field("notes", TEXT, "Sorted codes joined by `;`; null if there are none.")
 PERSON = (
@@ -196,11 +142,7 @@ DRIFT = Table(
         ),
         Field("shift", FLOAT, "That difference in the controls' SDs."),
         Field("drifted", BOOL, "Whether the shift is both large and beyond chance, or the site has moved."),
-        Field(
-            "since",
-            DATE,
-            "The exam day on which the site moved, if it did and has not come back.",
-        ),
+        Field("since", DATE, "The exam day on which the site moved, if it did and has not come back."),
         Field("change", FLOAT, "By how much: its mean since then, minus its mean before."),
     ),
     "One row for each site, month and quantity.",

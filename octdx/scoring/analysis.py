@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, suggest
 from octdx.programme import Stratum
+from octdx.schema.fields import FLOAT, INT32, TEXT
 from octdx.schema.stratifiers import ALL, Categories, Crossed, Deciles, Edges, Percentiles, Stratifier, TopDeciles
-from octdx.schema.tables import FLOAT, INT32, TEXT
 from octdx.stats.rates import Cell
 from octdx.stats.reference import Reference
 

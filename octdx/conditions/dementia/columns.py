@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from octdx.conditions.dementia.volumes import PLANES, SYMMETRIES, reduce_masked, reduce_segmented
 from octdx.schema.columns import NO, SEX, VOLUMES, YES, Category, Column, Image, Number
-from octdx.schema.tables import FLOAT, Field
+from octdx.schema.fields import FLOAT, Field
 
 OLD = 60  # years: younger people hardly ever have dementia, so they are easy to tell from its cases
 TRAITS = ("age", "sex")

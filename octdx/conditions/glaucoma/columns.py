@@ -2,8 +2,8 @@
 
 from octdx.conditions.glaucoma.geometry import CLOCK_ARCS, column_of
 from octdx.schema.columns import AXIAL_LENGTH, Category, Column, Number, Series
+from octdx.schema.fields import BOOL, FLOAT, INT32, TEXT, Field
 from octdx.schema.stratifiers import Deciles, Edges, TopDeciles
-from octdx.schema.tables import BOOL, FLOAT, INT32, TEXT, Field
 
 THICKEST_UM = 600  # a swollen disc's sector can pass 400
 MEANS = ("g", "t", "ts", "ns", "n", "ni", "ti", "s", "i")

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.schema.columns import NO, YES, Category, Column, Number
-from octdx.schema.tables import FLOAT, INT32, Field
+from octdx.schema.fields import FLOAT, INT32, Field
 
 STAGES = ("healthy", "mild", "moderate", "advanced")
 BEYOND, POSSIBLE = "TKC 4", "possible"

@@ -1,7 +1,7 @@
 """What MS reads, and what it adds to the results."""
 
 from octdx.schema.columns import AXIAL_LENGTH, NO, YES, Category, Column, Number
-from octdx.schema.tables import BOOL, FLOAT, TEXT, Field
+from octdx.schema.fields import BOOL, FLOAT, TEXT, Field
 
 COVARIATES = ("age", "sex", "axial_length_mm")
 LONGEST_EYE_MM = 25.2  # in the paper's sample

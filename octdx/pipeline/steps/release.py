@@ -19,18 +19,9 @@ from octdx.pipeline.steps.assemble import Assembly
 from octdx.pipeline.summary import RunSummary, describe, facts_of
 from octdx.pipeline.workers import Workers
 from octdx.report.run import run_report
+from octdx.schema.fields import Table
 from octdx.schema.pages import Section
-from octdx.schema.tables import (
-    DRIFT,
-    PERFORMANCE,
-    REJECTS,
-    RUNS,
-    SCAN_COUNTS,
-    STRATA,
-    UNGRADED,
-    Table,
-    referrals_table,
-)
+from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, RUNS, SCAN_COUNTS, STRATA, UNGRADED, referrals_table
 from octdx.scoring.referrals import ranked
 from octdx.scoring.summarise import CohortDeciles, summarise
 from octdx.stats.statistics import Statistics

@@ -8,7 +8,7 @@ from octdx.report.sql.duck import DuckDB
 from octdx.report.sql.engine import Engine
 from octdx.report.sql.trino import Trino
 from octdx.report.sql.views import View
-from octdx.schema.tables import Table
+from octdx.schema.fields import Table
 from octdx.storage import Location
 
 ENGINES: dict[str, type[Engine]] = {"duckdb": DuckDB, "athena": Athena, "trino": Trino}

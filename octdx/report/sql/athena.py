@@ -5,7 +5,7 @@ from textwrap import shorten
 
 from octdx.errors import ConfigurationError
 from octdx.report.sql.engine import CONTROL, ELSEWHERE, TYPES, Engine, listed
-from octdx.schema.tables import INT32, TEXT, Table
+from octdx.schema.fields import INT32, TEXT, Table
 from octdx.storage import Location
 
 GLUE_LIMIT = 255  # on a column's name and on its comment

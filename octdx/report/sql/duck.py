@@ -4,7 +4,7 @@ import glob
 from collections.abc import Iterator
 
 from octdx.report.sql.engine import CONTROL, TYPES, Engine, listed, quoted, text
-from octdx.schema.tables import TIMESTAMP, Table
+from octdx.schema.fields import TIMESTAMP, Table
 from octdx.storage import Location
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError
 from octdx.report.sql.views import View
-from octdx.schema.tables import BOOL, DATE, FLOAT, INT32, INT64, TEXT, TIMESTAMP, Table
+from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, TEXT, TIMESTAMP, Table
 from octdx.storage import Location
 
 TYPES = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from octdx.report.sql.engine import CONTROL, Engine, listed, quoted, text
-from octdx.schema.tables import Table
+from octdx.schema.fields import Table
 from octdx.storage import Location
 
 

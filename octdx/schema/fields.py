@@ -1,0 +1,60 @@
+"""What tables are declared with: the few types that every BI tool reads, a field, and a table of fields."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+BOOL, INT32, INT64, FLOAT, TEXT, DATE = (
+    pa.bool_(),
+    pa.int32(),
+    pa.int64(),
+    pa.float64(),
+    pa.string(),
+    pa.date32(),
+)
+TIMESTAMP = pa.timestamp("ms", "UTC")
+
+
+class Field(NamedTuple):
+    name: str
+    type: pa.DataType
+    meaning: str
+
+
+# Only published rows have these.
+RUN = (Field("cohort", TEXT, "The cohort's name."), Field("run_id", TEXT, "The run that wrote the row."))
+SOURCE_FILE = Field("source_file", TEXT, "The input file.")
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    fields: tuple[Field, ...]
+    meaning: str = ""
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(field.name, field.type) for field in self.fields])
+
+    def conform(self, rows: pa.Table, **constants: Any) -> pa.Table:
+        """Exactly the declared columns and types, with null for NaN, which SQL would count as a number."""
+        columns = []
+        for name, type_, _ in self.fields:
+            if name in constants:
+                column = pa.repeat(pa.scalar(constants[name], type_), rows.num_rows)
+            else:
+                column = rows[name].cast(type_)
+            if type_ == FLOAT and pc.any(nan := pc.is_nan(column)).as_py():
+                column = pc.if_else(nan, None, column)
+            columns.append(column)
+        return pa.table(columns, self.schema)
+
+    def from_records(self, records: Iterable[Mapping[str, Any]], **constants: Any) -> pa.Table:
+        return self.conform(pa.Table.from_pylist(list(records), self.schema), **constants)
+
+    def without_run(self) -> "Table":
+        """The same table for results that are returned rather than published."""
+        return replace(self, fields=tuple(field for field in self.fields if field not in (*RUN, SOURCE_FILE)))
