@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
@@ -15,6 +16,7 @@ compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
 inlined = numba.njit(inline="always", **_OPTIONS)
 
 BASES = 12  # a constant, so that the loop over them is unrolled and the one over points vectorised
+CELL = 8  # points; a constant for the same reason
 WIDEST_SHIFT = 1 / 8  # of the circle
 
 
@@ -53,14 +55,14 @@ def measure_eyes(
     model: Compensation,
     limits: Limits,
     spans: np.ndarray,
-    cell_starts: np.ndarray,
-    cell_width: int,
+    cell_points: np.ndarray,
 ) -> Measures:
+    """The cells are the curve at `cell_points`, or without those its mean over every CELL points."""
     eyes, points = curves.shape
     degrees = 360 / points
-    means, cells = np.empty((eyes, len(spans))), np.empty((eyes, len(cell_starts)), np.float32)
+    means, cells = np.empty((eyes, len(spans))), np.empty((eyes, len(cell_points) or points // CELL), np.float32)
     measures = Measures(np.empty(eyes), np.empty(eyes), np.full(eyes, np.nan), means, cells)
-    scratch, curve, below = _scratch(points), np.empty(points, np.float32), np.empty(points, np.uint8)
+    scratch, curve, below = _scratch(model), np.empty(points, np.float32), np.empty(points, np.uint8)
     for eye in range(eyes):
         shift = _compensate(curves[eye], age[eye], biometry[eye], model, scratch, curve)
         length, end = _longest_run(curve, limits.compensated_limit, below)
@@ -70,17 +72,17 @@ def measure_eyes(
             deepest = _deepest(curve, limits.compensated_limit, end - length, end)
             measures.defect_angle[eye] = (deepest + shift[deepest]) * degrees % 360
         _span_means(curve, spans, means[eye])
-        for cell in range(len(cell_starts)):
-            total = np.float32(0)
-            for step in range(cell_width):
-                total += curve[np.uint64(cell_starts[cell] + step)]
-            cells[eye, cell] = total / np.float32(cell_width)
+        if len(cell_points):
+            for cell in range(len(cell_points)):
+                cells[eye, cell] = curve[cell_points[cell]]
+        else:
+            _cell_means(curve, cells[eye])
     return measures
 
 
 @compiled
 def compensate_eyes(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, model: Compensation) -> np.ndarray:
-    compensated, scratch = np.empty_like(curves), _scratch(curves.shape[1])
+    compensated, scratch = np.empty_like(curves), _scratch(model)
     for eye in range(len(curves)):
         _compensate(curves[eye], age[eye], biometry[eye], model, scratch, compensated[eye])
     return compensated
@@ -95,11 +97,14 @@ def span_means(curves: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _scratch(points: int) -> tuple[np.ndarray, ...]:
+def _scratch(model: Compensation) -> tuple[np.ndarray, ...]:
+    points = len(model.gain)
+    # Every base is the first one turned, and one bump fits in the first-level cache where twelve do not.
+    bumps = np.concatenate((model.basis[0], model.basis[0]))
     weights, aged, left = np.empty(2 * BASES, np.float32), np.empty(2 * points, np.float32), np.empty(points, np.uint32)
-    shift, scale = np.empty(points, np.float32), np.empty(points, np.float32)
-    lower, upper = np.empty(points, np.float32), np.empty(points, np.float32)
-    return weights, shift, scale, aged, left, lower, upper
+    shift, scale, pairs = np.empty(points, np.float32), np.empty(points, np.float32), np.empty(points, np.uint64)
+    pair_at = as_strided(aged.view(np.uint64), (2 * points - 1,), (4,))  # a point and the next, in one load
+    return bumps, weights, shift, scale, aged, pair_at, left, pairs, pairs.view(np.float32)
 
 
 @inlined
@@ -112,8 +117,8 @@ def _compensate(
     out: np.ndarray,
 ) -> np.ndarray:
     """Fill `out`, and return how far along the scan each of its points was read."""
-    points, basis = len(raw), model.basis
-    weights, shift, scale, aged, left, lower, upper = scratch
+    points = len(raw)
+    bumps, weights, shift, scale, aged, pair_at, left, pairs, neighbours = scratch
 
     for output in range(2 * BASES):
         weights[output] = model.output_bias[output]
@@ -128,8 +133,9 @@ def _compensate(
     for point in range(points):
         along, up = np.float32(0), np.float32(1)
         for base in range(BASES):
-            along += weights[base] * basis[base, point]
-            up += weights[BASES + base] * basis[base, point]
+            height = bumps[np.uint64(point + (BASES - base) * (points // BASES))]
+            along += weights[base] * height
+            up += weights[BASES + base] * height
         shift[point], scale[point] = along, up
 
     # The circle is laid out with a margin at each end, so that reading from it needs no modulo.
@@ -144,15 +150,16 @@ def _compensate(
         beyond[point] = middle[point]
 
     # Three short loops, so that the first and the last are vectorised.
-    ahead, reach = aged[1:], np.float32(margin)
+    reach = np.float32(margin)
     for point in range(points):
         offset = min(max(shift[point], -reach), reach) + reach
         left[point] = np.int32(point) + np.int32(offset)
         out[point] = offset - np.float32(np.int32(offset))
     for point in range(points):
-        lower[point], upper[point] = aged[left[point]], ahead[left[point]]
+        pairs[point] = pair_at[left[point]]
     for point in range(points):
-        out[point] = scale[point] * (lower[point] + (upper[point] - lower[point]) * out[point])
+        lower, upper = neighbours[2 * point], neighbours[2 * point + 1]
+        out[point] = scale[point] * (lower + (upper - lower) * out[point])
     return shift
 
 
@@ -195,6 +202,15 @@ def _span_means(curve: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
         start, end = spans[span, 0], spans[span, 1]
         wrapped = _total(curve[start:]) if start < 0 else 0.0
         out[span] = (wrapped + _total(curve[max(start, 0) : end])) / (end - start)
+
+
+@inlined
+def _cell_means(curve: np.ndarray, out: np.ndarray) -> None:
+    for cell in range(len(out)):
+        total = np.float32(0)
+        for step in range(CELL):
+            total += curve[CELL * cell + step]
+        out[cell] = total / np.float32(CELL)
 
 
 @inlined

@@ -34,7 +34,13 @@ class Norms:
         """Each eye's score, and all else that was measured on it."""
         inputs, protocol = self.covariates.inputs(values), self.protocol
         found = measure_eyes(
-            curves, inputs.age, inputs.biometry, self.compensation, self.limits, protocol.centile_spans, *protocol.cells
+            curves,
+            inputs.age,
+            inputs.biometry,
+            self.compensation,
+            self.limits,
+            protocol.centile_spans,
+            protocol.cell_points,
         )
         return self.detector.score(found.cells, inputs) if self.detector else found.run, found
 

@@ -73,11 +73,10 @@ class Protocol:
         return spans
 
     @property
-    def cells(self) -> tuple[np.ndarray, int]:
-        """Where a compensated curve is summarised for the `pattern` score: the first points, and the width."""
-        if self.form == PROFILE:
-            return np.arange(0, self.points, 8), 8
-        return np.round(geometry.centres_of(self.arcs) * self.points / 360).astype(np.int64), 1
+    def cell_points(self) -> np.ndarray:
+        """Where the `pattern` score reads a curve that was drawn through sectors. Empty for a profile."""
+        centres = np.empty(0) if self.form == PROFILE else geometry.centres_of(self.arcs)
+        return np.round(centres * self.points / 360).astype(np.int64)
 
     def source_in(self, columns: frozenset[str]) -> Form:
         source = geometry.source_for(self.form, columns)

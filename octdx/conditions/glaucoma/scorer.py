@@ -89,7 +89,7 @@ class GlaucomaScorer(Scorer):
         protocol = self.norms.protocol
         compensated = self.norms.compensate(read_thickness(scans, protocol).curves, covariates.values_of(scans))
         compensated[~scans.rejections.usable] = np.nan
-        return compensated if protocol.form == PROFILE else compensated[:, protocol.cells[0]]
+        return compensated if protocol.form == PROFILE else compensated[:, protocol.cell_points]
 
     def _sector_at(self, angles: np.ndarray) -> pa.Array:
         arcs = self.norms.protocol.named_arcs

@@ -41,9 +41,7 @@ def test_the_kernel_equals_the_reference(points, covariates, strength):
     limits = Limits(np.full(points, 85, np.float32), np.full(points, 80, np.float32))
     expected = np.array([reference.compensate(*eye, model) for eye in zip(curves, age, biometry, strict=True)])
 
-    found = measure_eyes(
-        curves, age, biometry, model, limits, geometry.spans_of(ARCS, points), np.arange(0, points, 8), 8
-    )
+    found = measure_eyes(curves, age, biometry, model, limits, geometry.spans_of(ARCS, points), np.arange(0))
 
     np.testing.assert_allclose(compensate_eyes(curves, age, biometry, model), expected, atol=5e-3)
     means = [[reference.arc_mean(curve, *arc) for arc in ARCS.values()] for curve in expected]
@@ -65,7 +63,7 @@ def test_runs_are_measured_around_the_circle(defects):
     limits = Limits(*np.full((2, 144), 50, np.float32))
     curves = np.where(below, 20, 100).astype(np.float32)[None]
 
-    found = measure_eyes(curves, age * 0, biometry, model, limits, geometry.spans_of(ARCS, 144), np.arange(1), 1)
+    found = measure_eyes(curves, age * 0, biometry, model, limits, geometry.spans_of(ARCS, 144), np.arange(1))
 
     assert found.run[0] == found.raw_run[0] == reference.longest_run_deg(below)
     assert below[round(found.defect_angle[0] / 2.5)] if defects else np.isnan(found.defect_angle[0])
@@ -73,7 +71,7 @@ def test_runs_are_measured_around_the_circle(defects):
 
 def test_an_eye_scores_the_same_in_any_batch():
     inputs, model = random_case(1, 768, 4, strength=1, eyes=50)
-    rest = model, Limits(*np.full((2, 768), 85, np.float32)), geometry.spans_of(ARCS, 768), np.arange(0, 768, 8), 8
+    rest = model, Limits(*np.full((2, 768), 85, np.float32)), geometry.spans_of(ARCS, 768), np.arange(0)
     together = measure_eyes(*inputs, *rest)
     for eye in (0, 17, 49):
         alone = measure_eyes(*(each[eye : eye + 1] for each in inputs), *rest)
