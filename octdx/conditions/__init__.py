@@ -2,7 +2,8 @@
 
 from pkgutil import resolve_name
 
-from octdx.conditions.contract import Condition, Decision, FitOptions, ImageFile, Scorer
+from octdx.conditions.condition import Condition, FitOptions, ImageFile
+from octdx.conditions.scorer import Decision, Scorer
 from octdx.errors import ConfigurationError, suggest
 
 __all__ = ["REGISTRY", "Condition", "Decision", "FitOptions", "ImageFile", "Scorer", "find_condition"]

@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import Condition, Scorer
+from octdx.conditions.condition import Condition
+from octdx.conditions.scorer import Scorer
 from octdx.errors import ConfigurationError
 from octdx.learning.features import reject_absurd, screen_features
 from octdx.schema.columns import Column, Number

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import FitOptions, ImageFile, Scorer
+from octdx.conditions.condition import FitOptions, ImageFile
 from octdx.conditions.dementia import columns, simulator
 from octdx.conditions.dementia.orientation import screen_orientation
 from octdx.conditions.dementia.scorer import DementiaScorer
 from octdx.conditions.dementia.sources import Sources
 from octdx.conditions.dementia.volumes import SYMMETRIES
+from octdx.conditions.scorer import Scorer
 from octdx.conditions.tabular import TabularCondition
 from octdx.errors import ConfigurationError
 from octdx.learning.features import screen_features

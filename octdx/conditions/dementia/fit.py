@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import FitOptions
+from octdx.conditions.condition import FitOptions
 from octdx.conditions.dementia import evaluation
 from octdx.conditions.dementia.atrophy import SEVERE_SD
 from octdx.conditions.dementia.columns import DIRECTIONS, MASKED, TRAITS

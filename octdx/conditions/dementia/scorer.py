@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.dementia import card
 from octdx.conditions.dementia.atrophy import SEVERE, atrophy
 from octdx.conditions.dementia.columns import EIGENBRAINS, FIELDS, MASKED, OLD, TRAITS
 from octdx.conditions.dementia.eigenbrains import Eigenbrain
 from octdx.conditions.dementia.orientation import Orientation
 from octdx.conditions.dementia.sources import Sources, images_in
+from octdx.conditions.scorer import Decision, Scorer
 from octdx.learning.covariates import require_covariates, values_in
 from octdx.learning.detector import Detector
 from octdx.learning.features import reject_incomplete, require_features

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import ImageFile
+from octdx.conditions.condition import ImageFile
 from octdx.conditions.dementia.columns import MASKED, OLD, SEGMENTED
 from octdx.conditions.dementia.volumes import TISSUES
 from octdx.conditions.simulating import simulate_visits

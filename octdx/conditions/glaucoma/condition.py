@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import Condition, FitOptions, Scorer
+from octdx.conditions.condition import Condition, FitOptions
 from octdx.conditions.glaucoma import columns, covariates, geometry
 from octdx.conditions.glaucoma.pictures import mean_profiles, name_length
 from octdx.conditions.glaucoma.protocol import OTHER_DIAMETER, Protocol
 from octdx.conditions.glaucoma.readings import read_thickness
 from octdx.conditions.glaucoma.scorer import CONTEXT, GlaucomaScorer
+from octdx.conditions.scorer import Scorer
 from octdx.errors import ConfigurationError
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans

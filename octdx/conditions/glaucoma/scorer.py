@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.glaucoma import card, covariates, pictures
 from octdx.conditions.glaucoma.columns import MEANS, THICKEST_UM
 from octdx.conditions.glaucoma.geometry import PROFILE, SECTORS, column_of
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.readings import read_thickness
+from octdx.conditions.scorer import Decision, Scorer
 from octdx.learning.covariates import require_covariates
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans, join_notes

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions.contract import FitOptions, Scorer
+from octdx.conditions.condition import FitOptions
 from octdx.conditions.keratoconus import columns, simulator
 from octdx.conditions.keratoconus.card import confusion_section
 from octdx.conditions.keratoconus.scorer import KeratoconusScorer
 from octdx.conditions.keratoconus.stager import confusion_of
+from octdx.conditions.scorer import Scorer
 from octdx.conditions.simulating import simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
 from octdx.schema.pages import Grid, Section

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import USUAL_SPECIFICITY, FitOptions
+from octdx.conditions.condition import FitOptions
 from octdx.conditions.keratoconus import columns
 from octdx.conditions.keratoconus.evaluation import validate
 from octdx.conditions.keratoconus.methods import METHODS
 from octdx.conditions.keratoconus.scorer import KeratoconusScorer
 from octdx.conditions.keratoconus.stager import with_logarithms
+from octdx.conditions.scorer import USUAL_SPECIFICITY
 from octdx.errors import ConfigurationError
 from octdx.learning.covariates import values_in
 from octdx.learning.examples import Examples

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.keratoconus import card
 from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES, device_indices, out_of_scope, stages_of
 from octdx.conditions.keratoconus.stager import Stager, with_logarithms
+from octdx.conditions.scorer import Decision, Scorer
 from octdx.learning.covariates import values_in
 from octdx.learning.features import reject_incomplete, require_features
 from octdx.schema.pages import Section

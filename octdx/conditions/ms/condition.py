@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import FitOptions, ImageFile, Scorer
+from octdx.conditions.condition import FitOptions, ImageFile
 from octdx.conditions.ms import columns, simulator
 from octdx.conditions.ms.maps import columns as maps
 from octdx.conditions.ms.maps.scorer import MapScorer
 from octdx.conditions.ms.scorer import MSScorer
+from octdx.conditions.scorer import Scorer
 from octdx.conditions.simulating import simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
 from octdx.errors import ConfigurationError

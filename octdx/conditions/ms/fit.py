@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import FitOptions
+from octdx.conditions.condition import FitOptions
 from octdx.conditions.ms.columns import COVARIATES, FEATURES
 from octdx.conditions.ms.methods import METHODS
 from octdx.conditions.ms.pairs import DIFFERENCE, MEAN, Pairs

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions.contract import Decision, Scorer
 from octdx.conditions.ms.card import main_detector
 from octdx.conditions.ms.columns import HISTORY, LONGEST_EYE_MM, REPORTED, difference_column
 from octdx.conditions.ms.pairs import Pairs
+from octdx.conditions.scorer import Decision, Scorer
 from octdx.schema.scans import Scans, join_notes
 
 BOTH_EYES, ONE_EYE = "both_eyes", "one_eye"

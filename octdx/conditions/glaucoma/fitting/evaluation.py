@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from octdx.conditions.contract import FitOptions
+from octdx.conditions.condition import FitOptions
 from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes
 from octdx.learning.validation import flag_out_of_fold
 from octdx.stats.performance import performance, rank_among_cases

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from octdx.conditions.contract import FitOptions
+from octdx.conditions.condition import FitOptions
 from octdx.conditions.glaucoma.fitting.evaluation import evaluate
 from octdx.conditions.glaucoma.fitting.mostly_healthy import label_likely_controls
 from octdx.conditions.glaucoma.fitting.norms import MOST_CONTROLS, allow_for_missing_covariates, fit_norms

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from octdx.conditions.contract import FitOptions
+from octdx.conditions.condition import FitOptions
 from octdx.conditions.ms.maps.columns import BACKBONE_WEIGHTS, BACKBONES, ORTIZ
 from octdx.conditions.ms.maps.members import store_members
 from octdx.conditions.ms.maps.methods import FOR_BOTH_EYES, Records, for_single_eyes

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.contract import Decision
 from octdx.conditions.ms.maps import card
 from octdx.conditions.ms.maps.columns import LAYER_MAPS, MAPS, MIRRORED, ORTIZ_CELLS, SLO, mean_column
 from octdx.conditions.ms.maps.forms import maps_of, slo_images
@@ -20,6 +19,7 @@ from octdx.conditions.ms.maps.template import Template
 from octdx.conditions.ms.maps.thinning import SEVERE, Thinning
 from octdx.conditions.ms.pairs import Pairs
 from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, VisitScorer, shared_columns
+from octdx.conditions.scorer import Decision
 from octdx.learning.features import require_features
 from octdx.learning.floors import floored
 from octdx.learning.weights import WEIGHTS, require_network_libraries, under

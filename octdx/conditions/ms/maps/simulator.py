@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.ndimage import gaussian_filter
 
-from octdx.conditions.contract import ImageFile
+from octdx.conditions.condition import ImageFile
 from octdx.conditions.ms.simulator import AGE, WOMEN
 from octdx.conditions.simulating import FIRST_EXAM_DATE, SITES, person_ids
 from octdx.schema.columns import Picture

@@ -1,0 +1,98 @@
+"""What the pipeline asks of a fitted model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from octdx.conditions.explaining import features_against_controls
+from octdx.errors import ConfigurationError
+from octdx.schema.pages import Explanation, Section
+from octdx.schema.scans import Scans
+from octdx.stats.reference import Reference
+
+USUAL_SPECIFICITY = 0.95
+
+
+class Decision(NamedTuple):
+    """Results, and any scans left unused, with `reason` and `detail`.
+
+    A result that rests on more than one scan says how many in a column `n_scans`.
+    """
+
+    results: pa.Table
+    unused: pa.Table | None = None
+
+
+class Scorer(ABC):
+    """A fitted model. `settings` (JSON) and `arrays` are all there is to it."""
+
+    method: str | None = None  # where the data left the fit another method than the one asked for
+    holds_training_rows = False
+    # Numeric columns of its results, published or not: what is watched for drift, and tells a training scan.
+    measurements: Sequence[str] = ("score",)
+    covariates: Sequence[str] = ()
+
+    def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        # Copies, so that the arrays are alike however they arrived: Numba compiles again for read-only ones.
+        self.settings, self.arrays = dict(settings), {name: array.copy() for name, array in arrays.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.settings, self.arrays)
+
+    @abstractmethod
+    def choose_columns(self, available: frozenset[str]) -> set[str]:
+        """The condition's columns to read from a file, or a ConfigurationError if it cannot be scored.
+
+        A model that chooses no image when every column is available must never choose one.
+        """
+
+    @abstractmethod
+    def measure(self, scans: Scans) -> dict[str, Any]:
+        """Narrow columns with a value for each scan, `notes` among them. Rejects what cannot be scored.
+
+        A row's values depend on that row alone, and those of rejected rows are ignored.
+        """
+
+    @abstractmethod
+    def decide(self, measured: pa.Table) -> Decision:
+        """Results from whole people's usable scans, in the order given.
+
+        There is one scan for each eye and visit, sorted by person, visit and eye.
+        """
+
+    def describe(self) -> dict[str, str]:
+        """What the user should know about the fit."""
+        return {}
+
+    def card(self) -> Iterable[Section]:
+        return ()
+
+    @property
+    def threshold(self) -> float | None:
+        """The score above which a result is flagged, if it has one."""
+        return self.settings.get("threshold")
+
+    @property
+    def false_alarms(self) -> float:
+        """The share of controls that it is expected to flag."""
+        return float(1 - self.settings.get("specificity", USUAL_SPECIFICITY))
+
+    @property
+    def reference(self) -> Reference | None:
+        """Its training controls. The pipeline adds this after fitting; an early model has none."""
+        return Reference(**self.settings["reference"]) if "reference" in self.settings else None
+
+    def learnt_from(self, training: pa.Table) -> np.ndarray:
+        """Which of its labelled training scans, or of their results, it was fitted on."""
+        return np.ones(training.num_rows, bool)
+
+    def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
+        """Why a result is what it is. Its scan, or one of them, is at `position`."""
+        return features_against_controls(self.reference, result) if self.reference else Explanation("")
+
+    def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> "Scorer":
+        """A new model, moved to the site or device of the controls at `order`, as in `Condition.fit`."""
+        raise ConfigurationError("This kind of model cannot be adapted. Fit a new one.")
