@@ -12,7 +12,8 @@ import numpy as np
 
 from octdx.conditions import Condition, Scorer, find_condition
 from octdx.errors import ConfigurationError
-from octdx.learning.weights import WEIGHTS, prefixed, require_network_libraries, under
+from octdx.learning.arrays import prefixed, under
+from octdx.learning.weights import WEIGHTS, require_network_libraries
 from octdx.report.page import render_page
 from octdx.storage import Location, explaining_store_errors
 

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from octdx.learning.arrays import Arrays, prefixed, under
 from octdx.learning.covariates import Covariates, Values
 from octdx.learning.predictors import PREDICTORS, GaussianKernel, Linear, Predictor
-
-Arrays = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -112,11 +111,11 @@ class Classifier:
             covariates = self.adjustment.covariates
             settings["covariates"] = [{"name": name, **held._asdict()} for name, held in covariates.ranges.items()]
             arrays |= {"slopes": self.adjustment.slopes, "correlations": covariates.correlations}
-        return settings, {prefix + name: array for name, array in arrays.items()}
+        return settings, prefixed(prefix, arrays)
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Arrays, prefix: str) -> "Classifier":
-        own = {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+        own = under(prefix, arrays)
         kind, adjustment = PREDICTORS[settings["predictor"]], None
         if "covariates" in settings:
             ranges = {each["name"]: each for each in settings["covariates"]}

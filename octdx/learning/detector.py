@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from octdx.learning.classifier import Arrays, Classifier
+from octdx.learning.arrays import Arrays
+from octdx.learning.classifier import Classifier
 from octdx.learning.covariates import Values
 
 

@@ -12,14 +12,6 @@ WEIGHTS = "weights."  # a model's arrays whose names start so are stored as safe
 Weights = Mapping[str, np.ndarray]
 
 
-def under(prefix: str, arrays: Weights) -> dict[str, np.ndarray]:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-
-
-def prefixed(prefix: str, arrays: Weights) -> dict[str, np.ndarray]:
-    return {prefix + name: array for name, array in arrays.items()}
-
-
 def require_network_libraries() -> None:
     if not all(map(find_spec, ("torch", "skorch", "timm", "safetensors"))):
         raise ConfigurationError(

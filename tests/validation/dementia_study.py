@@ -10,7 +10,7 @@ import octdx
 from octdx.conditions.dementia.evaluation import as_in_paper, the_old
 from octdx.conditions.dementia.methods import METHODS
 from octdx.conditions.dementia.volumes import PLANES, pixels_of
-from octdx.learning.detection import validate_detector
+from octdx.learning.detector_fitting import validate_detector
 from octdx.learning.examples import Examples
 
 TISSUES = {

@@ -16,12 +16,12 @@ from octdx.conditions.dementia.scorer import ORIENTATION, DementiaScorer, covari
 from octdx.conditions.dementia.sources import Sources, images_in
 from octdx.conditions.dementia.volumes import PLANES, SKETCH, SYMMETRIES
 from octdx.errors import ConfigurationError
+from octdx.learning.arrays import prefixed
 from octdx.learning.covariates import values_in
-from octdx.learning.detection import fit_detector, validate_detector
+from octdx.learning.detector_fitting import fit_detector, validate_detector
 from octdx.learning.examples import Examples
 from octdx.learning.features import complete_features, plausible_ranges
 from octdx.learning.nested import repeats_for
-from octdx.learning.weights import prefixed
 from octdx.schema.scans import Scans, mask_of
 
 _LABELS = "0 is a control, and 1 or any CDR above 0 is dementia"

@@ -14,11 +14,11 @@ from octdx.conditions.dementia.eigenbrains import Eigenbrain
 from octdx.conditions.dementia.orientation import Orientation
 from octdx.conditions.dementia.sources import Sources, images_in
 from octdx.conditions.scorer import Decision, Scorer
+from octdx.learning.arrays import under
 from octdx.learning.covariates import require_covariates, values_in
 from octdx.learning.detector import Detector
 from octdx.learning.features import reject_incomplete, require_features
 from octdx.learning.floors import floored
-from octdx.learning.weights import under
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans, join_notes
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from octdx.conditions.keratoconus.columns import STAGES
-from octdx.learning.classifier import Arrays, Classifier
+from octdx.learning.arrays import Arrays
+from octdx.learning.classifier import Classifier
 from octdx.learning.covariates import Values
 
 # What a classifier's outputs are.

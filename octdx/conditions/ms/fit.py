@@ -14,7 +14,7 @@ from octdx.conditions.ms.scorer import MSScorer
 from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, exclusions
 from octdx.errors import ConfigurationError
 from octdx.learning.covariates import values_in
-from octdx.learning.detection import fit_detector, validate_detector
+from octdx.learning.detector_fitting import fit_detector, validate_detector
 from octdx.learning.examples import Examples
 from octdx.learning.features import complete_features, plausible_ranges
 from octdx.learning.nested import leave_one_out, repeats_for

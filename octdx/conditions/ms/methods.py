@@ -7,7 +7,7 @@ import numpy as np
 
 from octdx.conditions.ms.pairs import MEAN
 from octdx.learning import families
-from octdx.learning.detection import Method
+from octdx.learning.detector_fitting import Method
 from octdx.learning.examples import Examples
 from octdx.learning.nested import best_recipe, leave_one_out
 from octdx.learning.recipe import Recipe

@@ -17,8 +17,9 @@ from octdx.conditions.ms.maps.study import FELLOW, ROW, Study
 from octdx.conditions.ms.maps.thinning import Thinning
 from octdx.conditions.ms.maps.validation import UNITS, Trial, baselines
 from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE
+from octdx.learning.arrays import prefixed
 from octdx.learning.examples import Examples
-from octdx.learning.weights import Weights, prefixed
+from octdx.learning.weights import Weights
 from octdx.schema.scans import Scans
 
 

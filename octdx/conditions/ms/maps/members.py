@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from octdx.conditions.ms.maps.preparation import Preparation
+from octdx.learning.arrays import Arrays, prefixed, under
 from octdx.learning.validation import FOLDS
-from octdx.learning.weights import WEIGHTS, Weights, prefixed, under
+from octdx.learning.weights import WEIGHTS, Weights
 
 
 class Member(NamedTuple):
@@ -25,7 +26,7 @@ def store_members(name: str, members: Sequence[Member]) -> dict[str, np.ndarray]
     return arrays
 
 
-def restore_members(name: str, arrays: Weights) -> list[Member]:
+def restore_members(name: str, arrays: Arrays) -> list[Member]:
     """Empty if the model has no such network."""
     return [
         Member(Preparation(**own), under(f"{WEIGHTS}{name}.{fold}.", arrays))

@@ -20,9 +20,10 @@ from octdx.conditions.ms.maps.thinning import SEVERE, Thinning
 from octdx.conditions.ms.pairs import Pairs
 from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, VisitScorer, shared_columns
 from octdx.conditions.scorer import Decision
+from octdx.learning.arrays import under
 from octdx.learning.features import require_features
 from octdx.learning.floors import floored
-from octdx.learning.weights import WEIGHTS, require_network_libraries, under
+from octdx.learning.weights import WEIGHTS, require_network_libraries
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import BAD_IMAGE, Scans
 

@@ -1,4 +1,4 @@
-"""Fits a detector, and measures it by nested validation."""
+"""Fits a detector, and measures it by nested validation. It loads scikit-learn, which detector.py must not."""
 
 from collections.abc import Callable
 from typing import Any
