@@ -1,11 +1,12 @@
-"""Figures in words, for every condition's card. Counts follow disclosure control."""
+"""Figures and methods in words, for every condition's card. Counts follow disclosure control."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from octdx.learning.validation import controls_needed
 from octdx.stats.disclosure import disclose, disclose_rate
 
+Settings = Mapping[str, Any]  # a model's, or those of a part of it
 Figures = Mapping[str, Any]  # as in the `performance` table, without those that are undefined
 
 PERFORMANCE_HEADS = ("cases", "controls", "AUROC (95% interval)", "sensitivity", "controls flagged")
@@ -38,13 +39,25 @@ def auroc_text(figures: Figures) -> str:
     return f"{figures['auroc']:.3f}{interval}"
 
 
+def classifier_text(classifier: Settings) -> str:
+    return f"{classifier['family']} on {', '.join(classifier['features'])}"
+
+
+def covariates_text(classifier: Settings) -> str:
+    return ", ".join(each["name"] for each in classifier.get("covariates", ())) or "nothing"
+
+
+def left_out_text(features: Sequence[str]) -> str:
+    return f"{', '.join(features)} (constant, or often empty)" if features else ""
+
+
 def threshold_text(threshold: float | None, specificity: float) -> str:
     if threshold is None:
         return f"none, so `flagged` will be null. This specificity needs {controls_needed(specificity):,} controls"
     return f"a score above {threshold:.2f}, for {100 * specificity:g}% specificity on out-of-fold controls"
 
 
-def screening_text(disease: str, figures: Figures, settings: Mapping[str, Any]) -> str:
+def screening_text(disease: str, figures: Figures, settings: Settings) -> str:
     """At the `specificity` and `prevalence` of a model's settings."""
     # The few controls of a study cannot show that fewer are flagged than the threshold was set for.
     specificity, prevalence = min(settings["specificity"], figures.get("specificity", 1)), settings["prevalence"]

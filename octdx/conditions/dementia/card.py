@@ -1,14 +1,12 @@
 """What a dementia model tells its user: a few lines after fitting, and its card."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
+from octdx.learning.wording import Settings
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose
-
-Settings = Mapping[str, Any]
 
 _ONE_PERSON = 1 / 3  # of an eigenbrain's variance: from here on it looks much like that person's slice
 _PAPER_HEADS = {"accuracy": "accuracy", "ppv": "precision", "sensitivity": "recall", "mcc": "MCC", "auroc": "AUROC"}
@@ -21,9 +19,9 @@ def describe(settings: Settings) -> dict[str, str]:
         "visits": f"{overall['n_cases']:,} with dementia, {overall['n_controls']:,} controls, "
         f"of {training['people']:,} people",
         "not used": f"{training['unlabelled']:,} visits without a label" * bool(training["unlabelled"]),
-        "left out": ", ".join(training["left_out"]) + " (constant, or often empty)" * bool(training["left_out"]),
-        "classifier": f"{detector['family']} on {', '.join(detector['features'])}",
-        "adjusted for": ", ".join(each["name"] for each in detector.get("covariates", ())) or "nothing",
+        "left out": wording.left_out_text(training["left_out"]),
+        "classifier": wording.classifier_text(detector),
+        "adjusted for": wording.covariates_text(detector),
         "eigenbrains": _eigenbrains(settings["eigenbrains"]),
         "orientation": "assumed for Analyze volumes: look at one in a viewer" * bool(training["orientation_assumed"]),
         "threshold": wording.threshold_text(detector["threshold"], settings["specificity"]),
@@ -76,9 +74,9 @@ def _eigenbrains(eigenbrains: Mapping[str, Settings]) -> str:
     text = (
         f"{chosen}. Each is a weighted sum of training slices, of which one gives at most {share:.0%} of its variance"
     )
-    return text + ". That comes close to holding a patient's image, so keep the model as you keep their data" * (
-        share >= _ONE_PERSON
-    )
+    if share >= _ONE_PERSON:
+        text += ". That comes close to holding a patient's image, so keep the model as you keep their data"
+    return text
 
 
 def _as_in_paper(paper: Settings) -> Section:

@@ -1,14 +1,12 @@
 """What a glaucoma model tells its user: a few lines after fitting, and its card."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
+from octdx.learning.wording import Settings
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose
-
-Settings = Mapping[str, Any]
 
 _METHODS = {
     "paper": "the longest run, in degrees, below the controls' 5th centile",
@@ -18,11 +16,8 @@ _METHODS = {
 
 def describe(settings: Settings) -> dict[str, str]:
     training, protocol = settings["training"], settings["protocol"]
-    facts = {
-        "original controls"
-        if "adaptation" in settings
-        else "controls": f"{training['controls']:,} eyes of {training['people']:,} people"
-    }
+    controls = "original controls" if "adaptation" in settings else "controls"
+    facts = {controls: f"{training['controls']:,} eyes of {training['people']:,} people"}
     if training["assumed_healthy"]:
         facts["unlabelled"] = (
             f"{training['assumed_healthy']:,} taken as healthy, {training['unlabelled_left_out']:,} set aside"

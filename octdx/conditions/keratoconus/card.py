@@ -1,31 +1,24 @@
 """What a keratoconus model tells its user: a few lines after fitting, and its card."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from octdx.conditions.keratoconus.columns import STAGES
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
+from octdx.learning.wording import Settings
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose, disclose_rate
-
-Settings = Mapping[str, Any]
 
 
 def describe(settings: Settings) -> dict[str, str]:
     stager, training, validation = settings["stager"], settings["training"], settings["validation"]
-    unseen = [STAGES[stage] for stage in range(len(STAGES)) if stage not in stager["stages"]]
     detection = validation["detection"][0]
     facts = {
         "eyes": _eyes(training, "{:,}".format),
         "not used": ", ".join(f"{eyes:,} {code}" for code, eyes in training["not_used"].items() if eyes),
-        "left out": ", ".join(training["left_out"]) + " (constant, or often empty)" * bool(training["left_out"]),
-        "classifier": f"{stager['family']} on {', '.join(stager['features'])}",
-        "stages": ""
-        if not unseen
-        else "none: fitted on healthy eyes, so `stage` is null"
-        if stager["stages"] == [0]
-        else f"never {' or '.join(unseen)}, which the data lacks",
+        "left out": wording.left_out_text(training["left_out"]),
+        "classifier": wording.classifier_text(stager),
+        "stages": _missing_stages(stager["stages"]),
         "flags": _rule(settings),
         "nested accuracy": f"{validation['accuracy']:.1%}" if "accuracy" in validation else "",
         "nested AUROC": f"{wording.auroc_text(detection)}, for any keratoconus" if "auroc" in detection else "",
@@ -64,6 +57,13 @@ def sections(settings: Settings) -> Iterator[Section]:
 def _eyes(training: Settings, show: Callable[[int], str]) -> str:
     counts = ", ".join(f"{show(eyes)} {stage}" for stage, eyes in zip(STAGES, training["eyes"], strict=True) if eyes)
     return f"{counts}, of {show(training['people'])} people"
+
+
+def _missing_stages(seen: Sequence[int]) -> str:
+    if seen == [0]:
+        return "none: fitted on healthy eyes, so `stage` is null"
+    unseen = [name for stage, name in enumerate(STAGES) if stage not in seen]
+    return f"never {' or '.join(unseen)}, which the data lacks" if unseen else ""
 
 
 def _rule(settings: Settings) -> str:

@@ -1,14 +1,12 @@
 """What an MS model tells its user: a few lines after fitting, and its card."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
+from octdx.learning.wording import Settings
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose, disclose_rate
-
-Settings = Mapping[str, Any]
 
 _TESTS = {
     "kolmogorov_smirnov": "Kolmogorov–Smirnov D",
@@ -28,9 +26,9 @@ def describe(settings: Settings) -> dict[str, str]:
             for key, why in (("unlabelled", "without a label"), ("label_conflicts", "whose eyes' labels conflict"))
             if training[key]
         ),
-        "left out": ", ".join(training["left_out"]) + " (constant, or often empty)" * bool(training["left_out"]),
-        **{name.replace("_", " "): _method(each) for name, each in detectors_of(settings).items()},
-        "adjusted for": ", ".join(each["name"] for each in main.get("covariates", ())) or "nothing",
+        "left out": wording.left_out_text(training["left_out"]),
+        **{name.replace("_", " "): wording.classifier_text(each) for name, each in detectors_of(settings).items()},
+        "adjusted for": wording.covariates_text(main),
         "threshold": wording.threshold_text(main["threshold"], settings["specificity"]),
         "nested AUROC": wording.auroc_text(overall),
         "as in the papers": f"{main['as_in_papers']['auroc']:.3f}, with features chosen on all the data",
@@ -63,10 +61,6 @@ def detectors_of(settings: Settings) -> dict[str, Settings]:
 
 def main_detector(settings: Settings) -> Settings:
     return next(iter(detectors_of(settings).values()))
-
-
-def _method(detector: Settings) -> str:
-    return f"{detector['family']} on {', '.join(detector['features'])}"
 
 
 def _data(settings: Settings) -> str:

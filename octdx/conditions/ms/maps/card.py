@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from octdx.conditions.ms.card import Settings, detectors_of, main_detector, screening_text
+from octdx.conditions.ms.card import detectors_of, main_detector, screening_text
 from octdx.conditions.ms.maps.columns import BACKBONE_WEIGHTS, BACKBONES, LOPEZ_DORADO, ORTIZ
 from octdx.conditions.ms.visits import ONE_EYE
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
+from octdx.learning.wording import Settings
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose
 
