@@ -4,9 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values
+
+
+def person_numbers(scans: pa.Table) -> np.ndarray:
+    """From 0, in the order in which people first appear."""
+    return np.asarray(scans["person_id"].combine_chunks().dictionary_encode().indices.to_numpy())
 
 
 @dataclass(frozen=True, repr=False)

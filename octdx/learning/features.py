@@ -65,13 +65,18 @@ def complete_features(labelled: pa.Table, names: Sequence[str]) -> list[str]:
     return kept
 
 
-def plausible_ranges(values: Values) -> dict[str, list[float]]:
-    """Limits for a user's own features, which declare none, so that another unit or a code like 999 is rejected."""
-    ranges = {}
-    for name, column in values.items():
-        low, high, margin = column.min(), column.max(), PLAUSIBLE_SD * column.std()
-        least = low / 20 if low > high / 10 > 0 else -np.inf  # what is never near zero does not shrink that far
-        ranges[name] = [float(f"{limit:.4g}") for limit in (max(low - margin, least), high + margin)]
-        if not ranges[name][0] < low <= high < ranges[name][1]:  # too narrow for four digits
-            ranges[name] = [float(low - margin), float(high + margin)]
-    return ranges
+def plausible_ranges(own: Iterable[str], values: Values) -> dict[str, list[float] | None]:
+    """Limits for a user's own features, which declare none, so that another unit or a code like 999 is rejected.
+
+    None for one that was left out of `values`.
+    """
+    return {name: _plausible_range(values[name]) if name in values else None for name in own}
+
+
+def _plausible_range(column: np.ndarray) -> list[float]:
+    low, high, margin = column.min(), column.max(), PLAUSIBLE_SD * column.std()
+    least = low / 20 if low > high / 10 > 0 else -np.inf  # what is never near zero does not shrink that far
+    lower, upper = (float(f"{limit:.4g}") for limit in (max(low - margin, least), high + margin))
+    if lower < low <= high < upper:
+        return [lower, upper]
+    return [float(low - margin), float(high + margin)]  # too narrow for four digits

@@ -14,6 +14,11 @@ class Eigenbrain(NamedTuple):
     number: int  # from 1, by the variance that it explains
     largest_share: float  # of that variance, from one training slice
 
+    @property
+    def settings(self) -> dict[str, float]:
+        """All but the axis, which is stored as an array."""
+        return {"offset": self.offset, "number": self.number, "largest_share": self.largest_share}
+
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
         """A coefficient for each row. A matrix product would differ in its last bits with the number of rows."""
         return np.asarray((np.ascontiguousarray(pixels) * self.axis).sum(axis=-1, dtype=np.float64) - self.offset)

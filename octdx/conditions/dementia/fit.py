@@ -17,9 +17,9 @@ from octdx.conditions.dementia.sources import Sources, images_in
 from octdx.conditions.dementia.volumes import PLANES, SKETCH, SYMMETRIES
 from octdx.errors import ConfigurationError
 from octdx.learning.arrays import prefixed
-from octdx.learning.covariates import values_in
+from octdx.learning.covariates import Values, values_in
 from octdx.learning.detector_fitting import fit_detector, validate_detector
-from octdx.learning.examples import Examples
+from octdx.learning.examples import Examples, person_numbers
 from octdx.learning.features import complete_features, plausible_ranges
 from octdx.learning.nested import repeats_for
 from octdx.schema.scans import Scans, mask_of
@@ -47,17 +47,8 @@ def fit_scorer(
     volumes = list(filter(None, (masked[row] for row in rows)))
     if not set(SYMMETRIES) & set(measurements):
         sources = sources._replace(grid=None)
-    examples = Examples(
-        (*traits, *measurements),
-        np.column_stack(list(values_in(labelled, [*traits, *measurements]).values())),
-        labelled["label"].to_numpy().astype(int),
-        labelled["person_id"].combine_chunks().dictionary_encode().indices.to_numpy(),
-        covariates_in(labelled),
-        {plane: np.stack([each[plane] for each in volumes]) for plane in PLANES if sources.grid},
-    )
-    for label in (0, 1):
-        examples.require_people(label, evaluation.FEWEST_PEOPLE, f"A dementia model needs both: {_LABELS}.")
-    examples.refuse_reversed_labels(np.array([DIRECTIONS.get(name, 0) for name in examples.names]), _LABELS)
+    slices = {plane: np.stack([each[plane] for each in volumes]) for plane in PLANES if sources.grid}
+    examples = _examples(labelled, (*traits, *measurements), slices)
 
     detector = fit_detector(examples, recipe, options.specificity)
     assert isinstance(detector.classifier, BrainClassifier)
@@ -68,10 +59,10 @@ def fit_scorer(
     settings: dict[str, Any] = {
         "detector": stored,
         "sources": sources._asdict(),
-        "eigenbrains": {plane: dict(list(each._asdict().items())[1:]) for plane, each in eigenbrains.items()},
+        "eigenbrains": {plane: each.settings for plane, each in eigenbrains.items()},
         "specificity": options.specificity,
         "prevalence": options.prevalence,
-        "own_features": dict.fromkeys(own) | plausible_ranges(values_in(labelled, set(own) & set(measurements))),
+        "own_features": plausible_ranges(own, values_in(labelled, measurements)),
         "training": {
             "people": examples.people,
             "unlabelled": len(order) - len(rows),
@@ -88,3 +79,13 @@ def fit_scorer(
     if sources.grid:
         arrays |= prefixed(ORIENTATION, Orientation.of(np.stack([each[SKETCH] for each in volumes]))._asdict())
     return DementiaScorer(settings, arrays | {f"eigenbrain.{plane}": each.axis for plane, each in eigenbrains.items()})
+
+
+def _examples(labelled: pa.Table, names: tuple[str, ...], slices: Values) -> Examples:
+    features = np.column_stack(list(values_in(labelled, names).values()))
+    labels = labelled["label"].to_numpy().astype(int)
+    examples = Examples(names, features, labels, person_numbers(labelled), covariates_in(labelled), slices)
+    for label in (0, 1):
+        examples.require_people(label, evaluation.FEWEST_PEOPLE, f"A dementia model needs both: {_LABELS}.")
+    examples.refuse_reversed_labels(np.array([DIRECTIONS.get(name, 0) for name in examples.names]), _LABELS)
+    return examples

@@ -15,7 +15,7 @@ from octdx.conditions.keratoconus.stager import with_logarithms
 from octdx.conditions.scorer import USUAL_SPECIFICITY
 from octdx.errors import ConfigurationError
 from octdx.learning.covariates import values_in
-from octdx.learning.examples import Examples
+from octdx.learning.examples import Examples, person_numbers
 from octdx.learning.features import complete_features, plausible_ranges
 from octdx.learning.nested import repeats_for
 from octdx.schema.scans import Scans
@@ -31,7 +31,7 @@ def fit_scorer(
     scans = pa.concat_tables(each.table for each in batches).take(order)
     examples = _examples(scans, offered)
     method = _method_for(examples, options, own)
-    own_ranges = plausible_ranges({name: examples.values[name] for name in own if name in examples.names})
+    own_ranges = plausible_ranges(own, examples.values)
     logarithms = [name for name in examples.names if name in columns.POSITIVE and method in OWN_METHODS]
     values = with_logarithms(examples.values, logarithms)
     examples = replace(examples, features=np.column_stack([values[name] for name in examples.names]))
@@ -44,7 +44,7 @@ def fit_scorer(
         "logarithms": logarithms,
         "specificity": options.specificity,
         "prevalence": options.prevalence,
-        "own_features": dict.fromkeys(own) | own_ranges,
+        "own_features": own_ranges,
         "training": {
             "eyes": np.bincount(examples.label, minlength=len(columns.STAGES)).tolist(),
             "people": examples.people,
@@ -68,8 +68,7 @@ def _examples(scans: pa.Table, offered: Sequence[str]) -> Examples:
     scans, labels = scans.filter(~np.isnan(stages)), stages[~np.isnan(stages)].astype(int)
     names = complete_features(scans, offered)
     features = np.column_stack(list(values_in(scans, names).values()))
-    person = scans["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    examples = Examples(tuple(names), features, labels, person, columns.device_indices(scans))
+    examples = Examples(tuple(names), features, labels, person_numbers(scans), columns.device_indices(scans))
     examples.require_people(0, FEWEST_HEALTHY_PEOPLE, "A hundred or more give a stable threshold.")
     if labels.any():
         directions = np.array([columns.DIRECTIONS.get(name, 0) for name in names])

@@ -49,7 +49,7 @@ def fit_scorer(
     settings |= {
         "specificity": options.specificity,
         "prevalence": options.prevalence,
-        "own_features": dict.fromkeys(own) | plausible_ranges(values_in(scans, set(own) & set(measurements))),
+        "own_features": plausible_ranges(own, values_in(scans, measurements)),
         "training": {
             "unlabelled": int((np.isnan(labels) & ~conflicts).sum()),
             "label_conflicts": int(conflicts.sum()),

@@ -12,6 +12,7 @@ from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.readings import read_thickness
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values
+from octdx.learning.examples import person_numbers
 from octdx.schema.scans import Scans, days_of
 
 FEWEST_PEOPLE = 20  # the 5th centile of fewer is below their thinnest eye
@@ -42,7 +43,7 @@ class Eyes:
             np.concatenate([read_thickness(scans, protocol).curves for scans in batches])[order],
             {name: np.concatenate([each[name] for each in by_batch])[order] for name in covariates.NAMES},
             table["label"].to_numpy().astype(float),
-            table["person_id"].combine_chunks().dictionary_encode().indices.to_numpy(),
+            person_numbers(table),
             days_of(table["exam_date"]),
             table["eye"].to_numpy() == "OS",
         )
