@@ -56,12 +56,12 @@ class Scorer(ABC):
         A row's values depend on that row alone, and those of rejected rows are ignored.
         """
 
-    @abstractmethod
     def decide(self, measured: pa.Table) -> Decision:
         """Results from whole people's usable scans, in the order given.
 
-        There is one scan for each eye and visit, sorted by person, visit and eye.
+        There is one scan for each eye and visit, sorted by person, visit and eye. By default, each is a result.
         """
+        return Decision(measured)
 
     def describe(self) -> dict[str, str]:
         """What the user should know about the fit."""

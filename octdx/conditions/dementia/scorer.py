@@ -13,7 +13,7 @@ from octdx.conditions.dementia.columns import EIGENBRAINS, FIELDS, MASKED, OLD, 
 from octdx.conditions.dementia.eigenbrains import Eigenbrain
 from octdx.conditions.dementia.orientation import Orientation
 from octdx.conditions.dementia.sources import Sources, images_in
-from octdx.conditions.scorer import Decision, Scorer
+from octdx.conditions.scorer import Scorer
 from octdx.learning.arrays import under
 from octdx.learning.covariates import require_covariates, values_in
 from octdx.learning.detector import Detector
@@ -90,9 +90,6 @@ class DementiaScorer(Scorer):
             "flagged": pc.greater(scores, pa.scalar(self.threshold, pa.float64())),
             "notes": join_notes(len(scans), notes),
         }
-
-    def decide(self, measured: pa.Table) -> Decision:
-        return Decision(measured)
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from octdx.conditions.keratoconus import card
 from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES, device_indices, out_of_scope, stages_of
 from octdx.conditions.keratoconus.stager import Stager, with_logarithms
-from octdx.conditions.scorer import Decision, Scorer
+from octdx.conditions.scorer import Scorer
 from octdx.learning.covariates import values_in
 from octdx.learning.features import reject_incomplete, require_features
 from octdx.schema.pages import Section
@@ -62,9 +62,6 @@ class KeratoconusScorer(Scorer):
     def learnt_from(self, training: pa.Table) -> np.ndarray:
         left_out = mask_of(pc.match_substring_regex(training["notes"], "(^|;)(operated|tkc_4)(;|$)"))
         return np.asarray(~left_out & np.isin(training["label"].to_numpy(), self.stager.stages))
-
-    def decide(self, measured: pa.Table) -> Decision:
-        return Decision(measured)
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)
