@@ -16,8 +16,9 @@ from prefect.artifacts import (
 from octdx.errors import OctdxError
 from octdx.operations.fit import Fitted
 from octdx.pipeline.summary import RunSummary
+from octdx.stats.disclosure import FEWEST
 
-from .disclosure import FEWEST_PEOPLE, ROUNDING, artifact_key, as_code, fit_markdown, run_markdown, strata_rows
+from .disclosure import ROUNDING, artifact_key, as_code, fit_markdown, run_markdown, strata_rows
 
 
 @contextmanager
@@ -38,8 +39,7 @@ def show_strata(summary: RunSummary) -> None:
     cohort = summary.cohort
     if rows := strata_rows(summary):
         description = (
-            f"The strata of {as_code(cohort)}, without custom ones and those of under {FEWEST_PEOPLE} people. "
-            + ROUNDING
+            f"The strata of {as_code(cohort)}, without custom ones and those of under {FEWEST} people. {ROUNDING}"
         )
         create_table_artifact(rows, artifact_key("strata", cohort), description)
 

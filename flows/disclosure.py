@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from octdx.errors import OctdxError
 from octdx.operations.fit import Fitted
 from octdx.pipeline.summary import RejectCount, RunSummary, count_rejects
-from octdx.stats.disclosure import disclose, disclose_rate
+from octdx.report.caveats import SIMULATED
+from octdx.stats.disclosure import FEWEST, disclose, disclose_rate
 
-FEWEST_PEOPLE = 5
 ROUNDING = "Counts of 1 to 4 are hidden, and the others rounded to 5. Rates come from the rounded counts."
-SIMULATED = "The data is simulated: these figures say nothing about real people."
 
 
 def describe_run(summary: RunSummary) -> str:
@@ -62,7 +61,7 @@ def strata_rows(summary: RunSummary) -> list[dict[str, str]]:
     return [
         {"stratifier": row["stratifier"], "stratum": row["stratum"], **_counts(row)}
         for row in summary.strata
-        if row["stratifier"] in summary.usual_strata and row["n_people"] >= FEWEST_PEOPLE
+        if row["stratifier"] in summary.usual_strata and row["n_people"] >= FEWEST
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from octdx.cli.terminal import show, show_error, show_warning
+from octdx.cli.terminal import show, show_error, show_warnings
 
 if TYPE_CHECKING:
     from octdx.operations.check import Inspection, Rejected
@@ -31,8 +31,7 @@ def show_inspection(found: "Inspection") -> None:
         _show_rejected(found.rejected)
     for code, scans in found.notes.most_common():
         show(f"  {scans:,} noted as {code}")
-    for warning in found.warnings:
-        show_warning(warning)
+    show_warnings(found.warnings)
     if found.draft:
         show("\nA layout for these files. Check it, save it, and give it as --layout FILE:\n", "bold")
         show(found.draft)

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 from rich import box, filesize
 from rich.table import Table
 
-from octdx.cli.terminal import show, show_warning
+from octdx.cli.terminal import show, show_warnings
+from octdx.report.caveats import SIMULATED
 
 if TYPE_CHECKING:
     from octdx.operations.fit import Fitted
     from octdx.operations.prune import Removal
     from octdx.pipeline.summary import RejectCount, RunSummary
-
-SIMULATED = "The data is simulated: these figures say nothing about real people."
 
 
 def show_fit(fitted: "Fitted", url: str) -> None:
@@ -91,11 +90,6 @@ def _show_facts(facts: Sequence[tuple[str, str]]) -> None:
     width = max(len(name) for name, _ in facts)
     for name, value in facts:
         show(f"  {name:<{width}}  {value}")
-
-
-def show_warnings(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        show_warning(warning)
 
 
 def _show_caveats(caveats: Iterable[str]) -> None:

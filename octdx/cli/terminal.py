@@ -1,6 +1,6 @@
 """Writes to the user's terminal. Markup is off, so that brackets in a path or a name stay text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from rich.console import Console, RenderableType
@@ -16,8 +16,9 @@ def show(content: RenderableType = "", style: str | None = None) -> None:
     _console().print(content, style=style, soft_wrap=isinstance(content, str))
 
 
-def show_warning(warning: str) -> None:
-    _console(stderr=True).print(warning, style="yellow", soft_wrap=True)
+def show_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        _console(stderr=True).print(warning, style="yellow", soft_wrap=True)
 
 
 def show_error(error: OctdxError, title: str = "Error") -> None:

@@ -13,8 +13,8 @@ from octdx.inputs.files import find_inputs
 from octdx.inputs.images.looking import look_now, looking_only_at
 from octdx.inputs.layout import Layout
 from octdx.models import Bundle
+from octdx.report.caveats import SIMULATED
 from octdx.report.page import render_page
-from octdx.report.run import SIMULATED
 from octdx.schema.columns import EYE
 from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import SUPERSEDED, Scans

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from octdx.report.accuracy import accuracy_sections
+from octdx.report.caveats import SIMULATED
 from octdx.report.drift import drift_section
 from octdx.report.page import render_page
 from octdx.schema.pages import Gauge, Grid, Section
@@ -12,7 +13,6 @@ from octdx.stats.disclosure import FEWEST, disclose, disclose_rate, disclosed_sh
 from octdx.stats.statistics import Row, Statistics
 
 MOST_ROWS = 40
-SIMULATED = "The data is simulated: these figures say nothing about real people."
 
 
 def run_report(manifest: Mapping[str, Any], statistics: Statistics, own_sections: Sequence[Section]) -> str:

@@ -7,7 +7,7 @@ from typer import Option
 
 from octdx.cli import summaries
 from octdx.cli.commands.options import ProgrammeFile
-from octdx.cli.terminal import show, show_error
+from octdx.cli.terminal import show, show_error, show_warnings
 from octdx.errors import OctdxError
 
 
@@ -24,7 +24,7 @@ def prune(
     loaded = load_programme(programme)
     pruning = operation.plan_pruning(loaded, keep_runs)
     summaries.show_removals(pruning.removals, loaded.output)
-    summaries.show_warnings(pruning.warnings)
+    show_warnings(pruning.warnings)
     if pruning.removals and not dry_run:
         if not yes and not _confirmed():
             raise OctdxError("Nothing was deleted. Answer y, or pass --yes.")
