@@ -79,7 +79,7 @@ class Model:
         results = CohortDeciles(results.column, condition).add_to(results)
         return Scored(
             _in_input_order(_to_frame(condition.results_table(), results, model_id=self.model_id), frame),
-            _report(rejects, frame, "the result's `rejects`"),
+            _announce_rejects(rejects, frame, "the result's `rejects`"),
             _to_frame(STRATA, STRATA.from_records(statistics.strata)),
             _to_frame(PERFORMANCE, PERFORMANCE.from_records(statistics.performance)),
             _to_frame(referrals_table(), ranked(referrals)),
@@ -125,10 +125,12 @@ def load_model(url: str | os.PathLike[str]) -> Model:
 
 def _train(trainer: Trainer, frame: pd.DataFrame) -> Model:
     fitted = trainer.fit(list(trainer.reader.read(FrameSource(frame), None)))
-    return Model(fitted.bundle, _report(fitted.rejects, frame, "the model's `training_rejects`", stacklevel=4))
+    return Model(
+        fitted.bundle, _announce_rejects(fitted.rejects, frame, "the model's `training_rejects`", stacklevel=4)
+    )
 
 
-def _report(rejects: pa.Table, frame: pd.DataFrame, where: str, stacklevel: int = 3) -> pd.DataFrame:
+def _announce_rejects(rejects: pa.Table, frame: pd.DataFrame, where: str, stacklevel: int = 3) -> pd.DataFrame:
     if rejects.num_rows:
         reasons = ", ".join(f"{each.rows:,} {each.reason}" for each in count_rejects([rejects]))
         warnings.warn(f"Some rows were not used ({reasons}). They are in {where}.", stacklevel=stacklevel)

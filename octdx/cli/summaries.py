@@ -1,6 +1,6 @@
 """The short summary at the end of a command."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich import box, filesize
@@ -35,40 +35,32 @@ def show_fit(fitted: "Fitted", url: str) -> None:
 
 
 def show_run(summary: "RunSummary") -> None:
-    facts, everyone = summary.facts, summary.strata[0]
     if summary.unchanged:
         show(f"Nothing is new in cohort {summary.cohort}: run {summary.run_id} stays current", "bold")
     else:
         show(f"Scored cohort {summary.cohort} in run {summary.run_id}", "bold")
-    pieces = f"{facts['pieces_scored']:,} scored, {facts['pieces_reused']:,} reused"
-    flagged = (
-        f", {everyone['n_flagged']:,} flagged ({everyone['flagged_rate']:.1%})" if "flagged_rate" in everyone else ""
-    )
-    _show_facts(
-        [
-            (
-                "scans",
-                f"{facts['rows_read']:,} read, {facts['rows_used']:,} used, {facts['rows_rejected']:,} rejected",
-            ),
-            *_rejects(summary.rejects),
-            ("results", f"{everyone['n']:,} for {everyone['n_people']:,} people{flagged}"),
-            *(
-                [("to recall", f"{everyone['n_ungradable']:,} people with an ungradable scan")]
-                if everyone["n_ungradable"]
-                else []
-            ),
-            *(
-                ("notes" if not place else "", f"{rows:,} {code}")
-                for place, (code, rows) in enumerate(summary.notes.most_common())
-            ),
-            *([] if summary.unchanged else [("pieces", pieces)]),
-            ("tables in", summary.tables.url),
-            ("report", summary.report.url),
-        ]
-    )
+    _show_facts(list(_facts_of_run(summary)))
     _show_performance(summary.performance, summary.headlines)
-    _show_caveats([*_performance_caveats(summary.performance), *([SIMULATED] if facts["simulated"] else [])])
+    _show_caveats([*_performance_caveats(summary.performance), *([SIMULATED] if summary.facts["simulated"] else [])])
     show_warnings(summary.warnings)
+
+
+def _facts_of_run(summary: "RunSummary") -> Iterator[tuple[str, str]]:
+    facts, everyone = summary.facts, summary.strata[0]
+    yield "scans", f"{facts['rows_read']:,} read, {facts['rows_used']:,} used, {facts['rows_rejected']:,} rejected"
+    yield from _rejects(summary.rejects)
+    results = f"{everyone['n']:,} for {everyone['n_people']:,} people"
+    if "flagged_rate" in everyone:
+        results += f", {everyone['n_flagged']:,} flagged ({everyone['flagged_rate']:.1%})"
+    yield "results", results
+    if everyone["n_ungradable"]:
+        yield "to recall", f"{everyone['n_ungradable']:,} people with an ungradable scan"
+    for place, (code, rows) in enumerate(summary.notes.most_common()):
+        yield "" if place else "notes", f"{rows:,} {code}"
+    if not summary.unchanged:
+        yield "pieces", f"{facts['pieces_scored']:,} scored, {facts['pieces_reused']:,} reused"
+    yield "tables in", summary.tables.url
+    yield "report", summary.report.url
 
 
 def show_removals(removals: Sequence["Removal"], output: str) -> None:

@@ -56,10 +56,10 @@ def lay_out(chart: Chart) -> dict[str, Any]:
         ]
 
     colours = cycle(COLOURS)
-    bands = [
-        (band.name, band.tone, "".join(f"M{' '.join([*low, *high[::-1]])}Z" for low, high in runs(*band[1:4])))
-        for band in chart.bands
-    ]
+    bands = []
+    for band in chart.bands:
+        outlines = [[*low, *high[::-1]] for low, high in runs(band.x, band.low, band.high)]
+        bands.append((band.name, band.tone, "".join(f"M{' '.join(outline)}Z" for outline in outlines)))
     lines = []
     for line in chart.lines:
         curves = [run for (run,) in runs(line.x, line.y)]

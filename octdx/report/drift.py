@@ -31,8 +31,10 @@ def drift_warnings(drift: pa.Table) -> list[str]:
         if is_news and row["month"] == latest[row["site"]]:
             by_site[row["site"]].append(row)
     worst = sorted(by_site.values(), key=lambda rows: -max(abs(row["shift"]) for row in rows))
-    more = [f"More sites have drifted: {len(worst) - MOST_SITES:,}. See the drift table."]
-    return [*map(_warning, worst[:MOST_SITES]), *more[: len(worst) > MOST_SITES]]
+    warnings = list(map(_warning, worst[:MOST_SITES]))
+    if len(worst) > MOST_SITES:
+        warnings.append(f"More sites have drifted: {len(worst) - MOST_SITES:,}. See the drift table.")
+    return warnings
 
 
 def _start(month: str) -> date:
