@@ -9,7 +9,7 @@ from octdx.conditions.glaucoma.fitting.compensation import fit_compensation
 from octdx.conditions.glaucoma.fitting.detector import fit_detector, learn_from_cases
 from octdx.conditions.glaucoma.fitting.training import Eyes
 from octdx.conditions.glaucoma.geometry import PROFILE
-from octdx.conditions.glaucoma.kernel import Limits
+from octdx.conditions.glaucoma.kernel import Limits, compensate_eyes
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.protocol import Protocol
 
@@ -23,11 +23,9 @@ def fit_norms(eyes: Eyes, protocol: Protocol, method: str) -> Norms:
     covariates = Covariates.of(controls.values)
     inputs = covariates.inputs(controls.values)
     compensation = fit_compensation(controls.curves, inputs.age, inputs.biometry, can_shift=protocol.form == PROFILE)
-    norms = Norms(protocol, covariates, compensation, Limits(np.empty(0), np.empty(0)))
-    both = norms.compensate(controls.curves, controls.values), controls.curves
-    norms = replace(
-        norms, limits=Limits(*(np.percentile(each, LIMIT_CENTILE, axis=0).astype(np.float32) for each in both))
-    )
+    compensated = compensate_eyes(controls.curves, inputs.age, inputs.biometry, compensation)
+    limits = (np.percentile(each, LIMIT_CENTILE, axis=0).astype(np.float32) for each in (compensated, controls.curves))
+    norms = Norms(protocol, covariates, compensation, Limits(*limits))
     if method == "paper":
         return norms
 
