@@ -92,9 +92,9 @@ def assert_same_results(output, expected, tables=("glaucoma", "rejects", "strata
         assert_same_rows(published(output, table), published(expected, table))
 
 
-def assert_same_rows(actual, expected):
+def assert_same_rows(actual, expected, atol=1e-6):
     """Apart from row order, provenance and rounding."""
-    pd.testing.assert_frame_equal(_comparable(actual), _comparable(expected), rtol=1e-6, atol=1e-6)
+    pd.testing.assert_frame_equal(_comparable(actual), _comparable(expected), rtol=1e-6, atol=atol)
 
 
 def _comparable(frame):

@@ -72,7 +72,7 @@ class Model:
         bundle, condition = self.bundle, self.bundle.condition
         batches = reader_for(bundle, Layout.of(layout)).read(FrameSource(frame), None)
         measured = [measure_scans(bundle, scans) for scans in batches]
-        check_files((each for rows in measured for each in tally(rows)), condition)
+        check_files(tally(*measured), condition)
         results, rejects, _, ungraded = decide_people(bundle, pa.concat_tables(measured))
         referrals = refer(results, ungraded, condition.per_eye)
         statistics = summarise(results.column, referrals, condition, Analysis(reference=bundle.scorer.reference))

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition
+from octdx.errors import OctdxError
 from octdx.inputs.cells import CARRIED
 from octdx.inputs.cells.dates import ages_at
 from octdx.inputs.cells.series import Block, blocks_of
@@ -26,8 +26,9 @@ from octdx.inputs.hashing import hash_scans
 from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
 from octdx.inputs.layout import Layout
 from octdx.inputs.layout.checks import check_layout
+from octdx.inputs.pool import Pool
 from octdx.inputs.records import Rows, not_scanned, type_rows
-from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID
+from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, Image
 from octdx.schema.scans import Rejections, Scans, mask_of
 from octdx.storage import Location
 
@@ -48,11 +49,21 @@ class Reader:
     def open(self, file: Location, row_groups: range | None = None) -> AbstractContextManager[Source]:
         return open_source(file, self.layout, likeness_for(self.condition.columns, self.layout), row_groups)
 
-    def read_file(self, file: Location, row_groups: range | None = None, look: Look = look_now) -> Iterator[Scans]:
-        """A side table's file holds no scans."""
+    def read_file(
+        self, file: Location, row_groups: range | None = None, look: Look = look_now, pool: Pool | None = None
+    ) -> Iterator[Scans]:
+        """A side table's file holds no scans. A small one's may be left in the `pool`, for `read_pool`."""
         if not any(file == each.location for side in self.sides for each in side.files):
             with self.open(file, row_groups) as source:
-                yield from self.read(source, file.url, look)
+                yield from self.read(source, file.url, look, pool)
+
+    def read_pool(self, pool: Pool) -> Iterator[Scans]:
+        for selection, files, records in pool.batches():
+            try:
+                yield from self._batch(selection, files, look_now, records)
+            except OctdxError as error:
+                error.file = error.file or files[0].as_py()  # it is about the columns, which all of them share
+                raise
 
     def joined_digest(self, people: pa.Array) -> str:
         """Changes whenever what side tables add to these people's scans could. Empty without side tables."""
@@ -73,27 +84,40 @@ class Reader:
         joined = {name for side in self.sides for name in side.table.columns}
         return select(source, self.condition, self.layout, self.choose_columns, self.keep, joined)
 
-    def read(self, source: Source, file: str | None, look: Look = look_now) -> Iterator[Scans]:
-        selection = self.select(source)
-        batches = source.batches(selection.places.positions)
-        # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.
-        return chain.from_iterable(map(partial(self._batch, selection, file, look), batches))
+    def read(
+        self, source: Source, file: str | None, look: Look = look_now, pool: Pool | None = None
+    ) -> Iterator[Scans]:
+        header, selections = (*source.header, repr(source.labels)), pool.selections if pool else {}
+        selection = selections[header] = selections.get(header) or self.select(source)
+        if self._images_in(selection):  # whose paths start at their own file
+            pool = None
 
-    def _batch(self, selection: Selection, file: str | None, look: Look, records: Records) -> Iterator[Scans]:
+        def scans_of(records: Records) -> Iterator[Scans]:
+            if pool and file and pool.takes(header, file, records):
+                return iter(())
+            files = pa.array([file], pa.string()).dictionary_encode().take(np.zeros(len(records.numbers), np.int32))
+            return self._batch(selection, files, look, records)
+
+        # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.
+        return chain.from_iterable(map(scans_of, source.batches(selection.places.positions)))
+
+    def _images_in(self, selection: Selection) -> list[Image]:
+        return [column for column in self.condition.images if column.name in selection.present]
+
+    def _batch(self, selection: Selection, files: pa.Array, look: Look, records: Records) -> Iterator[Scans]:
         places, count = selection.places, len(records.numbers)
         cut = self.condition.min_quality if self.layout.min_quality is None else self.layout.min_quality
         typed = [type_rows(records, places, view, cut) for view in places.views]
         in_same_row = [dict(rows.columns) for rows in reversed(typed)] if len(typed) > 1 else [{}]
-        source_file = pa.repeat(pa.scalar(file, pa.string()), count).dictionary_encode()
         declared = places.series if places.series and places.series.name in selection.present else None
-        pictured = [column for column in self.condition.images if column.name in selection.present]
+        pictured, file = self._images_in(selection), files[0].as_py() if count else None
         for view, rows, fellow in zip(places.views, typed, in_same_row, strict=True):
             rows.row_faults += not_scanned(records, view, places, rows)
             join = self._complete(rows, selection, fellow)
             matched = {name: each for name, each in join.matched.items() if name not in self.layout.may_be_empty}
             doubts, notes = doubts_about(rows.columns, places.columns, selection.needed, matched), join.notes
             doubts |= lacking_in(rows.columns, selection.present, self.layout.may_be_empty)
-            table = pa.table({**rows.columns, "source_file": source_file, "source_row": records.numbers})
+            table = pa.table({**rows.columns, "source_file": files, "source_row": records.numbers})
             blocks = blocks_of(records, view.series, declared, places.layout)
             for part, values, own_faults in _small(blocks, count) if pictured else blocks:
                 at = slice(None) if part is None else part
@@ -141,4 +165,4 @@ def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[
     # Only scans of one eye and visit are ever compared by it.
     hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name}
     columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed or name.startswith(CARRIED)}
-    return table.append_column("values_hash", pa.array(hash_scans(columns, values, table.num_rows)))
+    return table.append_column("scan:hash", pa.array(hash_scans(columns, values, table.num_rows)))

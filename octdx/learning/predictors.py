@@ -8,7 +8,10 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from octdx.stats.ranks import count_below
+
 _BLOCK = 512  # rows whose features stay in the first-level cache
+_CLASSES = 4  # at a time; a constant, so that the loop over them is unrolled
 
 
 class Linear(NamedTuple):
@@ -48,7 +51,17 @@ class Trees(NamedTuple):
     shares: np.ndarray  # (nodes, classes)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return np.asarray(_sum_leaves(np.ascontiguousarray(features.T, np.float32), *self) / len(self.first_node))
+        """Compares places among a feature's thresholds, of which a vector holds twice as many as of the values."""
+        places, cuts = [], np.empty(len(self.splits), np.intp)
+        for feature, values in enumerate(features.T.astype(np.float32)):
+            own = self.splits[:, 1] == feature
+            steps, cuts[own] = np.unique(self.thresholds[own], return_inverse=True)
+            places.append(count_below(steps, values))
+        narrow = np.int16 if max(cuts.max(initial=0) + 1, self.splits.max(initial=0)) < 1 << 15 else np.int32
+        splits, classes = np.column_stack([self.splits, cuts]).astype(narrow), self.shares.shape[1]
+        shares = np.pad(self.shares, ((0, 0), (0, -classes % _CLASSES)))
+        sums = _sum_leaves(np.array(places, narrow), self.first_split, splits, self.first_node, shares)
+        return np.asarray(sums[:, :classes] / len(self.first_node))
 
 
 Predictor = Linear | GaussianKernel | Trees
@@ -69,31 +82,39 @@ def _kernel_sums(rows: np.ndarray, support: np.ndarray, weights: np.ndarray, gam
 
 @numba.njit(cache=True, nogil=True)
 def _sum_leaves(
-    columns: np.ndarray,
-    first_split: np.ndarray,
-    splits: np.ndarray,
-    thresholds: np.ndarray,
-    first_node: np.ndarray,
-    shares: np.ndarray,
+    columns: np.ndarray, first_split: np.ndarray, splits: np.ndarray, first_node: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
     """Offers every split to a whole block of rows: in vector instructions that beats following each row's path."""
     rows, classes = columns.shape[1], shares.shape[1]
-    sums = np.zeros((rows, classes))
-    at = np.empty(_BLOCK, np.int32)
-    block = np.zeros((len(columns), _BLOCK), np.float32)
+    sums = np.empty((rows, classes))
+    at, block = np.empty(_BLOCK, columns.dtype), np.zeros((len(columns), _BLOCK), columns.dtype)
+    totals = np.empty((_BLOCK, classes))
     for start in range(0, rows, _BLOCK):
         size = min(_BLOCK, rows - start)
-        block[:, :size] = columns[:, start : start + size]
+        block[:, :size], totals[:] = columns[:, start : start + size], 0
         for tree in range(len(first_node)):
             at[:] = 0
-            for split in range(first_split[tree], first_split[tree + 1]):
-                node, left, right = splits[split, 0], splits[split, 2], splits[split, 3]
-                values, threshold = block[splits[split, 1]], thresholds[split]
+            last = first_split[tree + 1] - 1  # which may be offered again, since no row is left at its node
+            for split in range(first_split[tree], last + 1, 2):
+                one, two = _unpacked(splits, split), _unpacked(splits, min(split + 1, last))
+                for row in range(_BLOCK):
+                    at[row] = _after(two, block, row, _after(one, block, row, at[row]))
+            for first in range(0, classes, _CLASSES):
                 for row in range(size):
-                    child = left if values[row] <= threshold else right
-                    at[row] = child if at[row] == node else at[row]
-            for row in range(size):
-                leaf, total = shares[first_node[tree] + at[row]], sums[start + row]
-                for each in range(classes):
-                    total[each] += leaf[each]
+                    leaf = np.uint64(first_node[tree] + at[row])
+                    for each in range(first, first + _CLASSES):
+                        totals[row, np.uint64(each)] += shares[leaf, np.uint64(each)]
+        sums[start : start + size] = totals[:size]
     return sums
+
+
+@numba.njit(inline="always")
+def _unpacked(splits: np.ndarray, at: int) -> tuple[int, ...]:
+    return splits[at, 0], splits[at, 1], splits[at, 2], splits[at, 3], splits[at, 4]
+
+
+@numba.njit(inline="always")
+def _after(split: tuple[int, ...], block: np.ndarray, row: int, at: int) -> int:
+    node, feature, left, right, cut = split
+    child = left if block[feature, row] <= cut else right
+    return child if at == node else at

@@ -84,7 +84,7 @@ class Trainer:
         if batches:
             self.screen(batches)
         narrow = [narrow_rows(scans) for scans in batches]
-        rows_read = check_files((each for rows in narrow for each in tally(rows)), condition)
+        rows_read = check_files(tally(*narrow), condition)
         rows = pa.concat_tables(narrow)
         order, rejects = settle_visits(rows)
         # On one thread sums keep their order, so the same data gives the same model on any number of cores.

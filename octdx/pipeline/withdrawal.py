@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from octdx.conditions import find_condition
+from octdx.learning.examples import person_numbers
 from octdx.pipeline.job import Run, new_run_id
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, Manifest
@@ -98,8 +99,7 @@ def _restore(run: Run, buckets: range, base: Manifest) -> Assembled:
     for each in run.condition.stratifiers:
         if isinstance(each, Deciles):
             columns.pop(each.name, None)
-    person = results["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    columns["new_person"] = pa.array(np.diff(person, prepend=-1) != 0)
+    columns["new_person"] = pa.array(np.diff(person_numbers(results), prepend=-1) != 0)
     columns["simulated"] = pa.repeat(base["simulated"], len(results))
     if counts := _scan_counts(run.output, base):
         behind = _read(counts, stays)

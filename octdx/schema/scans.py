@@ -31,6 +31,11 @@ def days_of(dates: pa.ChunkedArray) -> np.ndarray:
     return np.asarray(dates.cast(pa.int32()).fill_null(UNDATED).to_numpy(), np.int64)
 
 
+def as_array(column: pa.ChunkedArray) -> pa.Array:
+    """Arrow's own `combine_chunks` copies even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def mask_of(flags: pa.Array) -> np.ndarray:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
 
@@ -67,16 +72,20 @@ class Rejections:
 
 def join_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.Array:
     """Each row's codes, sorted and joined by `;`, from (code, mask) pairs. Null for a row with none."""
+    return encode_notes(rows, notes).dictionary_decode()
+
+
+def encode_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.DictionaryArray:
+    """The same, with each text held once."""
     masks = {code: mask for code, mask in notes if mask.any()}
-    if not masks:
-        return pa.nulls(rows, pa.string())
     codes = sorted(masks)
     bits = np.zeros(rows, np.int64 if len(codes) < 64 else object)
     for place, code in enumerate(codes):
-        bits[masks[code]] |= 1 << place
-    combinations, of_row = np.unique(bits, return_inverse=True)
+        bits |= masks[code].astype(bits.dtype) << place
+    combinations = np.unique(bits[bits != 0])
     texts = [";".join(code for place, code in enumerate(codes) if held >> place & 1) for held in combinations]
-    return pa.array([text or None for text in texts], pa.string()).take(of_row)
+    of_row = pa.array(combinations.searchsorted(bits).astype(np.int32), mask=bits == 0)
+    return pa.DictionaryArray.from_arrays(of_row, pa.array(texts, pa.string()))
 
 
 def add_note(notes: pa.Array | pa.ChunkedArray, rows: np.ndarray, code: str) -> pa.Array:

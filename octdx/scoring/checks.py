@@ -22,8 +22,11 @@ class Tally(NamedTuple):
     doubts: str | None = None  # the reader's, joined by `;`. None for rows that were not judged
 
 
-def tally(rows: pa.Table) -> list[Tally]:
-    fates = rows.select(["source_file", "reason", "detail", "doubts"]).unify_dictionaries()  # each file brings its own
+def tally(*batches: pa.Table) -> list[Tally]:
+    if not batches:
+        return []
+    fates = pa.concat_tables(rows.select(["source_file", "reason", "detail", "doubts"]) for rows in batches)
+    fates = fates.unify_dictionaries()  # each batch brings its own
     counts = fates.group_by(fates.column_names, use_threads=False).aggregate([([], "count_all")])
     return [
         Tally(row["source_file"], row["reason"], row["detail"], row["count_all"], row["doubts"] or "")

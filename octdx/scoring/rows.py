@@ -12,15 +12,16 @@ from octdx.errors import ConfigurationError
 from octdx.inputs.cells import CARRIED
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
+from octdx.learning.examples import person_numbers
 from octdx.models import Bundle
-from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, join_notes
+from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, encode_notes
 from octdx.scoring.referrals import still_ungraded
 from octdx.scoring.training import in_training
-from octdx.scoring.visits import has_doubtful_identity, is_latest_exam, resolve_visits
+from octdx.scoring.visits import COMPARED, has_doubtful_identity, is_latest_exam, resolve_visits
 from octdx.stats.strata import decade_of
 
 IDENTITY = ["source_file", "source_row", "person_id", "eye"]
-VISIT = [*IDENTITY, "exam_date", "age", "sex", "site", "quality", "label", "simulated", "values_hash"]
+VISIT = [*IDENTITY, "exam_date", "age", "sex", "site", "quality", "label", "simulated", "scan:hash"]
 _ONLY_SIMULATED = "The model was fitted on simulated data, and scores nothing else. Fit a model on real controls"
 
 
@@ -60,15 +61,14 @@ def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
     if "notes" in measured:
         for code, rows in scans.notes.items():
             measured["notes"] = add_note(measured["notes"], rows, code)
-    doubts = {"doubts": join_notes(len(scans), scans.doubts.items())}
+    doubts = {"doubts": encode_notes(len(scans), scans.doubts.items())}
     return pa.table({name: scans.table[name] for name in shared} | measured | doubts | scans.rejections.columns())
 
 
 def settle_visits(rows: pa.Table, traits: Sequence[str] = ()) -> tuple[np.ndarray, pa.Table]:
     """Of whole people's narrow rows: the positions to use, in order, and the rejects, with these `traits`."""
-    is_usable = rows["reason"].is_null()
-    usable = np.flatnonzero(is_usable.to_numpy())
-    order, rejections = resolve_visits(rows.select(VISIT).filter(is_usable))
+    usable = np.flatnonzero(rows["reason"].is_null().to_numpy())
+    order, rejections = resolve_visits(rows.select(COMPARED).take(usable))
     lost = ~rejections.usable
     beaten = rows.select([*IDENTITY, *traits]).take(usable[lost])
     for name, column in rejections.columns().items():
@@ -80,7 +80,7 @@ def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
     keep = [name for name in rows.column_names if name.startswith(CARRIED)]
     traits = ["exam_date", *(name for name in bundle.condition.traits if name in rows.column_names), *keep]
     order, rejects = settle_visits(rows, traits)
-    used = rows.drop_columns(["reason", "detail", "doubts", "values_hash"]).take(order)
+    used = rows.select([name for name in rows.column_names if name not in ("reason", "detail", "doubts")]).take(order)
     used = used.append_column("scan:position", pa.array(np.arange(len(used))))
     used = used.append_column("in_training", in_training(bundle.scorer, used, bundle.condition.per_eye))
     results, unused = bundle.scorer.decide(used)
@@ -89,7 +89,7 @@ def decide_people(bundle: Bundle, rows: pa.Table) -> Decided:
         used = used.filter(np.isin(np.arange(len(used)), unused["scan:position"], invert=True))
     scans = (pc.sum(results["n_scans"]).as_py() or 0) if "n_scans" in results.column_names else results.num_rows
 
-    person = results["person_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    person = person_numbers(results)
     steps = np.diff(person, prepend=-1)
     assert (steps >= 0).all(), "`decide` must keep each person's results together"
     # Such an id may be two people, and neither may drop out of a query for the latest visits.
@@ -116,4 +116,4 @@ def _as_published(rows: pa.Table) -> pa.Table:
 
 
 def _rejected(rows: pa.Table, traits: Sequence[str]) -> pa.Table:
-    return rows.select([*IDENTITY, *traits, "reason", "detail"]).filter(rows["reason"].is_valid())
+    return rows.select([*IDENTITY, *traits, "reason", "detail"]).filter(rows["reason"].is_valid()).combine_chunks()

@@ -22,6 +22,8 @@ from octdx.stats.reference import Reference
 from octdx.stats.statistics import Row, Statistics
 from octdx.stats.strata import LoadColumn, decile_edges, decile_of, divide
 
+_ROWS_IN_CACHE = 1 << 15
+
 FORGETFUL = (
     "The model does not know its training data, so `drift` is empty and `performance` may include training scans. "
     "Fit it again."
@@ -75,14 +77,14 @@ def summarise(
 
 
 def _count(rows: np.ndarray, person: np.ndarray, variants: Mapping[str, Variant], standard: Standard | None) -> Row:
-    people, model = renumbered(person[rows]), variants["model"]
+    people, model = renumbered(person.take(rows)), variants["model"]
     counts: Row = {"n": len(rows), "n_people": int(people[-1]) + 1 if len(rows) else 0}
     if len(rows):
-        counts["mean_score"] = model.scores[rows].mean()
+        counts["mean_score"] = model.scores.take(rows).mean()
     if model.flags is not None:
-        counts |= rates(people, model.flags[rows], standard and standard.take(rows))
+        counts |= rates(people, model.flags.take(rows), standard and standard.take(rows))
     if "raw" in variants and (raw := variants["raw"].flags) is not None:
-        counts["n_raw_flagged"] = int(raw[rows].sum())
+        counts["n_raw_flagged"] = int(np.count_nonzero(raw.take(rows)))
     return counts
 
 
@@ -114,7 +116,7 @@ def _drift(reference: Reference | None, load: LoadColumn, person: np.ndarray, ke
     if not reference or not rows.any():
         return DRIFT.without_run().from_records([])
 
-    def values_of(name: str) -> np.ndarray:
-        return np.asarray(values_in(pa.table({name: load(measured_name(name, keep))}), [name])[name][rows])
-
-    return drift(reference, Days(load("site").filter(rows), load("exam_date").filter(rows), person[rows]), values_of)
+    table = pa.table({name: load(measured_name(name, keep)) for name in reference.columns})
+    days = Days(load("site").filter(rows), load("exam_date").filter(rows), person[rows])
+    parts = (slice(start, start + _ROWS_IN_CACHE) for start in range(0, len(rows), _ROWS_IN_CACHE))
+    return drift(reference, days, (values_in(table[at].filter(rows[at]), table.column_names) for at in parts))

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, SUPERSEDED, UNDATED, Rejections, days_of
 
+COMPARED = ["person_id", "eye", "exam_date", "age", "sex", "site", "quality", "scan:hash"]
 _SAME_AGE = 0.1 + 1e-6  # years: allows for rounding
 
 
@@ -41,7 +42,7 @@ def resolve_visits(scans: pa.Table) -> Visits:
     repeated = np.bincount(exam)[exam[order]] > 1
     rivals = order[repeated]
     quality = scans["quality"].fill_null(-np.inf).to_numpy()
-    order[repeated] = rivals[np.lexsort((scans["values_hash"].to_numpy()[rivals], -quality[rivals], exam[rivals]))]
+    order[repeated] = rivals[np.lexsort((scans["scan:hash"].to_numpy()[rivals], -quality[rivals], exam[rivals]))]
     rivals_share = "eye and visit" if scans["eye"].null_count < scans.num_rows else "visit"
     beaten = np.zeros(len(order), bool)
     beaten[order[1:]] = np.diff(exam[order]) == 0

@@ -1,14 +1,16 @@
 """How far each site's results lie from the training controls, month by month, and since when they have moved."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.schema.scans import UNDATED, days_of
-from octdx.stats.reference import Reference
+from octdx.stats.reference import Quantity, Reference, Values
 
 # A shift must be large, since at a big site any is significant, and significant, since at a small one any is chance.
 LEAST_SHIFT_SD = 0.3
@@ -53,16 +55,29 @@ class Days:
         self._n = np.bincount(self.of_row)
         self._visits = np.bincount(self.of_row, _changes(person) | _changes(day))
 
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """(the fields of Sums, days)"""
-        n = self._n
-        if (unknown := np.isnan(values)).any():
-            n, values = np.bincount(self.of_row, ~unknown), np.where(unknown, 0, values)
-        totals = (np.bincount(self.of_row, each) for each in (values, values * values))
-        return np.stack([n, self._visits * n / self._n, *totals])
+    def sums(self, reference: Reference, batches: Iterable[Values]) -> Iterator[tuple[Quantity, np.ndarray]]:
+        """For each quantity, (the fields of Sums, days). `batches` are the results, in order."""
+        totals: dict[Quantity, np.ndarray] = defaultdict(lambda: np.zeros((len(self.day), 3)))
+        done = 0
+        for values in batches:
+            for quantity, departures in reference.departures(values):
+                _add_up(departures / quantity.sd, self.of_row[done:], totals[quantity])
+            done += len(departures)
+        for quantity, each in totals.items():
+            n, total, squares = each.T
+            yield quantity, np.stack([n, self._visits * n / self._n, total, squares])
 
 
-def drift(reference: Reference, days: Days, values_of: Callable[[str], np.ndarray]) -> pa.Table:
+@numba.njit(cache=True, nogil=True)
+def _add_up(values: np.ndarray, days: np.ndarray, totals: np.ndarray) -> None:
+    for row, value in enumerate(values):
+        if not np.isnan(value):
+            totals[days[row], 0] += 1
+            totals[days[row], 1] += value
+            totals[days[row], 2] += value * value
+
+
+def drift(reference: Reference, days: Days, batches: Iterable[Values]) -> pa.Table:
     """The rows of the `drift` table. There must be some results."""
     starts, tables = days.month_starts, []
     undated = days.day[starts] == UNDATED
@@ -70,8 +85,7 @@ def drift(reference: Reference, days: Days, values_of: Callable[[str], np.ndarra
         "site": days.sites.take(days.site[starts]),
         "month": pa.array(days.month[starts].astype(str), pa.string(), mask=undated),
     }
-    for name, kind, departures, sd in reference.departures(values_of):
-        by_day = days.sums(departures / sd)
+    for (name, kind, sd), by_day in days.sums(reference, batches):
         with np.errstate(divide="ignore", invalid="ignore"):
             months = Sums(*np.add.reduceat(by_day, starts, axis=1))
             shift, differs = months.mean, months.differ_from(reference)

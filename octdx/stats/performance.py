@@ -2,10 +2,12 @@
 
 import math
 
+import numba
 import numpy as np
 
 from octdx.stats.disclosure import rounded
 from octdx.stats.intervals import logit_interval, variance_by_person
+from octdx.stats.ranks import count_below
 
 ROC_STEPS = np.linspace(0, 1, 41) ** 2  # close together at the left, where screening works
 
@@ -13,7 +15,7 @@ ROC_STEPS = np.linspace(0, 1, 41) ** 2  # close together at the left, where scre
 def rank_among_cases(scores: np.ndarray, cases: np.ndarray) -> np.ndarray:
     """Small integers that order every case and control as their scores do, in the whole or in any part of it."""
     steps = np.append(np.unique(scores[cases]), np.inf)
-    below = np.searchsorted(steps, scores)
+    below = count_below(steps, scores)
     return np.asarray(2 * below + (steps[below] == scores), np.int32)
 
 
@@ -22,15 +24,15 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
 
     `ranks` come from `rank_among_cases`, once for all strata. `people` numbers the people from 0.
     """
-    n_cases = int(cases.sum())
+    n_cases = int(np.count_nonzero(cases))
     n_controls = len(cases) - n_cases
     figures: dict[str, float] = {"n_cases": n_cases, "n_controls": n_controls}
     if n_cases and n_controls:
         auroc, influence = auroc_and_influence(cases, ranks)
         figures |= auroc_with_interval(auroc, influence, people) if min(n_cases, n_controls) > 1 else {"auroc": auroc}
     if flags is not None:
-        hits = int((flags & cases).sum())
-        false_alarms = int(flags.sum()) - hits
+        hits = int(np.count_nonzero(flags & cases))
+        false_alarms = int(np.count_nonzero(flags)) - hits
         misses, all_clear = n_cases - hits, n_controls - false_alarms
         figures |= {
             "n_cases_flagged": hits,
@@ -52,12 +54,27 @@ def auroc_and_influence(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np
     """AUROC, and each result's share of its error, by DeLong's placements. A tie counts as half."""
     if ranks.max() > 4 * len(ranks):  # a small stratum of a large cohort, most of whose ranks it lacks
         ranks = np.unique(ranks, return_inverse=True)[1]
-    at_rank = np.bincount(cell := 2 * ranks + cases, minlength=2 * ranks.max() + 2).reshape(-1, 2)
-    n_controls, n_cases = at_rank.sum(axis=0)
-    controls_below, cases_below = ((np.cumsum(at_rank, axis=0) - at_rank / 2) / (n_controls, n_cases)).T
-    auroc = float((controls_below * at_rank[:, 1]).sum() / n_cases)
-    influence = np.column_stack([(1 - cases_below - auroc) / n_controls, (controls_below - auroc) / n_cases])
-    return auroc, influence.ravel()[cell]
+    return _placements(cases, ranks.astype(np.int32, copy=False), ranks.max() + 1)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _placements(cases: np.ndarray, ranks: np.ndarray, distinct: int) -> tuple[float, np.ndarray]:
+    held = np.zeros((distinct, 2))  # the controls and cases at each rank, and then the influence of one
+    for row in range(len(ranks)):
+        held[ranks[row], int(cases[row])] += 1
+    controls, all_cases, pairs_won = 0.0, 0.0, 0.0
+    for rank in range(distinct):
+        controls_here, cases_here = held[rank, 0], held[rank, 1]
+        held[rank, 0], held[rank, 1] = all_cases + cases_here / 2, controls + controls_here / 2
+        pairs_won += cases_here * held[rank, 1]
+        controls, all_cases = controls + controls_here, all_cases + cases_here
+    pairs = controls * all_cases
+    auroc, influence = pairs_won / pairs, np.empty(len(ranks))
+    for row in range(len(ranks)):
+        others_below = held[ranks[row], int(cases[row])]
+        excess = others_below - auroc * controls if cases[row] else (1 - auroc) * all_cases - others_below
+        influence[row] = excess / pairs
+    return auroc, influence
 
 
 def auroc_with_interval(auroc: float, influence: np.ndarray, people: np.ndarray) -> dict[str, float]:

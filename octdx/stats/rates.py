@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from octdx.stats.intervals import proportion_interval, wilson_interval
@@ -33,18 +34,25 @@ class Standard(NamedTuple):
         return self._replace(cell=self.cell[rows])
 
 
+@numba.njit(cache=True, nogil=True)
 def renumbered(person: np.ndarray) -> np.ndarray:
     """Ascending numbers, closed up to run from 0."""
-    return np.cumsum(np.diff(person, prepend=person[:1]) > 0)
+    people, number = np.zeros(len(person), np.intp), 0
+    for row in range(1, len(person)):
+        number += person[row] > person[row - 1]
+        people[row] = number
+    return people
 
 
 def rates(people: np.ndarray, flags: np.ndarray, standard: Standard | None) -> dict[str, float]:
     """`people` ascends from 0, and a person's last row is their latest. They count as flagged if any row is."""
-    any_flag = np.bincount(people, flags) > 0
-    found: dict[str, float] = {"n_flagged": int(flags.sum()), "n_people_flagged": int(any_flag.sum())}
+    any_flag = np.zeros(people[-1] + 1 if len(people) else 0, bool)
+    any_flag[people[flags]] = True
+    flagged, people_flagged = int(np.count_nonzero(flags)), int(np.count_nonzero(any_flag))
+    found: dict[str, float] = {"n_flagged": flagged, "n_people_flagged": people_flagged}
     if len(flags):
-        share = float(any_flag.mean())
-        found |= _rate("flagged_rate", float(flags.mean()), *proportion_interval(flags, people))
+        share = people_flagged / len(any_flag)
+        found |= _rate("flagged_rate", flagged / len(flags), *proportion_interval(flags, people))
         found |= _rate("people_flagged_rate", share, *wilson_interval(share, len(any_flag)))
     if len(flags) and standard:
         latest = np.flatnonzero(np.diff(people, append=-1))

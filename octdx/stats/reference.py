@@ -1,8 +1,8 @@
 """A model's training controls in a few numbers: what drift, and one person's features, are measured against."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,12 @@ Values = Mapping[str, np.ndarray]  # NaN where missing
 CENTILES = (1, 5, 50, 95, 99)
 FEWEST_CONTROLS = 10
 FLAG_RATE = "flag_rate"
+
+
+class Quantity(NamedTuple):
+    name: str
+    kind: str
+    sd: float  # among the controls
 
 
 @dataclass(frozen=True)
@@ -55,15 +61,20 @@ class Reference:
         held = self.measurements[name]
         return np.asarray(held["mean"] + sum(slope * centred[each] for each, slope in held["slopes"].items()))
 
-    def departures(self, values_of: Callable[[str], np.ndarray]) -> Iterator[tuple[str, str, np.ndarray, float]]:
-        """For each quantity: its name, its kind, how far each row lies from the controls, and their SD."""
-        centred = self.centred({name: values_of(name) for name in self.covariates})
+    @property
+    def columns(self) -> list[str]:
+        """Of the results, for `departures`."""
+        return [*self.measurements, *self.covariates, "flagged"]
+
+    def departures(self, values: Values) -> Iterator[tuple[Quantity, np.ndarray]]:
+        """How far each row lies from the controls."""
+        centred = self.centred(values)
         for name, held in self.measurements.items():
-            yield name, "measurement", values_of(name) - self.expected(name, centred), held["sd"]
+            yield Quantity(name, "measurement", held["sd"]), values[name] - self.expected(name, centred)
         for name, held in self.covariates.items():
-            yield name, "covariate", values_of(name) - held["mean"], held["sd"]
+            yield Quantity(name, "covariate", held["sd"]), values[name] - held["mean"]
         share = self.false_alarms
-        yield FLAG_RATE, FLAG_RATE, values_of("flagged") - share, float(np.sqrt(share * (1 - share)))
+        yield Quantity(FLAG_RATE, FLAG_RATE, float(np.sqrt(share * (1 - share)))), values["flagged"] - share
 
 
 def _can_describe(values: np.ndarray) -> bool:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from octdx.errors import ConfigurationError
 from octdx.schema import stratifiers as by
 from octdx.schema.stratifiers import Stratifier
+from octdx.stats.ranks import count_below, rows_by_code
 
 MISSING, NOT_A_NUMBER, CROSS = "missing", "not a number", " × "
 MOST_STRATA = 10_000
@@ -48,17 +49,18 @@ def divide(stratifier: Stratifier, load: LoadColumn, results: int) -> Iterator[S
                     yield Stratum(Label(f"top{10 * tenths}", edges[10 - tenths], edges[10]), tenths, rows)
         case _:
             codes, labels = _classify(stratifier, load, results)
-            codes = codes.astype(np.min_scalar_type(len(labels)))  # which sort by radix
-            groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=len(labels))))
-            for order, (label, rows) in enumerate(zip(labels, groups, strict=False), start=1):
+            for order, (label, rows) in enumerate(zip(labels, rows_by_code(codes, len(labels)), strict=True), start=1):
                 if len(rows):
                     yield Stratum(label, order, rows)
 
 
 def quantile_edges(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """NaN when no value is known."""
-    known = np.sort(values[~np.isnan(values)])  # quicker than the selections that quantile would make
-    return np.quantile(known, shares) if len(known) else np.full(len(shares), np.nan)
+    known = np.sort(values)[: np.count_nonzero(~np.isnan(values))]  # quicker than quantile's own selections
+    if not len(known):
+        return np.full(len(shares), np.nan)
+    parts, wholes = np.modf(shares * (len(known) - 1))
+    return np.array([np.quantile(known[at : at + 2], part) for at, part in zip(wholes.astype(int), parts, strict=True)])
 
 
 def decile_edges(values: np.ndarray) -> np.ndarray:
@@ -68,11 +70,11 @@ def decile_edges(values: np.ndarray) -> np.ndarray:
 
 def decile_of(values: np.ndarray, edges: np.ndarray) -> pa.Array:
     """1 + the number of inner edges strictly below each value."""
-    return pa.array(1 + np.searchsorted(edges[1:-1], values, side="left"), pa.int32(), mask=np.isnan(values))
+    return pa.array(1 + count_below(edges[1:-1], values).astype(np.int32), mask=np.isnan(values))
 
 
 def decade_of(values: np.ndarray) -> pa.Array:
-    tens = pa.array(np.nan_to_num(values // 10).astype(np.int32), mask=np.isnan(values))
+    tens = pa.array(np.nan_to_num(np.floor(values / 10)).astype(np.int32), mask=np.isnan(values))
     return pa.array(_decade(ten).name for ten in range((pc.max(tens).as_py() or 0) + 1)).take(tens)
 
 
@@ -114,7 +116,7 @@ def _bands(
     values = _numbers(column, stratifier.decimal)
     if isinstance(stratifier, by.Edges):
         edges = stratifier.edges
-        codes = np.searchsorted(edges, values, side="right")
+        codes = count_below(np.nextafter(np.array(edges, float), -np.inf), values)  # a value on an edge is above it
         inner = (Label(f"{low:.12g} to {high:.12g}", low, high) for low, high in pairwise(edges))
         labels = [
             Label(f"under {edges[0]:.12g}", None, edges[0]),
@@ -124,7 +126,7 @@ def _bands(
     else:
         shares = np.array([0, *stratifier.percentiles, 100])
         found = quantile_edges(values[:results], shares / 100)
-        codes = np.searchsorted(found[1:-1], values, side="left")
+        codes = count_below(found[1:-1], values)
         labels = [Label(f"p{shares[at]:g} to p{shares[at + 1]:g}", *found[at : at + 2]) for at in range(len(found) - 1)]
     codes[np.isnan(values)] = len(labels)
     return pa.array(codes, mask=_is_missing(column)), [*labels, Label(NOT_A_NUMBER)]

@@ -23,8 +23,8 @@ class Verification(NamedTuple):
 
     @classmethod
     def of(cls, flags: np.ndarray, is_labelled: np.ndarray) -> "Verification":
-        flagged, both = int(flags.sum()), int((flags & is_labelled).sum())
-        return cls(flagged, both, len(flags) - flagged, int(is_labelled.sum()) - both)
+        flagged, both, labelled = (int(np.count_nonzero(each)) for each in (flags, flags & is_labelled, is_labelled))
+        return cls(flagged, both, len(flags) - flagged, labelled - both)
 
     @property
     def shares(self) -> tuple[float, float]:

@@ -16,6 +16,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMATS = sorted(FIXTURES.glob("format-*"))
 MODELS = sorted(FIXTURES.glob("format-*/models/*"))
 MODEL = "models/glaucoma-pattern/model"
+ROUNDING = 1e-5  # of float32 sums, whose order depends on the release and the processor
 
 
 def test_the_fixtures_are_there():
@@ -27,7 +28,7 @@ def test_a_stored_model_gives_the_scores_that_it_gave(folder):
     results = octdx.load_model(folder / "model").score(pd.read_csv(folder / "input.csv")).results
     expected = pd.read_csv(folder / "expected.csv")
     assert expected.score.nunique() > 1
-    assert_same_rows(pd.read_csv(io.StringIO(results.to_csv(index=False)))[expected.columns], expected)
+    assert_same_rows(pd.read_csv(io.StringIO(results.to_csv(index=False)))[expected.columns], expected, ROUNDING)
 
 
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
@@ -48,7 +49,8 @@ def test_a_new_run_continues_a_stored_output(stored, output):
     for table in ("glaucoma", "strata", "performance"):
         expected = published(stored / "output", table).filter(regex="(?<!_low)(?<!_high)$")
         found = published(output, table)[expected.columns]
-        assert_same_rows(found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found, expected)
+        found = found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found
+        assert_same_rows(found, expected, ROUNDING)
 
 
 @pytest.mark.parametrize("by", ["a good night", "a bad night", "prune"])

@@ -11,6 +11,7 @@ import numpy as np
 from octdx.conditions.glaucoma.kernel import compiled, inlined
 
 BINS = 48  # of two cells each
+_EYES, _FEATURES = 16, 8  # at a time, so that their filters and fits stay in the first-level cache
 WIDEST_TURN_CELLS = 12
 WIDEST_LOG_VARIANCE = 1.2  # either way, so that no covariate can excuse any loss
 
@@ -85,40 +86,58 @@ def _limited(cells: float) -> float:
 @compiled
 def evidence(features: np.ndarray, design: np.ndarray, patterns: Patterns) -> np.ndarray:
     """Each eye's log likelihood ratio: of the mixture of all patterns, against health."""
-    filters = patterns.filters
-    count, kinds = filters.shape
-    scores = np.empty(len(features))
-    residual, fits = np.empty(count, np.float32), np.empty(kinds, np.float32)
-    for eye in range(len(features)):
-        log_variance = 0.0
-        for feature in range(count):
-            residual[feature] = features[eye, feature]
-        for term in range(design.shape[1]):
-            log_variance += design[eye, term] * patterns.log_variance[term]
-            for feature in range(count):
-                residual[feature] -= design[eye, term] * patterns.expected[term, feature]
-        precision = np.float32(np.exp(-min(max(log_variance, -WIDEST_LOG_VARIANCE), WIDEST_LOG_VARIANCE)))
-
-        correction = np.float32(0)
-        for kind in range(kinds):
-            fits[kind] = -patterns.energies[kind]
-        for feature in range(count):
-            correction += residual[feature] * patterns.correction[feature]
-        for feature in range(0, count, 2):  # two at a time halves the stores; every form has an even number
-            one, two = residual[feature], residual[feature + 1]
+    count, kinds = patterns.filters.shape
+    padded = count + -count % _FEATURES
+    filters, residuals = np.zeros((padded, kinds), np.float32), np.zeros((_EYES, padded), np.float32)
+    filters[:count] = patterns.filters
+    scores, fits = np.empty(len(features)), np.empty((_EYES, kinds), np.float32)
+    for start in range(0, len(features), _EYES):
+        eyes = min(_EYES, len(features) - start)
+        for eye in range(eyes):
+            _fill_residual(features[start + eye], design[start + eye], patterns.expected, residuals[eye])
             for kind in range(kinds):
-                fits[kind] += one * filters[feature, kind] + two * filters[feature + 1, kind]
-        for kind in range(kinds):
-            fits[kind] = fits[kind] * precision + patterns.log_shares[kind]
-        scores[eye] = _log_sum_exp(fits) + correction * np.sqrt(precision)
+                fits[eye, kind] = -patterns.energies[kind]
+        for first in range(0, padded, _FEATURES):
+            for eye in range(eyes):
+                for kind in range(kinds):
+                    fit = fits[eye, kind]
+                    for feature in range(_FEATURES):
+                        fit += residuals[eye, np.uint64(first + feature)] * filters[np.uint64(first + feature), kind]
+                    fits[eye, kind] = fit
+        for eye in range(eyes):
+            scores[start + eye] = _weigh(fits[eye], residuals[eye], design[start + eye], patterns)
     return scores
 
 
-@numba.njit(fastmath=True)  # which vectorises the maximum. Only a rejected scan can bring a NaN here
+@inlined
+def _fill_residual(features: np.ndarray, terms: np.ndarray, expected: np.ndarray, residual: np.ndarray) -> None:
+    for feature in range(len(features)):
+        residual[feature] = features[feature]
+    for term in range(len(terms)):
+        for feature in range(len(features)):
+            residual[feature] -= terms[term] * expected[term, feature]
+
+
+@inlined
+def _weigh(fits: np.ndarray, residual: np.ndarray, terms: np.ndarray, patterns: Patterns) -> float:
+    log_variance, correction = 0.0, np.float32(0)
+    for term in range(len(terms)):
+        log_variance += terms[term] * patterns.log_variance[term]
+    for feature in range(len(patterns.correction)):
+        correction += residual[feature] * patterns.correction[feature]
+    precision = np.float32(np.exp(-min(max(log_variance, -WIDEST_LOG_VARIANCE), WIDEST_LOG_VARIANCE)))
+    for kind in range(len(fits)):
+        fits[kind] = fits[kind] * precision + patterns.log_shares[kind]
+    return _log_sum_exp(fits) + correction * np.sqrt(precision)
+
+
+@numba.njit(fastmath=True)  # Only a rejected scan can bring a NaN here
 def _log_sum_exp(values: np.ndarray) -> float:
-    highest = values[0]
+    # Within 1 of the greatest is near enough, and a maximum is vectorised only for integers.
+    whole = np.int32(values[0])
     for place in range(len(values)):
-        highest = values[place] if values[place] > highest else highest
+        whole = max(whole, np.int32(values[place]))
+    highest = np.float32(whole)
     total = np.float32(0)
     for place in range(len(values)):
         # exp(x) as exp(x / 32) ** 32 by its series, which unlike the library's is vectorised. Good to 1e-5.

@@ -84,7 +84,7 @@ def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values) -> 
 
     Those with the lowest hashes are taken, so the lowest of the whole cohort are among them however it is split.
     """
-    keys = scans.table["values_hash"].to_numpy()
+    keys = scans.table["scan:hash"].to_numpy()
     eligible = scans.rejections.usable & ~scans.equals("label", 1)
     bands = (each.rows[eligible[each.rows]] for each in divide(AXIAL_LENGTH_BANDS, scans.table.column, len(scans)))
     chosen = np.sort(np.concatenate([_lowest(keys, rows) for rows in bands] or [np.arange(0)]))
@@ -94,15 +94,15 @@ def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values) -> 
     places = np.full(len(scans), -1)
     places[chosen] = np.arange(len(chosen))
     packed = pa.Array.from_buffers(pa.binary(4 * SKETCH_POINTS), len(chosen), [None, pa.py_buffer(both)])
-    return {"_sketch": packed.cast(pa.binary()).take(pa.array(places, mask=places < 0)), "_sketch_key": pa.array(keys)}
+    return {"_sketch": packed.cast(pa.binary()).take(pa.array(places, mask=places < 0))}
 
 
 def mean_profiles(load: LoadColumn) -> Iterator[Section]:
     sketch = load("_sketch")
-    eyes = pa.table({name: load(name) for name in ("_sketch", "_sketch_key", "axial_length_mm")})
+    eyes = pa.table({name: load(name) for name in ("_sketch", "scan:hash", "axial_length_mm")})
     eyes, means = eyes.filter(sketch.is_valid()), {}
     for band in divide(AXIAL_LENGTH_BANDS, eyes.column, eyes.num_rows):
-        if len(rows := _lowest(eyes["_sketch_key"].to_numpy(), band.rows)) >= FEWEST_EYES:
+        if len(rows := _lowest(eyes["scan:hash"].to_numpy(), band.rows)) >= FEWEST_EYES:
             packed = np.frombuffer(b"".join(eyes["_sketch"].take(rows).to_pylist()), np.float16)
             means[f"{name_length(band.label)} ({disclose(len(rows))})"] = packed.reshape(len(rows), 2, -1).mean(
                 axis=0, dtype=float
@@ -130,4 +130,6 @@ def name_length(band: Label) -> str:
 
 
 def _lowest(keys: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return rows if len(rows) <= SKETCHED_EYES else rows[np.argpartition(keys[rows], SKETCHED_EYES)[:SKETCHED_EYES]]
+    if len(rows) > SKETCHED_EYES:
+        rows = rows[keys[rows] <= np.partition(keys[rows], SKETCHED_EYES)[SKETCHED_EYES]]
+    return rows[np.argsort(keys[rows])[:SKETCHED_EYES]]

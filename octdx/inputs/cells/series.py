@@ -1,5 +1,6 @@
 """Turns a series' Arrow columns into one contiguous row of float32 for each scan."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -12,12 +13,10 @@ import pyarrow.compute as pc
 from octdx.errors import OctdxError
 from octdx.inputs.cells import refusing_other_types
 from octdx.inputs.cells.numbers import type_numbers
-from octdx.inputs.formats.source import Records
+from octdx.inputs.formats.source import STRIP_COLUMNS, Records, strips_of
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import Series
 from octdx.schema.scans import MISSING_VALUE, Fault
-
-_TILE = 128  # scans
 
 
 class Block(NamedTuple):
@@ -31,30 +30,39 @@ class Block(NamedTuple):
 def blocks_of(
     records: Records, at: list[int] | int | None, series: Series | None, layout: TableLayout
 ) -> Iterator[Block]:
-    """`at` is where the numbered columns or the list column are; None if the file has them for the other eye only."""
+    """`at` is where the numbered columns or the list column are; None if the file has them for the other eye only.
+
+    Numbered columns are taken out of `records`, so that the next ones are decoded into their memory.
+    """
     if series is None:
         yield Block(None, None, [])
-        return
-    with refusing_other_types(series.name, "numbers"):
-        if isinstance(at, list):
-            yield from _from_columns([records.columns[each] for each in at], series, layout)
-        else:
-            yield from _from_lists(
-                pa.nulls(len(records.numbers)) if at is None else records.columns[at], series, layout
-            )
+    elif isinstance(at, list):
+        yield _from_columns(records, at, series, layout)
+    else:
+        lists = pa.nulls(len(records.numbers)) if at is None else records.columns[at]
+        with refusing_other_types(series.name, "numbers"):
+            yield from _from_lists(lists, series, layout)
 
 
-def _from_columns(columns: Sequence[pa.Array], series: Series, layout: TableLayout) -> Iterator[Block]:
-    rows = len(columns[0])
-    values, faults, done = _empty(rows, len(columns)), [], 0
-    # One long array costs one call to type, where hundreds of short ones would cost hundreds.
-    for _, alike in groupby(columns, key=lambda column: column.type):
-        numbers, found = _type(pa.concat_arrays(list(alike)), series, layout)
-        points = numbers.reshape(-1, rows)
-        _transpose(points, values, done)
-        faults += [fault._replace(cells=np.asarray(fault.cells.reshape(-1, rows).any(axis=0))) for fault in found]
-        done += len(points)
-    yield Block(None, values, faults)
+def _from_columns(records: Records, positions: Sequence[int], series: Series, layout: TableLayout) -> Block:
+    rows, done = len(records.numbers), 0
+    values, faulty = (
+        _empty(rows, len(positions)),
+        defaultdict[tuple[str, str], np.ndarray](lambda: np.zeros(rows, bool)),
+    )
+    for strip in strips_of(positions, rows):
+        columns = [records.columns[at] for at in strip]
+        for at in strip:
+            del records.columns[at]
+        # One long array costs one call to type, where many short ones would cost many.
+        for _, alike in groupby(columns, key=lambda column: column.type):
+            with refusing_other_types(series.name, "numbers"):
+                numbers, faults = _type(pa.concat_arrays(list(alike)), series, layout)
+            _transpose(numbers, values, done)
+            done += len(numbers) // rows
+            for cells, reason, detail in faults:
+                faulty[reason, detail] |= cells.reshape(-1, rows).any(axis=0)
+    return Block(None, values, [Fault(cells, *cause) for cause, cells in faulty.items()])
 
 
 def _from_lists(lists: pa.Array, series: Series, layout: TableLayout) -> Iterator[Block]:
@@ -94,16 +102,13 @@ def _empty(rows: int, points: int) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True)
-def _transpose(points: np.ndarray, values: np.ndarray, first_point: int) -> None:
-    """Through a tile that stays in cache, so that memory is read and written in long runs."""
-    tile = np.empty((len(points), _TILE + 16), np.float32)  # padded, or its rows would share cache sets
-    for start in range(0, len(values), _TILE):
-        scans = min(_TILE, len(values) - start)
-        for point in range(len(points)):
-            strip, held = points[point, start:], tile[point]
-            for scan in range(scans):
-                held[scan] = strip[scan]
+def _transpose(columns: np.ndarray, values: np.ndarray, first_point: int) -> None:
+    """`columns` lie end to end. Each scan gets a whole line of the cache at a time."""
+    scans, at = len(values), np.uint64  # unsigned places are not checked for being negative
+    whole = len(columns) // scans // STRIP_COLUMNS * STRIP_COLUMNS
+    for start in range(0, whole, STRIP_COLUMNS):
         for scan in range(scans):
-            row = values[start + scan, first_point:]
-            for point in range(len(points)):
-                row[point] = tile[point, scan]
+            for point in range(start, start + STRIP_COLUMNS):
+                values[scan, at(first_point + point)] = columns[at(point * scans + scan)]
+    for point in range(whole, len(columns) // scans):
+        values[:, first_point + point] = columns[point * scans : (point + 1) * scans]

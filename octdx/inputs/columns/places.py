@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from octdx.conditions import Condition
@@ -49,7 +50,7 @@ class Places:
             names.add(self.series.name)
         return names
 
-    @property
+    @cached_property
     def positions(self) -> list[int]:
         return sorted({position for view in self.views for position in view.read})
 

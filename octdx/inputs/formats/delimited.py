@@ -17,7 +17,7 @@ from octdx.inputs.formats.lines import Lines
 from octdx.inputs.formats.quotes import gather_records, is_open, quoted_lines
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.layout import TableLayout
-from octdx.schema.scans import MALFORMED_ROW, Fault
+from octdx.schema.scans import MALFORMED_ROW, Fault, as_array
 
 _WRAPPED_LINES = 20  # that line breaks in names may add to a header
 _DELIMITERS = ",;\t|"
@@ -105,7 +105,7 @@ class DelimitedSource(Source):
         ragged[skipped] = True
         table = table.take(pa.array(np.cumsum(~ragged) - 1, mask=ragged)) if skipped else table.slice(0, len(records))
         stray = np.array([text is None for text in records], bool)
-        return {position: _whole(column) for position, column in zip(positions, table.columns, strict=True)}, [
+        return {position: as_array(column) for position, column in zip(positions, table.columns, strict=True)}, [
             Fault(trailing[:-1], MALFORMED_ROW, _TRAILING),
             Fault(ragged, MALFORMED_ROW, "the line has more or fewer cells than the header"),
             Fault(stray, MALFORMED_ROW, "the line has a stray quote, so its cells cannot be told apart. Remove it"),
@@ -154,7 +154,3 @@ def _unwrapped(lines: list[str], delimiter: str) -> Iterator[str]:
         group = quoted_lines(lines[at : at + _WRAPPED_LINES], delimiter) if is_open(lines[at], delimiter) else []
         yield "\n".join(group) or lines[at]
         at += len(group) or 1
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -25,7 +25,8 @@ class FrameSource(Source):
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
         columns = {position: _to_arrow(self._frame.iloc[:, position]) for position in positions}
-        size = batch_rows(len(columns), any(pa.types.is_nested(column.type) for column in columns.values()))
+        has_lists = any(pa.types.is_nested(column.type) for column in columns.values())
+        size = batch_rows(len(self._frame), len(columns), has_lists)
         for start in range(0, len(self._frame), size):
             numbers = 1 + np.arange(start, min(start + size, len(self._frame)))
             yield Records({position: column.slice(start, size) for position, column in columns.items()}, numbers)

@@ -7,31 +7,75 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from octdx.errors import OctdxError
+from octdx.inputs.cells.texts import unwrapped
 from octdx.inputs.formats.limits import refuse_wide
-from octdx.inputs.formats.source import Records, Source, batch_rows
+from octdx.inputs.formats.source import DAMAGED, Records, Source, batch_rows, strips_of
 
 
 class ParquetSource(Source):
     def __init__(self, stream: IO[bytes], row_groups: range | None) -> None:
-        # Without pre-buffering, an object store would get one request for each of hundreds of columns.
-        self._file = pq.ParquetFile(stream, pre_buffer=True, page_checksum_verification=True)
+        # An object store must be asked for all columns at once, or it would get hundreds of requests.
+        self._at_once = not isinstance(stream, pa.NativeFile)
+        self._file = pq.ParquetFile(stream, pre_buffer=self._at_once, page_checksum_verification=True)
         self._row_groups = range(self._file.num_row_groups) if row_groups is None else row_groups
         self._schema = self._file.schema_arrow
         self.header = self._schema.names
         refuse_wide(len(self.header))
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
-        metadata = self._file.metadata
-        read = sum(metadata.row_group(group).num_rows for group in range(self._row_groups.start))
-        names = [self.header[position] for position in positions]
-        has_lists = any(pa.types.is_nested(self._schema.field(position).type) for position in positions)
-        size = batch_rows(len(names), has_lists)
-        for batch in self._file.iter_batches(size, self._row_groups, names, use_threads=False):
-            by_name = dict(zip(batch.schema.names, batch.columns, strict=True))
-            columns = {position: by_name[self.header[position]] for position in positions}
-            yield Records(columns, read + 1 + np.arange(batch.num_rows))
-            read += batch.num_rows
-            del batch, by_name, columns  # so that the next batch can reuse their memory
+        sizes = [self._file.metadata.row_group(group).num_rows for group in range(self._row_groups.stop)]
+        first, end, types = sum(sizes[: self._row_groups.start]), sum(sizes), self._schema.types
+        size = batch_rows(end - first, len(positions), any(pa.types.is_nested(types[at]) for at in positions))
+        strips = [
+            _Strip(self._file, self._row_groups, {at: self.header[at] for at in strip}, size, end - first)
+            for strip in ([positions] if self._at_once else strips_of(positions, size))
+        ]
+        for start in range(first, end, size):
+            columns = _Columns(strips)
+            yield Records(columns, 1 + np.arange(start, min(start + size, end)))
+            columns.decode_the_rest()
+            del columns  # so that the next batch can reuse their memory
+
+
+class _Strip:
+    """A few neighbouring columns, a batch of rows at a time."""
+
+    def __init__(self, file: pq.ParquetFile, row_groups: range, names: dict[int, str], size: int, rows: int) -> None:
+        self.names, self._size, self._rows_left = names, size, rows
+        self._batches = file.iter_batches(size, row_groups, list(names.values()), use_threads=False)
+
+    def decode(self) -> dict[int, pa.Array]:
+        wanted, parts = min(self._size, self._rows_left), list[pa.RecordBatch]()
+        # Arrow cuts a batch where a column's dictionary changes, and all strips must keep in step.
+        while sum(map(len, parts)) < wanted and (part := next(self._batches, None)) is not None:
+            parts.append(part)
+        self._rows_left -= wanted
+        if sum(map(len, parts)) != wanted or (not self._rows_left and next(self._batches, None)):
+            raise OctdxError(DAMAGED)
+        by_name = dict(zip(parts[0].schema.names, zip(*(part.columns for part in parts), strict=True), strict=True))
+        return {at: _joined(by_name[name]) for at, name in self.names.items()}
+
+
+class _Columns(dict[int, pa.Array]):
+    """Decodes a strip when it is first asked for, so that it is still in cache when it is used."""
+
+    def __init__(self, strips: Sequence[_Strip]) -> None:
+        self._waiting = {at: strip for strip in strips for at in strip.names}
+
+    def __missing__(self, position: int) -> pa.Array:
+        for at, cells in self._waiting[position].decode().items():
+            self[at] = cells
+            del self._waiting[at]
+        return self[position]
+
+    def decode_the_rest(self) -> None:
+        while self._waiting:
+            self.__missing__(next(iter(self._waiting)))
+
+
+def _joined(parts: Sequence[pa.Array]) -> pa.Array:
+    return parts[0] if len(parts) == 1 else pa.concat_arrays(list(map(unwrapped, parts)))
 
 
 def row_group_sizes(stream: IO[bytes]) -> list[int]:

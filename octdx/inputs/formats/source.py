@@ -1,5 +1,6 @@
 """What the reader asks of a format."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -10,7 +11,9 @@ import pyarrow as pa
 from octdx.errors import ConfigurationError
 from octdx.schema.scans import Fault
 
-BATCH_CELLS = 1 << 24  # bounds a worker's memory, however wide the rows are
+BATCH_CELLS = 24_000_000  # bounds a worker's memory, however wide the rows are
+STRIP_COLUMNS = 16  # of float32, one line of the cache
+_STRIP_CELLS = 1 << 17
 DAMAGED = "A file is damaged, unfinished or not what its name says. Export it again, or exclude it."
 
 
@@ -29,8 +32,16 @@ class Source:
         raise NotImplementedError
 
 
-def batch_rows(columns: int, has_lists: bool) -> int:
-    return BATCH_CELLS // (800 if has_lists else max(columns, 128))
+def batch_rows(rows: int, columns: int, has_lists: bool = False) -> int:
+    """A size that divides the rows evenly, since a small last batch costs nearly as much as a full one."""
+    most = max(1, BATCH_CELLS // (800 if has_lists else max(columns, 128)))
+    return math.ceil(rows / math.ceil(rows / most)) if rows else most
+
+
+def strips_of(positions: Sequence[int], rows: int) -> Iterator[Sequence[int]]:
+    """Wide rows are decoded and typed a few columns at a time, which stay in cache from one step to the next."""
+    width = STRIP_COLUMNS * max(1, _STRIP_CELLS // (STRIP_COLUMNS * rows))
+    return (positions[start : start + width] for start in range(0, len(positions), width))
 
 
 @contextmanager

@@ -77,7 +77,7 @@ class WorkbookSource(Source):
             refuse_other_header(row, self.header, record)
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
-        size = batch_rows(len(positions), has_lists=False)
+        size = batch_rows(len(self._rows), len(positions))
         for start in range(0, len(self._rows), size):
             rows = self._rows[start : start + size]
             columns = {at: pa.array([self._text(row[at]) or None for row in rows], pa.string()) for at in positions}

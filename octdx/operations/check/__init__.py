@@ -81,7 +81,7 @@ class Inspector:
             observer.progress(done, len(files))
         if narrow or not found.problems:
             with self._noting_problems():
-                check_files((each for rows in narrow for each in tally(rows)), reader.condition)
+                check_files(tally(*narrow), reader.condition)
         if narrow:
             found.rejected = _grouped(settle_visits(pa.concat_tables(narrow))[1])
         for side in loaded:

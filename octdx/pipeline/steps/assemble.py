@@ -92,9 +92,7 @@ def assemble_partition(job: Job, part: Partition) -> Assembled:
         raise Outdated(
             "A scored piece was removed or damaged during the run. Leave `work/` alone, and run again."
         ) from None
-    rows = pa.concat_tables(pieces).combine_chunks()
-    del pieces
-    return set_aside(job, part.buckets, decide_people(job.bundle, rows))
+    return set_aside(job, part.buckets, decide_people(job.bundle, pa.concat_tables(pieces)))
 
 
 def set_aside(run: Run, buckets: range, decided: Decided) -> Assembled:

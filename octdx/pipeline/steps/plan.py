@@ -15,7 +15,7 @@ from octdx.pipeline.workers.version import code_version
 from octdx.storage import StoredFile
 
 PIECE_BYTES = 32 << 20
-FILES_PER_BUNDLE = 64  # on average
+FILES_PER_BUNDLE = 256  # on average
 
 
 @dataclass(frozen=True, repr=False)

@@ -28,7 +28,8 @@ from octdx.stats.statistics import Statistics
 from octdx.storage.swap import swap
 
 ROW_GROUP = 1 << 16
-DICTIONARY_BYTES = 1 << 14  # so that the writer soon gives up on a dictionary for values that hardly repeat
+# The limit makes the writer soon give up on a dictionary for values that hardly repeat.
+_WRITING = {"dictionary_pagesize_limit": 1 << 14, "write_batch_size": 4096}
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,9 +75,11 @@ def _write_rows(run: Run, assembly: Assembly) -> None:
 
 def _write(run: Run, table: Table, parts: Iterable[pa.Table]) -> None:
     constants = {"cohort": run.output.cohort, "run_id": run.run_id, "model_id": run.model_id}
+    # Rows are in no order that would let a query skip row groups by any other column.
+    pruned_by = [name for name in ("cohort", "person_id", "rank") if name in table.schema.names]
     with (
         run.output.run_table(run.run_id, table.name).replacing() as draft,
-        pq.ParquetWriter(draft, table.schema, dictionary_pagesize_limit=DICTIONARY_BYTES) as writer,
+        pq.ParquetWriter(draft, table.schema, write_statistics=pruned_by, **_WRITING) as writer,
     ):
         for rows in parts:
             for start in range(0, rows.num_rows, ROW_GROUP):

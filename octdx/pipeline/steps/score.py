@@ -1,6 +1,7 @@
 """Step 2, on a worker: reads one piece from the store and leaves its narrow rows in `work/`."""
 
 import zlib
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.inputs.hashing import hash_texts
+from octdx.inputs.pool import Pool
 from octdx.pipeline.job import Job
 from octdx.pipeline.steps.images import looking_up
 from octdx.pipeline.steps.outdated import unchanging
 from octdx.pipeline.steps.plan import Piece
+from octdx.schema.scans import as_array
 from octdx.scoring.checks import Tally, tally
 from octdx.scoring.rows import measure_scans
 from octdx.storage.arrow import decode_arrow, encode_arrow, read_whole
@@ -33,25 +36,26 @@ def score_piece(job: Job, piece: Piece) -> Receipt:
     for name in piece.stored:
         if receipt := _reuse(job, piece, name):
             return receipt
-    batches: list[pa.Table] = []
-    look = looking_up(job, piece.images)
-    for each in piece.slices:
-        with unchanging(each.file):
-            batches += map(
-                partial(measure_scans, job.bundle), job.reader.read_file(each.file.location, each.row_groups, look)
-            )
-    if not sum(map(len, batches)):
+    if not (batches := list(filter(len, _measured(job, piece)))):
         return Receipt(None, [], 0, reused=False)
     read = pa.concat_tables(batches)
     rows, tallies = _without_withdrawn(job, read)
     withdrawn = len(read) - len(rows)
     listed = len(job.withdrawn) if withdrawn else 0
-    buckets = _by_bucket(rows)
+    buckets = _by_bucket(rows.drop_columns("doubts"))  # which the tallies now hold
     context = _context(job, pa.Table.from_batches(buckets), listed)
     about = {"tallies": tallies, "withdrawn": withdrawn, "listed": listed, "context": context}
-    data = encode_arrow(rows.schema, buckets, about)
+    data = encode_arrow(buckets[0].schema, buckets, about)
     job.output.piece(name := _name(piece, data)).write(data, durable=False)
     return Receipt(name, tallies, withdrawn, reused=False, near_miss=job.withdrawn.nearly_among(rows["person_id"]))
+
+
+def _measured(job: Job, piece: Piece) -> Iterator[pa.Table]:
+    measure, look, pool = partial(measure_scans, job.bundle), looking_up(job, piece.images), Pool()
+    for each in piece.slices:
+        with unchanging(each.file):
+            yield from map(measure, job.reader.read_file(each.file.location, each.row_groups, look, pool))
+    yield from map(measure, job.reader.read_pool(pool))
 
 
 def bucket_of(person_ids: pa.Array) -> np.ndarray:
@@ -107,7 +111,7 @@ def _without_unused_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _by_bucket(rows: pa.Table) -> list[pa.RecordBatch]:
     """One batch for each bucket, so that a partition fetches its own people and no others."""
-    batch = pa.record_batch([column.combine_chunks() for column in rows.columns], rows.schema)
+    batch = pa.record_batch(list(map(as_array, rows.columns)), rows.schema)
     bucket = bucket_of(batch["person_id"])
     ordered = batch.take(np.argsort(bucket, kind="stable"))
     ends = np.cumsum(np.bincount(bucket, minlength=BUCKETS))

@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 WAIT_SECONDS = 60  # without any worker
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,  # for the dashboard, which is off
+    # Waking up for these, many times a second in each process, would take a tenth of a core.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "500ms",
     # By default, freed memory is handed back so eagerly that NumPy and Arrow spend their time faulting pages in.
     "distributed.nanny.pre-spawn-environ.MIMALLOC_PURGE_DELAY": 5000,
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,

@@ -80,7 +80,7 @@ def test_frames_give_the_same_scans_and_hashes(convert):
 
 def test_the_hash_tells_values_and_their_columns_apart():
     rows = read(frame(age=[20, 30, 20, 0, None, 20], quality=[30, 20, 31, 30, 30, 30]))
-    hashes = pick(rows, "values_hash")
+    hashes = pick(rows, "scan:hash")
     assert len(set(hashes)) == 5
     assert hashes[0] == hashes[-1]
 

@@ -90,7 +90,7 @@ def assert_same_tables(sector_model, tmp_path):
         rows = pa.concat_tables(measure_scans(bundle, scans) for scans in batches)
         check_files(tally(rows), bundle.condition)
         results, rejects, *_ = decide_people(bundle, rows)
-        unlike = ["source_file", "source_row", "scan:position", "_sketch_key"]
+        unlike = ["source_file", "source_row", "scan:position", "scan:hash"]
         return results.drop_columns(unlike).to_pandas(), rejects.num_rows
 
     def assert_same_tables(file, layout=None):

@@ -16,7 +16,7 @@ SCAN = {
     "sex": "F",
     "site": "x",
     "quality": 20.0,
-    "values_hash": 0,
+    "scan:hash": 0,
 }
 SCHEMA = pa.Table.from_pylist([SCAN]).schema
 SUPERSEDED, CONFLICT = "superseded", "identity_conflict"
@@ -29,8 +29,8 @@ def resolve(changes):
 @pytest.mark.parametrize(
     ("changes", "reasons"),
     [
-        ([{"quality": 30, "values_hash": 9}, {}, {"quality": None}], [None, SUPERSEDED, SUPERSEDED]),
-        ([{"values_hash": 1}, {"values_hash": -1}, {"eye": "OS"}], [SUPERSEDED, None, None]),
+        ([{"quality": 30, "scan:hash": 9}, {}, {"quality": None}], [None, SUPERSEDED, SUPERSEDED]),
+        ([{"scan:hash": 1}, {"scan:hash": -1}, {"eye": "OS"}], [SUPERSEDED, None, None]),
         ([{"exam_date": None, "quality": 30}, {"exam_date": None}, {}], [None, SUPERSEDED, None]),
         ([{}, {"eye": "OS", "sex": "M"}, {"person_id": "b"}], [CONFLICT, CONFLICT, None]),
         ([{}, {"age": 51}, {"exam_date": LATER, "age": 55}], [CONFLICT, CONFLICT, None]),
