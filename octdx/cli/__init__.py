@@ -1,5 +1,7 @@
 """The `octdx` command."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -9,6 +11,9 @@ from octdx.errors import OctdxError
 
 
 def main() -> None:
+    # Searching the libraries' objects for garbage, as they load and again at the end, is a fifth of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except OctdxError as error:

@@ -46,15 +46,15 @@ class Reader:
         sides = (Side.of(name, self.layout, self.condition, self.keep) for name in self.layout.covariates)
         object.__setattr__(self, "sides", tuple(sides))
 
-    def open(self, file: Location, row_groups: range | None = None) -> AbstractContextManager[Source]:
-        return open_source(file, self.layout, likeness_for(self.condition.columns, self.layout), row_groups)
+    def open(self, file: Location, parts: range | None = None) -> AbstractContextManager[Source]:
+        return open_source(file, self.layout, likeness_for(self.condition.columns, self.layout), parts)
 
     def read_file(
-        self, file: Location, row_groups: range | None = None, look: Look = look_now, pool: Pool | None = None
+        self, file: Location, parts: range | None = None, look: Look = look_now, pool: Pool | None = None
     ) -> Iterator[Scans]:
         """A side table's file holds no scans. A small one's may be left in the `pool`, for `read_pool`."""
         if not any(file == each.location for side in self.sides for each in side.files):
-            with self.open(file, row_groups) as source:
+            with self.open(file, parts) as source:
                 yield from self.read(source, file.url, look, pool)
 
     def read_pool(self, pool: Pool) -> Iterator[Scans]:

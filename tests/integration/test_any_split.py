@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from octdx.pipeline.run import Options
+from octdx.inputs.formats import lines
+from octdx.pipeline.run import Options, run_cohort
+from octdx.pipeline.workers import Workers
+from octdx.programme import Programme
 from tests.cohorts import cohort
 from tests.running import assert_same_rows, published, score, write
 from tests.servers import dask_cluster
@@ -106,6 +109,21 @@ def test_any_split_gives_the_same_tables(seed, form, sector_model, profile_model
 
     assert_accounted_for(frame, files, tmp_path / "split")
     assert_same_tables(tmp_path / "split", tmp_path / "whole")
+
+
+def test_a_large_csv_file_is_cut_into_pieces_that_give_its_tables(model, tmp_path, monkeypatch):
+    frame = messy_cohort(np.random.default_rng(0), "sectors").assign(remark="two\nlines")
+    file = write(as_exported(frame), tmp_path / "all.csv")
+    score(file, model, tmp_path / "whole", keep=["row"])
+
+    monkeypatch.setattr(lines, "BLOCK_CHARACTERS", 1000)  # which only this process sees, so it does the work
+    cohorts = {"study": {"input": str(file), "model": str(model)}}
+    programme = Programme(output=str(tmp_path / "cut"), keep=["row"], cohorts=cohorts)
+    assert run_cohort(programme, "study", Workers(), Options(piece_bytes=200)).facts["pieces_scored"] > 4
+    assert_accounted_for(frame, {str(file): np.arange(len(frame))}, tmp_path / "cut")
+    for table in TABLES:
+        cut, whole = (published(tmp_path / each, table).drop(columns="cohort") for each in ("cut", "whole"))
+        assert_same_rows(cut, whole)
 
 
 def test_one_worker_gives_the_tables_of_two(model, tmp_path, monkeypatch):

@@ -23,7 +23,8 @@ from octdx.inputs.layout import TableLayout
 from octdx.storage import STORE_ERRORS, Location, store_failure
 
 PARQUET = (".parquet", ".pq")
-TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+PLAIN_TEXT = (".csv", ".tsv")
+TEXT = (*PLAIN_TEXT, ".csv.gz", ".tsv.gz")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 VOLUMES = (".vol", ".vol.gz")
 SUFFIXES = (*PARQUET, *TEXT, *WORKBOOKS, *READERS, *VOLUMES)
@@ -52,12 +53,13 @@ def is_parquet(file: Location) -> bool:
 
 @contextmanager
 def open_source(
-    file: Location, layout: TableLayout, likeness: Likeness, row_groups: range | None = None
+    file: Location, layout: TableLayout, likeness: Likeness, parts: range | None = None
 ) -> Iterator[Source]:
+    """`parts` are a Parquet file's row groups, or a text file's blocks of lines. None is for the whole."""
     gzipped = is_readable(file, (".gz",))
     with opened(file) as stream:
         if is_parquet(file):
-            yield ParquetSource(stream, row_groups)
+            yield ParquetSource(stream, parts)
         elif is_readable(file, WORKBOOKS):
             yield WorkbookSource(_whole(stream, gzipped), layout, likeness)
         elif is_readable(file, VOLUMES):
@@ -65,7 +67,7 @@ def open_source(
         elif suffix := next((each for each in READERS if is_readable(file, (each,))), None):
             yield StatisticsSource(_whole(stream, gzipped), suffix, layout.encoding)
         else:
-            yield DelimitedSource(stream, layout, likeness, gzipped)
+            yield DelimitedSource(stream, layout, likeness, gzipped, parts)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO
@@ -28,8 +29,16 @@ _TRAILING = (  # not forgiven: a cell that was split in two looks the same when 
 
 
 class DelimitedSource(Source):
-    def __init__(self, stream: IO[bytes], layout: TableLayout, likeness: Likeness, gzipped: bool = False) -> None:
+    def __init__(
+        self,
+        stream: IO[bytes],
+        layout: TableLayout,
+        likeness: Likeness,
+        gzipped: bool = False,
+        blocks: range | None = None,
+    ) -> None:
         self._lines = Lines(stream, layout.encoding, gzipped)
+        self._blocks = range(sys.maxsize) if blocks is None else blocks
         lines = list(islice(self._lines, rows_to_search(layout) + _WRAPPED_LINES))
         if lines and "\0" in lines[0]:
             raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8
@@ -46,31 +55,26 @@ class DelimitedSource(Source):
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
         read, lines = 0, self._ahead
-        while lines := lines + self._lines.block():
-            records: list[str | None] = self._with_data(lines)
-            # Two stray quotes merge the records between them without any error, so `_parse` counts lines as well.
-            if (parsed := self._parse(records, positions)) is None:
-                records = self._with_data(gather_records(lines, iter(self._lines), self._delimiter, len(self.header)))
-                parsed = self._parse(records, positions)
-                assert parsed
-            columns, faults = parsed
-            if records:
+        for block in range(self._blocks.stop):
+            if not (lines := lines + self._lines.block()):
+                return
+            # Also for the blocks before the wanted ones: only they can tell where a record starts, and its number.
+            records = self._with_data(gather_records(lines, iter(self._lines), self._delimiter, len(self.header)))
+            if records and block in self._blocks:
+                columns, faults = self._parse(records, positions)
                 self._refuse_other_headers(records, columns[positions[0]], read)
                 is_last = self._lines.unfinished and str(records[-1]).endswith(lines[-1])
                 # A closing quote shows that the cell is whole.
                 unfinished = len(self.header) - 1 if is_last and not lines[-1].endswith('"') else None
                 yield Records(columns, read + 1 + np.arange(len(records)), faults, unfinished)
+                del columns  # so that the next batch can reuse their memory
             read, lines = read + len(records), []
-            del parsed, columns, records  # so that the next batch can reuse their memory
 
     def _with_data(self, records: Sequence[str | None]) -> list[str | None]:
         blank = f'{self._delimiter} \t"\x1a'
         return [text for text in records if text is None or (text.lstrip(blank) and text not in self._repeats)]
 
-    def _parse(
-        self, records: list[str | None], positions: Sequence[int]
-    ) -> tuple[dict[int, pa.Array], list[Fault]] | None:
-        """None if a quote is open at the end of one of the records."""
+    def _parse(self, records: list[str | None], positions: Sequence[int]) -> tuple[dict[int, pa.Array], list[Fault]]:
         skipped: list[int] = []
         trailing = np.zeros(len(records) + 1, bool)
 
@@ -79,7 +83,7 @@ class DelimitedSource(Source):
             trailing[row.number - 1] = row.actual_columns == len(self.header) + 1 and row.text.endswith(self._delimiter)
             return "skip"
 
-        # The last record is an empty one, which a quote left open in the line before swallows.
+        # The last record is an empty one, which a quote left open in the line before would swallow.
         empty = self._delimiter * (len(self.header) - 1) + '""'
         data = "\n".join([*(text or empty for text in records), empty, ""]).encode()
         names = [str(position) for position in positions]
@@ -99,8 +103,7 @@ class DelimitedSource(Source):
                 strings_can_be_null=True,
             ),
         )
-        if table.num_rows + len(skipped) != len(records) + 1:
-            return None
+        assert table.num_rows + len(skipped) == len(records) + 1, "Arrow must end each record where `is_open` does"
         ragged = np.zeros(len(records), bool)
         ragged[skipped] = True
         table = table.take(pa.array(np.cumsum(~ragged) - 1, mask=ragged)) if skipped else table.slice(0, len(records))

@@ -7,7 +7,8 @@ from typing import IO, Any
 
 from octdx.inputs.formats.limits import EXPANSION, LINE_CHARACTERS, refuse_past
 
-_BLOCK_CHARACTERS = 1 << 24
+BLOCK_CHARACTERS = 1 << 24
+_IN_CACHE = 1 << 17  # characters, from being read to being split
 
 
 class Lines:
@@ -24,9 +25,13 @@ class Lines:
             yield lines[0]
 
     def block(self) -> list[str]:
-        text = "" if self._ended else self._text.read(_BLOCK_CHARACTERS)
-        rest = self._rest_of_line() if text and not text.endswith("\n") else ""
-        return self._split(text, rest)
+        lines: list[str] = []
+        size = min(_IN_CACHE, BLOCK_CHARACTERS)
+        for _ in range(BLOCK_CHARACTERS // size):
+            if not (text := "" if self._ended else self._text.read(size)):
+                break
+            lines += self._split(text, "" if text.endswith("\n") else self._rest_of_line())
+        return lines
 
     def _rest_of_line(self) -> str:
         return "" if self._ended else self._text.readline(LINE_CHARACTERS + 1)

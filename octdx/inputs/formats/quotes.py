@@ -11,7 +11,10 @@ from octdx.inputs.formats.limits import LINES_IN_RECORD
 
 def is_open(text: str, delimiter: str) -> bool:
     """Whether the text ends inside a quoted cell."""
-    return '"' in text and not _closed(delimiter).fullmatch(text)
+    last = text.rfind('"')
+    if last < 0 or (last > 0 and text[last - 1] not in ('"', delimiter)):  # it neither opens a cell nor is doubled
+        return False
+    return not _closed(delimiter).fullmatch(text)
 
 
 def gather_records(lines: list[str], more: Iterator[str], delimiter: str, width: int) -> list[str | None]:

@@ -40,7 +40,7 @@ def uses_images(job: Job) -> bool:
     return bool(images and images & job.bundle.scorer.choose_columns(everything))
 
 
-def plan_images(job: Job, file: Location, row_groups: range | None) -> list[Planned]:
+def plan_images(job: Job, file: Location, parts: range | None) -> list[Planned]:
     """Reads the table, and no image. Those of the withdrawn are left out, and so are never opened."""
     named: list[Named] = []
 
@@ -48,7 +48,7 @@ def plan_images(job: Job, file: Location, row_groups: range | None) -> list[Plan
         named.extend(images)
         return [{} for _ in images]
 
-    for _ in job.reader.read_file(file, row_groups, note):
+    for _ in job.reader.read_file(file, parts, note):
         pass
     wanted = list(dict.fromkeys(_not_withdrawn(job, named)))
     with ThreadPoolExecutor(_LISTING_THREADS) as threads:

@@ -1,11 +1,14 @@
 """Step 1: cuts the input into pieces, each named by all that its result depends on."""
 
+import math
+import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 
-from octdx.inputs.formats import is_parquet, opened
+from octdx.inputs.formats import PLAIN_TEXT, is_parquet, is_readable, lines, opened
 from octdx.inputs.formats.parquet import row_group_sizes
 from octdx.pipeline.job import Job
 from octdx.pipeline.output import digest
@@ -21,7 +24,7 @@ FILES_PER_BUNDLE = 256  # on average
 @dataclass(frozen=True, repr=False)
 class Slice:
     file: StoredFile
-    row_groups: range | None = None  # None for the whole file
+    parts: range | None = None  # None for the whole file
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +43,7 @@ def plan(job: Job, files: Sequence[StoredFile], piece_bytes: int = PIECE_BYTES) 
     sides = {file.location for file in job.side_files}  # which may lie among the scans
     pieces, has_images = [], uses_images(job)
     for slices in _cut([file for file in files if file.location not in sides], piece_bytes):
-        parts = [(each.file.location.url, each.file.size, each.file.version, str(each.row_groups)) for each in slices]
+        parts = [(each.file.location.url, each.file.size, each.file.version, str(each.parts)) for each in slices]
         images = tuple(_images_in(job, slices)) if has_images else ()
         fingerprint = digest([context, parts, *(each.name for each in images)])
         pieces.append(Piece(tuple(slices), fingerprint, tuple(stored[fingerprint]), images))
@@ -56,7 +59,7 @@ def sources_digest(job: Job, pieces: Sequence[Piece]) -> str:
 def _images_in(job: Job, slices: Sequence[Slice]) -> Iterator[Planned]:
     for each in slices:
         with unchanging(each.file):
-            yield from plan_images(job, each.file.location, each.row_groups)
+            yield from plan_images(job, each.file.location, each.parts)
 
 
 def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[Slice]]:
@@ -64,6 +67,8 @@ def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[Slice]]
     for file in files:
         if file.size > piece_bytes and is_parquet(file.location):
             yield from ([Slice(file, groups)] for groups in _row_group_ranges(file, piece_bytes))
+        elif file.size > piece_bytes and is_readable(file.location, PLAIN_TEXT):
+            yield from ([Slice(file, blocks)] for blocks in _block_ranges(file, piece_bytes))
         elif file.size > piece_bytes / 16:  # of narrow rows, that is already tens of thousands
             yield [Slice(file)]
         else:
@@ -86,3 +91,10 @@ def _row_group_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
         if held >= piece_bytes or end == len(sizes):
             yield range(start, end)
             start, held = end, 0
+
+
+def _block_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
+    """Few, since each piece has to pass over the lines before its own. The last goes on to the end of the file."""
+    blocks = math.ceil(file.size / lines.BLOCK_CHARACTERS)
+    count = max(1, min(blocks, math.isqrt(file.size // (2 * piece_bytes))))
+    return starmap(range, pairwise([*(blocks * number // count for number in range(count)), sys.maxsize]))

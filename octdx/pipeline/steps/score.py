@@ -38,14 +38,13 @@ def score_piece(job: Job, piece: Piece) -> Receipt:
             return receipt
     if not (batches := list(filter(len, _measured(job, piece)))):
         return Receipt(None, [], 0, reused=False)
-    read = pa.concat_tables(batches)
-    rows, tallies = _without_withdrawn(job, read)
-    withdrawn = len(read) - len(rows)
+    rows, tallies = _without_withdrawn(job, pa.concat_tables(batches))
+    withdrawn = sum(map(len, batches)) - len(rows)
+    del batches  # so that no more than two copies of the rows are ever held
+    rows, buckets = _by_bucket(rows.drop_columns("doubts"))  # which the tallies now hold
     listed = len(job.withdrawn) if withdrawn else 0
-    buckets = _by_bucket(rows.drop_columns("doubts"))  # which the tallies now hold
-    context = _context(job, pa.Table.from_batches(buckets), listed)
-    about = {"tallies": tallies, "withdrawn": withdrawn, "listed": listed, "context": context}
-    data = encode_arrow(buckets[0].schema, buckets, about)
+    about = {"tallies": tallies, "withdrawn": withdrawn, "listed": listed, "context": _context(job, rows, listed)}
+    data = encode_arrow(rows.schema, buckets, about)
     job.output.piece(name := _name(piece, data)).write(data, durable=False)
     return Receipt(name, tallies, withdrawn, reused=False, near_miss=job.withdrawn.nearly_among(rows["person_id"]))
 
@@ -54,7 +53,7 @@ def _measured(job: Job, piece: Piece) -> Iterator[pa.Table]:
     measure, look, pool = partial(measure_scans, job.bundle), looking_up(job, piece.images), Pool()
     for each in piece.slices:
         with unchanging(each.file):
-            yield from map(measure, job.reader.read_file(each.file.location, each.row_groups, look, pool))
+            yield from map(measure, job.reader.read_file(each.file.location, each.parts, look, pool))
     yield from map(measure, job.reader.read_pool(pool))
 
 
@@ -109,10 +108,10 @@ def _without_unused_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(column.type.value_type).dictionary_encode().cast(column.type)
 
 
-def _by_bucket(rows: pa.Table) -> list[pa.RecordBatch]:
-    """One batch for each bucket, so that a partition fetches its own people and no others."""
+def _by_bucket(rows: pa.Table) -> tuple[pa.Table, list[pa.RecordBatch]]:
+    """The rows in order, and as one batch for each bucket, so that a partition fetches its own people and no others."""
+    bucket = bucket_of(as_array(rows["person_id"]))
+    rows = rows.take(np.argsort(bucket, kind="stable"))
     batch = pa.record_batch(list(map(as_array, rows.columns)), rows.schema)
-    bucket = bucket_of(batch["person_id"])
-    ordered = batch.take(np.argsort(bucket, kind="stable"))
     ends = np.cumsum(np.bincount(bucket, minlength=BUCKETS))
-    return [ordered[start:end] for start, end in pairwise([0, *ends])]
+    return rows, [batch[start:end] for start, end in pairwise([0, *ends])]

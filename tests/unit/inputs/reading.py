@@ -19,15 +19,15 @@ def reader_of(keep=(), condition="glaucoma", **keys):
     return Reader(condition, Layout.of(keys), set, tuple(keep))
 
 
-def read(given, row_groups=None, **settings):
+def read(given, parts=None, **settings):
     """One dict for each scan of CSV text, a frame or a file."""
     reader = reader_of(**settings)
     if isinstance(given, str):
         likeness = likeness_for(reader.condition.columns, reader.layout)
-        return _rows(reader, DelimitedSource(io.BytesIO(given.encode()), reader.layout, likeness))
+        return _rows(reader, DelimitedSource(io.BytesIO(given.encode()), reader.layout, likeness, blocks=parts))
     if isinstance(given, pd.DataFrame):
         return _rows(reader, FrameSource(given))
-    with reader.open(Location.of(given), row_groups) as source:
+    with reader.open(Location.of(given), parts) as source:
         return _rows(reader, source)
 
 

@@ -2,12 +2,14 @@ import gzip
 from datetime import date
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from octdx.errors import OctdxError
+from octdx.inputs.formats import source
 from tests.unit.inputs.reading import frame, pick, read
 
 TEXT = "person_id,eye,exam_date,age,sex,label,axial.length,site\n7,OD,2024-02-01,50,F,1,23.45,\n8,OS,,,,,24.35,\n"
@@ -90,9 +92,25 @@ def test_row_groups_keep_their_rows_numbers(tmp_path):
     with pq.ParquetWriter(file := tmp_path / "a.parquet", table.schema) as writer:
         for part in (table[:0], table[:2], table[:0], table[2:4], table[4:]):
             writer.write_table(part)
-    parts = [read(file, row_groups=groups) for groups in (range(1), range(1, 3), range(3, 5))]
+    parts = [read(file, parts=groups) for groups in (range(1), range(1, 3), range(3, 5))]
     assert [pick(part, "source_row") for part in parts] == [[], [1, 2], [3, 4, 5]]
     assert [row for part in parts for row in part] == read(file)
+
+
+@pytest.mark.parametrize("rows_in_batch", [1, 4, 7, 100])
+def test_strips_of_columns_keep_in_step_where_dictionaries_change(rows_in_batch, tmp_path, monkeypatch):
+    points = {f"rnfl_{point}": np.arange(30, dtype="f4") + point for point in range(128)}
+    whole = frame(30, **points, site=[f"site {row}" for row in range(30)], age=np.arange(30.0))
+    whole = whole[np.random.default_rng(0).permutation(whole.columns)]
+    parts = [pa.table(whole[start : start + 5].astype({"site": "category"})) for start in range(0, 30, 5)]
+    with pq.ParquetWriter(file := tmp_path / "a.parquet", parts[0].schema) as writer:
+        for part in parts:
+            writer.write_table(part)
+    expected = read(whole)
+    monkeypatch.setattr(source, "BATCH_CELLS", rows_in_batch * len(whole.columns))
+    monkeypatch.setattr(source, "_STRIP_CELLS", 1)
+    assert read(file) == expected
+    assert expected[29]["series"] == [29 + point for point in range(128)]
 
 
 def test_input_without_rows_gives_no_scans(tmp_path):

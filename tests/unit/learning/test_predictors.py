@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
@@ -45,6 +46,14 @@ def test_forest_shares_also_at_and_beside_its_thresholds():
     rows = np.concatenate([NEW, FEATURES, edges, np.nextafter(edges.astype(np.float32), np.float32(9))])
     np.testing.assert_allclose(trees(rows), forest.predict_proba(rows), atol=1e-12)
     assert trees(rows[:0]).shape == (0, 4)
+
+
+def test_a_tree_with_more_nodes_than_sixteen_bits_can_number():
+    own = np.random.default_rng(1)
+    features, labels = own.normal(size=(70_000, 2)), own.integers(5, size=70_000)
+    forest = RandomForestClassifier(1, random_state=0).fit(features, labels)
+    assert forest.estimators_[0].tree_.node_count > 1 << 15
+    np.testing.assert_array_equal(families.as_trees(forest)(NEW[:, :2]), forest.predict_proba(NEW[:, :2]))
 
 
 def test_ordinal_regression_recovers_proportional_odds():

@@ -1,0 +1,23 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from octdx.stats.ranks import count_below, rows_by_code
+from octdx.stats.strata import decile_edges
+
+
+@given(st.lists(st.integers(0, 20), max_size=40))
+def test_counts_equal_numpy_s(steps):
+    steps, values = np.sort(np.array(steps, float)), np.tile([*np.arange(-1, 22, 0.5), np.nan, np.inf], 7)
+    np.testing.assert_array_equal(count_below(steps, values), np.searchsorted(steps, values))
+
+
+@given(st.lists(st.integers(0, 4)))
+def test_rows_are_grouped_by_code(codes):
+    found = [rows.tolist() for rows in rows_by_code(np.array(codes, int), 6)]
+    assert found == [[row for row, own in enumerate(codes) if own == code] for code in range(6)]
+
+
+@given(st.lists(st.floats(15, 35), min_size=1, max_size=50))
+def test_decile_edges_equal_numpy_s(values):
+    np.testing.assert_array_equal(decile_edges(np.array([np.nan, *values])), np.quantile(values, np.arange(11) / 10))
