@@ -6,40 +6,45 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from octdx.errors import OctdxError
 from octdx.inputs.cells.texts import unwrapped
-from octdx.inputs.columns.selection import Selection
 from octdx.inputs.formats.source import BATCH_CELLS, Records
+from octdx.inputs.reading import Reading
+from octdx.schema.scans import Scans
 
 _SMALL_CELLS = 1 << 16
 
 
 class Pool:
     def __init__(self) -> None:
-        self.selections: dict[Hashable, Selection] = {}  # by header
-        self._alike: dict[tuple[Hashable, ...], list[tuple[str, Records]]] = defaultdict(list)
+        self.readings: dict[Hashable, Reading] = {}  # by header
+        self._alike: dict[tuple[Reading, Hashable], list[tuple[str, Records]]] = defaultdict(list)
         self._cells = 0
 
-    def takes(self, header: Hashable, file: str, records: Records) -> bool:
-        """Not a file whose last line is unfinished: that is judged by the file's own other lines."""
-        positions = self.selections[header].places.positions
+    def takes(self, reading: Reading, file: str, records: Records) -> bool:
+        """Not where the file itself matters: images' paths start at it, and its other lines judge an unfinished one."""
+        positions = reading.selection.places.positions
         cells = len(records.numbers) * len(positions)
-        if cells > _SMALL_CELLS or self._cells + cells > BATCH_CELLS or records.unfinished is not None:
+        if reading.images or records.unfinished is not None or cells > min(_SMALL_CELLS, BATCH_CELLS - self._cells):
             return False
         columns = {at: unwrapped(records.columns[at]) for at in positions}
         types = tuple(column.type for column in columns.values())
         if any(map(pa.types.is_nested, types)):  # whose cells were not counted
             return False
         causes = tuple((fault.reason, fault.detail) for fault in records.faults)
-        self._alike[header, types, causes].append((file, records._replace(columns=columns)))
+        self._alike[reading, (types, causes)].append((file, records._replace(columns=columns)))
         self._cells += cells
         return True
 
-    def batches(self) -> Iterator[tuple[Selection, pa.DictionaryArray, Records]]:
-        """With each record's file."""
-        for (header, *_), held in self._alike.items():
+    def scans(self) -> Iterator[Scans]:
+        for (reading, _), held in self._alike.items():
             files, parts = zip(*held, strict=True)
-            of_record = np.repeat(np.arange(len(files), dtype=np.int32), [len(each.numbers) for each in parts])
-            yield self.selections[header], pa.array(files).take(of_record).dictionary_encode(), _joined(parts)
+            of_record = np.repeat(np.arange(len(files)), [len(each.numbers) for each in parts])
+            try:
+                yield from reading.scans(_joined(parts), pa.array(files).take(of_record).dictionary_encode())
+            except OctdxError as error:
+                error.file = error.file or files[0]  # it is about the columns, which all of them share
+                raise
 
 
 def _joined(parts: Sequence[Records]) -> Records:

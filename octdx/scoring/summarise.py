@@ -1,5 +1,6 @@
 """Step 4: strata, performance and drift, from only the columns that they need."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition
-from octdx.learning.covariates import values_in
+from octdx.learning.covariates import Values, values_in
 from octdx.report.drift import drift_warnings
 from octdx.schema.scans import mask_of
 from octdx.schema.stratifiers import ALL, Categories, Deciles
@@ -116,7 +117,14 @@ def _drift(reference: Reference | None, load: LoadColumn, person: np.ndarray, ke
     if not reference or not rows.any():
         return DRIFT.without_run().from_records([])
 
-    table = pa.table({name: load(measured_name(name, keep)) for name in reference.columns})
     days = Days(load("site").filter(rows), load("exam_date").filter(rows), person[rows])
-    parts = (slice(start, start + _ROWS_IN_CACHE) for start in range(0, len(rows), _ROWS_IN_CACHE))
-    return drift(reference, days, (values_in(table[at].filter(rows[at]), table.column_names) for at in parts))
+    columns = {name: measured_name(name, keep) for name in reference.columns}
+    return drift(reference, days, _values_in_batches(load, columns, rows))
+
+
+def _values_in_batches(load: LoadColumn, columns: Mapping[str, str], rows: np.ndarray) -> Iterator[Values]:
+    """Each is let go after its turn, so that no more than a few are in memory."""
+    batches = deque(pa.table({name: load(stored) for name, stored in columns.items()}).to_batches(_ROWS_IN_CACHE))
+    while batches:
+        wanted, rows = np.split(rows, [len(batch := batches.popleft())])
+        yield values_in(pa.table(batch.filter(wanted)), columns)

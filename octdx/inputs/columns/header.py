@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import partial
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.columns.eyes import split_eye
@@ -97,11 +98,10 @@ def likeness_for(columns: Sequence[Column], layout: TableLayout) -> Likeness:
         return set(map(plain, (column.name, *column.aliases, *of_device, mapped)))
 
     ids = names_of(PERSON_ID)
-    others = {name for column in columns for name in names_of(column)} - ids
+    return partial(_likeness, ids, {name for column in columns for name in names_of(column)} - ids)
 
-    def likeness(row: Sequence[str]) -> int:
-        if ids.isdisjoint(map(plain, row)):
-            return 0
-        return SURE if any(plain(name) in others or plain(split_eye(name)[1]) in others for name in row) else 1
 
-    return likeness
+def _likeness(ids: set[str], others: set[str], row: Sequence[str]) -> int:
+    if ids.isdisjoint(map(plain, row)):
+        return 0
+    return SURE if any(plain(name) in others or plain(split_eye(name)[1]) in others for name in row) else 1

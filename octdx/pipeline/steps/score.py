@@ -54,7 +54,7 @@ def _measured(job: Job, piece: Piece) -> Iterator[pa.Table]:
     for each in piece.slices:
         with unchanging(each.file):
             yield from map(measure, job.reader.read_file(each.file.location, each.parts, look, pool))
-    yield from map(measure, job.reader.read_pool(pool))
+    yield from map(measure, pool.scans())
 
 
 def bucket_of(person_ids: pa.Array) -> np.ndarray:

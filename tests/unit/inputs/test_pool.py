@@ -11,7 +11,7 @@ from tests.unit.inputs.reading import frame, reader_of
 def batches_of(files, pool=None):
     reader = reader_of()
     batches = [scans for file in files for scans in reader.read_file(Location.of(file), pool=pool)]
-    return [*batches, *reader.read_pool(pool or Pool())]
+    return [*batches, *(pool.scans() if pool else ())]
 
 
 def rows_of(batches):
