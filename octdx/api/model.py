@@ -20,8 +20,9 @@ from octdx.schema.fields import Table
 from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
 from octdx.scoring.analysis import Analysis
 from octdx.scoring.checks import check_files, tally
+from octdx.scoring.deciding import decide_people
+from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.scoring.referrals import ranked, refer
-from octdx.scoring.rows import decide_people, measure_scans, reader_for
 from octdx.scoring.summarise import CohortDeciles, summarise
 from octdx.storage import Location
 

@@ -19,7 +19,7 @@ from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.inputs.reader import Reader
 from octdx.schema.columns import EYE
-from octdx.scoring.rows import reader_for
+from octdx.scoring.measuring import reader_for
 
 
 class RNFLCompensator(TransformerMixin, BaseEstimator):

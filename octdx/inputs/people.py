@@ -12,7 +12,7 @@ from octdx.inputs.columns.header import Header, likeness_for
 from octdx.inputs.formats import open_source, without_layout
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout, TableLayout
-from octdx.inputs.records import SITE_MARK
+from octdx.inputs.rows import SITE_MARK
 from octdx.schema.columns import PERSON_ID, SITE
 from octdx.schema.scans import mask_of
 from octdx.storage import Location

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from octdx.errors import OctdxError
-from octdx.inputs.cells.texts import unwrapped
+from octdx.inputs.formats import naming_failures
 from octdx.inputs.formats.source import BATCH_CELLS, Records
 from octdx.inputs.reading import Reading
-from octdx.schema.scans import Scans
+from octdx.schema.scans import Scans, without_dictionary
+from octdx.storage import Location
 
 _SMALL_CELLS = 1 << 16
 
@@ -27,7 +27,7 @@ class Pool:
         cells = len(records.numbers) * len(positions)
         if reading.images or records.unfinished is not None or cells > min(_SMALL_CELLS, BATCH_CELLS - self._cells):
             return False
-        columns = {at: unwrapped(records.columns[at]) for at in positions}
+        columns = {at: without_dictionary(records.columns[at]) for at in positions}
         types = tuple(column.type for column in columns.values())
         if any(map(pa.types.is_nested, types)):  # whose cells were not counted
             return False
@@ -38,13 +38,19 @@ class Pool:
 
     def scans(self) -> Iterator[Scans]:
         for (reading, _), held in self._alike.items():
-            files, parts = zip(*held, strict=True)
-            of_record = np.repeat(np.arange(len(files)), [len(each.numbers) for each in parts])
             try:
-                yield from reading.scans(_joined(parts), pa.array(files).take(of_record).dictionary_encode())
-            except OctdxError as error:
-                error.file = error.file or files[0]  # it is about the columns, which all of them share
+                yield from _together(reading, held)
+            except Exception:
+                for file, records in held:  # to find which of them it is about
+                    with naming_failures(Location(file)):
+                        list(_together(reading, [(file, records)]))
                 raise
+
+
+def _together(reading: Reading, held: Sequence[tuple[str, Records]]) -> Iterator[Scans]:
+    files, parts = zip(*held, strict=True)
+    of_record = np.repeat(np.arange(len(files)), [len(each.numbers) for each in parts])
+    return reading.scans(_joined(parts), pa.array(files).take(of_record).dictionary_encode())
 
 
 def _joined(parts: Sequence[Records]) -> Records:

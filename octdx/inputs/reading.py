@@ -20,7 +20,7 @@ from octdx.inputs.formats.source import Records
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
 from octdx.inputs.layout import Layout
-from octdx.inputs.records import Rows, not_scanned, type_rows
+from octdx.inputs.rows import Rows, not_scanned, type_rows
 from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, Image
 from octdx.schema.scans import Rejections, Scans, mask_of
 

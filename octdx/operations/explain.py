@@ -19,8 +19,9 @@ from octdx.schema.columns import EYE
 from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import SUPERSEDED, Scans
 from octdx.scoring.checks import check_files, tally
+from octdx.scoring.deciding import decide_people
+from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.scoring.referrals import REASON, STATUS, refer
-from octdx.scoring.rows import decide_people, measure_scans, reader_for
 from octdx.storage import explaining_store_errors
 
 _PRIVATE = "This page holds a person's data: keep it as you keep the scans."

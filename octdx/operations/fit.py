@@ -19,7 +19,8 @@ from octdx.pipeline.observer import Observer
 from octdx.pipeline.summary import warn_of_other_formats
 from octdx.schema.scans import Scans
 from octdx.scoring.checks import check_files, tally
-from octdx.scoring.rows import decide_people, measure_scans, narrow_rows, reader_for, settle_visits
+from octdx.scoring.deciding import decide_people, settle_visits
+from octdx.scoring.measuring import measure_scans, narrow_rows, reader_for
 from octdx.scoring.training import remembering
 from octdx.storage import Location, StoredFile, explaining_store_errors
 

@@ -14,11 +14,11 @@ from octdx.inputs.reader import Reader
 from octdx.inputs.standard import read_standard
 from octdx.models import Bundle, load_bundle
 from octdx.pipeline.output import CohortOutput
-from octdx.pipeline.withdrawn import Withdrawn
+from octdx.pipeline.withdrawn_list import Withdrawn
 from octdx.programme import Programme
 from octdx.schema.stratifiers import ALL
 from octdx.scoring.analysis import Analysis
-from octdx.scoring.rows import reader_for
+from octdx.scoring.measuring import reader_for
 from octdx.storage import STORE_ERRORS, Location, StoredFile
 
 _WORKING_NAMES = ("referral:", "measured:", "scan:", "_sketch")

@@ -18,7 +18,7 @@ from octdx.pipeline.steps.release import Origin, release
 from octdx.pipeline.steps.score import score_piece
 from octdx.pipeline.summary import RunSummary, count_notes, warn_of_other_formats
 from octdx.pipeline.withdrawal import count_withdrawn
-from octdx.pipeline.withdrawn import NEAR_MISS, SHORTENED, Withdrawn
+from octdx.pipeline.withdrawn_list import NEAR_MISS, SHORTENED, Withdrawn
 from octdx.pipeline.workers.cluster import Cluster
 from octdx.programme import Cohort
 from octdx.scoring.checks import check_files, check_loss, check_matches, check_not_emptied

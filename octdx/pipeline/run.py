@@ -6,14 +6,15 @@ from contextlib import ExitStack, contextmanager
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.failures import failing_safely, unexpected
 from octdx.pipeline.job import Job
+from octdx.pipeline.mirror import mirror_current
 from octdx.pipeline.night import Options, score_night
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, published_cohorts
 from octdx.pipeline.presence import present_in
-from octdx.pipeline.steps.publish import mirror_current, point_status_at_current, write_status
+from octdx.pipeline.status import point_status_at_current, write_status
 from octdx.pipeline.summary import RunSummary
 from octdx.pipeline.withdrawal import take_out_withdrawn, warn_of_near_misses
-from octdx.pipeline.withdrawn import check_sites_named
+from octdx.pipeline.withdrawn_list import check_sites_named
 from octdx.pipeline.workers.cluster import Cluster
 from octdx.programme import Programme, load_programme, salvage_programme
 from octdx.storage import Location

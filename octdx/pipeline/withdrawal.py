@@ -19,13 +19,13 @@ from octdx.pipeline.steps.assemble import Assembled, Assembly, bucket_ranges, se
 from octdx.pipeline.steps.release import Origin, release
 from octdx.pipeline.steps.score import bucket_of
 from octdx.pipeline.summary import RunSummary
-from octdx.pipeline.withdrawn import NEAR_MISS, REASON, Withdrawn
+from octdx.pipeline.withdrawn_list import NEAR_MISS, REASON, Withdrawn
 from octdx.pipeline.workers import Workers
 from octdx.schema.stratifiers import Deciles
 from octdx.schema.tables import REJECTS, SCAN_COUNTS, STRATA, UNGRADED
 from octdx.scoring.analysis import Analysis
+from octdx.scoring.deciding import Decided
 from octdx.scoring.referrals import still_ungraded
-from octdx.scoring.rows import Decided
 from octdx.storage import Location
 
 ONLY_WITHDRAWN = "This run only takes withdrawn people out of the run before it. No input was read."

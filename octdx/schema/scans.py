@@ -36,6 +36,10 @@ def as_array(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
+def without_dictionary(cells: pa.Array) -> pa.Array:
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+
 def mask_of(flags: pa.Array) -> np.ndarray:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
 

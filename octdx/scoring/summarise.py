@@ -1,4 +1,4 @@
-"""Step 4: strata, performance and drift, from only the columns that they need."""
+"""Strata, performance and drift, from only the columns that they need."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,10 +14,10 @@ from octdx.schema.scans import mask_of
 from octdx.schema.stratifiers import ALL, Categories, Deciles
 from octdx.schema.tables import DRIFT, UNGRADABLE
 from octdx.scoring.analysis import Analysis
+from octdx.scoring.deciding import measured_name
 from octdx.scoring.referrals import STATUS
-from octdx.scoring.rows import measured_name
-from octdx.stats.accuracy import Labelled, Variant
 from octdx.stats.drift import Days, drift
+from octdx.stats.labelled import Labelled, Variant
 from octdx.stats.rates import Cell, Standard, rates, renumbered
 from octdx.stats.reference import Reference
 from octdx.stats.statistics import Row, Statistics

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, SUPERSEDED, UNDATED, Rejections, days_of
 
-COMPARED = ["person_id", "eye", "exam_date", "age", "sex", "site", "quality", "scan:hash"]
+_SOURCE = ["source_file", "source_row"]  # which choose only between copies of one scan
+COMPARED = ["person_id", "eye", "exam_date", "age", "sex", "site", "quality", "scan:hash", *_SOURCE]
 _SAME_AGE = 0.1 + 1e-6  # years: allows for rounding
 
 
@@ -19,7 +20,7 @@ class Visits(NamedTuple):
 
 
 def resolve_visits(scans: pa.Table) -> Visits:
-    """The outcome depends on the scans' values alone, never on their order."""
+    """The outcome never depends on the order of the rows."""
     person, day, eye = _ranks(scans["person_id"]), days_of(scans["exam_date"]), _ranks(scans["eye"])
     visit = _numbered((person << 32) + day - UNDATED)
     exam = visit * 4 + eye
@@ -41,8 +42,7 @@ def resolve_visits(scans: pa.Table) -> Visits:
     order = np.argsort(exam)
     repeated = np.bincount(exam)[exam[order]] > 1
     rivals = order[repeated]
-    quality = scans["quality"].fill_null(-np.inf).to_numpy()
-    order[repeated] = rivals[np.lexsort((scans["scan:hash"].to_numpy()[rivals], -quality[rivals], exam[rivals]))]
+    order[repeated] = rivals[_best_first(scans.select(["quality", "scan:hash", *_SOURCE]).take(rivals), exam[rivals])]
     rivals_share = "eye and visit" if scans["eye"].null_count < scans.num_rows else "visit"
     beaten = np.zeros(len(order), bool)
     beaten[order[1:]] = np.diff(exam[order]) == 0
@@ -61,6 +61,11 @@ def is_latest_exam(person: np.ndarray, exam_dates: pa.ChunkedArray) -> np.ndarra
     latest = np.full(len(person), UNDATED)
     np.maximum.at(latest, person, day)
     return np.asarray(day == latest[person])
+
+
+def _best_first(rivals: pa.Table, exam: np.ndarray) -> np.ndarray:
+    quality, file = rivals["quality"].fill_null(-np.inf).to_numpy(), _ranks(rivals["source_file"].cast(pa.string()))
+    return np.lexsort((rivals["source_row"].to_numpy(), file, rivals["scan:hash"].to_numpy(), -quality, exam))
 
 
 def _unlike(person: np.ndarray, day: np.ndarray, age: np.ndarray, sex: np.ndarray) -> np.ndarray:

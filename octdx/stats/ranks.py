@@ -8,7 +8,7 @@ _AT_ONCE = 256
 
 @numba.njit(cache=True, nogil=True)
 def count_below(steps: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """As `np.searchsorted`, but many values take each step together, so no branch is guessed wrongly."""
+    """As `np.searchsorted` in steps without NaN. Many values take each step together, so no branch is mispredicted."""
     counts = np.zeros(len(values), np.uint32)
     for start in range(0, len(values), _AT_ONCE):
         some, below, left = values[start : start + _AT_ONCE], counts[start : start + _AT_ONCE], len(steps)

@@ -69,8 +69,8 @@ def decile_edges(values: np.ndarray) -> np.ndarray:
 
 
 def decile_of(values: np.ndarray, edges: np.ndarray) -> pa.Array:
-    """1 + the number of inner edges strictly below each value."""
-    return pa.array(1 + count_below(edges[1:-1], values).astype(np.int32), mask=np.isnan(values))
+    """1 + the number of inner edges strictly below each value. Null without a value, or without edges."""
+    return pa.array(1 + count_below(edges[1:-1], values).astype(np.int32), mask=np.isnan(values) | np.isnan(edges[0]))
 
 
 def decade_of(values: np.ndarray) -> pa.Array:
@@ -113,7 +113,7 @@ def _classify(stratifier: Stratifier, load: LoadColumn, results: int) -> tuple[n
 def _bands(
     stratifier: by.Edges | by.Percentiles, column: pa.ChunkedArray, results: int
 ) -> tuple[pa.Array, list[Label]]:
-    values = _numbers(column, stratifier.decimal)
+    values, missing = _numbers(column, stratifier.decimal), _is_missing(column)
     if isinstance(stratifier, by.Edges):
         edges = stratifier.edges
         codes = count_below(np.nextafter(np.array(edges, float), -np.inf), values)  # a value on an edge is above it
@@ -127,9 +127,10 @@ def _bands(
         shares = np.array([0, *stratifier.percentiles, 100])
         found = quantile_edges(values[:results], shares / 100)
         codes = count_below(found[1:-1], values)
+        missing = missing | (np.isnan(found[0]) & ~np.isnan(values))  # no result has set the percentiles
         labels = [Label(f"p{shares[at]:g} to p{shares[at + 1]:g}", *found[at : at + 2]) for at in range(len(found) - 1)]
     codes[np.isnan(values)] = len(labels)
-    return pa.array(codes, mask=_is_missing(column)), [*labels, Label(NOT_A_NUMBER)]
+    return pa.array(codes, mask=missing), [*labels, Label(NOT_A_NUMBER)]
 
 
 def _is_missing(column: pa.ChunkedArray) -> np.ndarray:

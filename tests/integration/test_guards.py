@@ -8,7 +8,7 @@ from octdx.cli.commands import app
 from octdx.errors import ConfigurationError
 from octdx.operations.prune import plan_pruning
 from octdx.pipeline.run import MAY_STAY, TAKEN_OUT, Options, load_for_night, run_programme
-from octdx.pipeline.withdrawn import NEAR_MISS
+from octdx.pipeline.withdrawn_list import NEAR_MISS
 from octdx.programme import Programme, load_programme
 from tests.running import published, score, write
 

@@ -11,7 +11,7 @@ from octdx.conditions import REGISTRY, find_condition
 from octdx.pipeline import withdrawal
 from octdx.pipeline.run import Options, run_programme
 from octdx.pipeline.steps.assemble import bucket_ranges
-from octdx.pipeline.withdrawn import NEAR_MISS
+from octdx.pipeline.withdrawn_list import NEAR_MISS
 from octdx.programme import Programme
 from tests.running import Before, assert_same_results, files_holding, files_in, published, score, write
 

@@ -8,7 +8,7 @@ import pytest
 import octdx
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
-from octdx.scoring.rows import reader_for
+from octdx.scoring.measuring import reader_for
 from tests.cohorts import cohort, simulated
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.schema.columns import Column
-from octdx.schema.scans import Fault, mask_of
+from octdx.schema.scans import Fault, mask_of, without_dictionary
 
 MISSING = ("na", "n/a", "n.a.", "#n/a", "nan", "-nan", "nat", "null", "#null!", "\\n", "none", "<na>", ".", ",", "-")
 _LIKE_TEXT = {pa.null(), pa.bool_(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()}
@@ -26,8 +26,7 @@ class BadCellError(Exception):
 
 def unwrapped(cells: pa.Array) -> pa.Array:
     """Numbers and dates stay as they are. Whatever else a CSV file would hold as text becomes plain text."""
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
+    cells = without_dictionary(cells)
     return cells.cast(pa.string()) if cells.type in _LIKE_TEXT else cells
 
 

@@ -20,7 +20,7 @@ from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout, SideTable
-from octdx.inputs.records import type_rows
+from octdx.inputs.rows import type_rows
 from octdx.schema.columns import EYE, PERSON_ID, SITE, Column, Image
 from octdx.schema.scans import Rejections, mask_of
 from octdx.storage import StoredFile, explaining_store_errors

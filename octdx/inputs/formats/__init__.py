@@ -17,7 +17,7 @@ from octdx.inputs.formats.heading import Likeness
 from octdx.inputs.formats.parquet import ParquetSource
 from octdx.inputs.formats.source import DAMAGED, Source
 from octdx.inputs.formats.spectralis import SpectralisSource
-from octdx.inputs.formats.statistics import READERS, StatisticsSource
+from octdx.inputs.formats.spss_stata_sas import READERS, StatisticsSource
 from octdx.inputs.formats.workbook import WorkbookSource
 from octdx.inputs.layout import TableLayout
 from octdx.storage import STORE_ERRORS, Location, store_failure
@@ -72,10 +72,15 @@ def open_source(
 
 @contextmanager
 def opened(file: Location) -> Iterator[IO[bytes]]:
-    """Whatever goes wrong while the file is open names it, and quotes nothing from it."""
+    with naming_failures(file), file.open(read_ahead=not is_parquet(file)) as stream:
+        yield stream
+
+
+@contextmanager
+def naming_failures(file: Location) -> Iterator[None]:
+    """Whatever goes wrong in the block names the file, and quotes nothing from it."""
     try:
-        with file.open(read_ahead=not is_parquet(file)) as stream:
-            yield stream
+        yield
     except OctdxError as error:
         error.file = error.file or file.url  # a side table may have failed
         raise

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.errors import OctdxError
-from octdx.inputs.cells.texts import unwrapped
 from octdx.inputs.formats.limits import refuse_wide
 from octdx.inputs.formats.source import DAMAGED, Records, Source, batch_rows, strips_of
+from octdx.schema.scans import without_dictionary
 
 
 class ParquetSource(Source):
@@ -75,7 +75,7 @@ class _Columns(dict[int, pa.Array]):
 
 
 def _joined(parts: Sequence[pa.Array]) -> pa.Array:
-    return parts[0] if len(parts) == 1 else pa.concat_arrays(list(map(unwrapped, parts)))
+    return parts[0] if len(parts) == 1 else pa.concat_arrays(list(map(without_dictionary, parts)))
 
 
 def row_group_sizes(stream: IO[bytes]) -> list[int]:

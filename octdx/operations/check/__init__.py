@@ -25,7 +25,8 @@ from octdx.pipeline.observer import Observer
 from octdx.pipeline.summary import warn_of_other_formats
 from octdx.schema.scans import Scans
 from octdx.scoring.checks import check_files, tally
-from octdx.scoring.rows import VISIT, measure_scans, narrow_rows, settle_visits
+from octdx.scoring.deciding import settle_visits
+from octdx.scoring.measuring import VISIT, measure_scans, narrow_rows
 from octdx.storage import Location, explaining_store_errors
 
 _ROWS_NAMED = 5

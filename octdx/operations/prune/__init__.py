@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from octdx.errors import OctdxError
 from octdx.operations.prune.inventory import Holdings, take_inventory
 from octdx.pipeline.failures import failing_safely
+from octdx.pipeline.mirror import mirror_current
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, Manifest
 from octdx.pipeline.presence import is_alive
 from octdx.pipeline.run import withdraw_from
-from octdx.pipeline.steps.publish import mirror_current
 from octdx.pipeline.withdrawal import count_withdrawn, warn_of_near_misses
-from octdx.pipeline.withdrawn import Withdrawn, check_sites_named
+from octdx.pipeline.withdrawn_list import Withdrawn, check_sites_named
 from octdx.programme import Programme
 from octdx.schema.tables import RUNS
 from octdx.storage import Location, StoredFile

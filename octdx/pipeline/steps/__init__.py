@@ -1,1 +1,1 @@
-"""plan -> images -> score -> assemble -> release -> publish"""
+"""plan -> images -> score -> assemble -> summarise -> publish. release.py has the last two."""

@@ -1,4 +1,4 @@
-"""Step 3, on a worker: gathers one partition's people from every piece, and decides their results."""
+"""On a worker: gathers one partition's people from every piece, and decides their results."""
 
 import math
 from collections.abc import Iterator
@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from octdx.pipeline import withdrawn
+from octdx.pipeline import withdrawn_list
 from octdx.pipeline.job import Job, Run
 from octdx.pipeline.steps.outdated import Outdated
 from octdx.pipeline.steps.score import BUCKETS
 from octdx.schema.tables import REJECTS
+from octdx.scoring.deciding import Decided, decide_people
 from octdx.scoring.referrals import refer
-from octdx.scoring.rows import Decided, decide_people
 from octdx.storage import Location
 from octdx.storage.arrow import read_arrow, read_whole, write_arrow
 
@@ -48,7 +48,7 @@ class Assembly(NamedTuple):
     def rejects(self) -> Iterator[pa.Table]:
         yield from (read_arrow(part.rejects) for part in self.parts)
         if self.rows_withdrawn:
-            anonymous = REJECTS.from_records([{"reason": withdrawn.REASON, "detail": withdrawn.DETAIL}])
+            anonymous = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
             yield anonymous.take(pa.repeat(0, self.rows_withdrawn))
 
     def ungraded(self) -> pa.Table:

@@ -1,4 +1,4 @@
-"""Step 1: cuts the input into pieces, each named by all that its result depends on."""
+"""Cuts the input into pieces, each named by all that its result depends on."""
 
 import math
 import sys

@@ -1,4 +1,4 @@
-"""Steps 4 and 5: the one way from assembled rows to a committed run, for a night's scores and for a withdrawal."""
+"""Summarises and publishes: the one way from assembled rows to a committed run, for a night and for a withdrawal."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping

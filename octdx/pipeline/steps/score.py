@@ -1,4 +1,4 @@
-"""Step 2, on a worker: reads one piece from the store and leaves its narrow rows in `work/`."""
+"""On a worker: reads one piece from the store and leaves its narrow rows in `work/`."""
 
 import zlib
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from octdx.pipeline.steps.outdated import unchanging
 from octdx.pipeline.steps.plan import Piece
 from octdx.schema.scans import as_array
 from octdx.scoring.checks import Tally, tally
-from octdx.scoring.rows import measure_scans
+from octdx.scoring.measuring import measure_scans
 from octdx.storage.arrow import decode_arrow, encode_arrow, read_whole
 
 BUCKETS = 32  # of people; a partition is a range of them

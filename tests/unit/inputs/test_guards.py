@@ -9,7 +9,7 @@ from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
 from octdx.inputs.standard import read_standard
 from octdx.scoring.checks import check_files, tally
-from octdx.scoring.rows import narrow_rows
+from octdx.scoring.measuring import narrow_rows
 from octdx.storage import Location
 from tests.unit.inputs.reading import frame, pick, read, reader_of
 

@@ -12,7 +12,8 @@ import pytest
 from octdx.errors import OctdxError
 from octdx.inputs.layout import Layout
 from octdx.scoring.checks import check_files, tally
-from octdx.scoring.rows import decide_people, measure_scans, reader_for
+from octdx.scoring.deciding import decide_people
+from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.storage import Location
 from tests.cohorts import cohort
 

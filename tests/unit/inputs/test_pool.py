@@ -1,4 +1,5 @@
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from octdx.errors import OctdxError
@@ -39,9 +40,18 @@ def test_small_files_read_together_as_they_do_alone(tmp_path):
     assert sum(bool(row["detail"]) for row in rows_of(together)) == 3
 
 
-def test_a_failure_names_a_file_that_has_it(tmp_path):
-    times = pa.array([1], pa.time32("s")).to_pandas()
-    files = [write(frame(age=age), tmp_path / f"{name}.parquet") for name, age in (("a", [50]), ("b", times))]
-    with pytest.raises(OctdxError, match="age is stored as a type") as error:
+@pytest.mark.parametrize(
+    ("column", "kind", "message"),
+    [
+        ("site", pa.string(), "site is stored as"),
+        ("site", pa.binary(), "site is stored as"),
+        ("sex", pa.string(), "encoding"),
+    ],
+)
+def test_one_file_s_failure_names_that_file(column, kind, message, tmp_path):
+    files = [tmp_path / f"{number}.parquet" for number in range(3)]
+    for file, cell in zip(files, (b"F", b"F\xe9", b"F"), strict=True):
+        pq.write_table(pa.table(frame(1)).append_column(column, pa.array([cell]).view(kind)), file)
+    with pytest.raises(OctdxError, match=message) as error:
         batches_of(files, Pool())
     assert error.value.file == str(files[1])

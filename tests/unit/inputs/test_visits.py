@@ -17,6 +17,8 @@ SCAN = {
     "site": "x",
     "quality": 20.0,
     "scan:hash": 0,
+    "source_file": "a.csv",
+    "source_row": 1,
 }
 SCHEMA = pa.Table.from_pylist([SCAN]).schema
 SUPERSEDED, CONFLICT = "superseded", "identity_conflict"
@@ -31,6 +33,7 @@ def resolve(changes):
     [
         ([{"quality": 30, "scan:hash": 9}, {}, {"quality": None}], [None, SUPERSEDED, SUPERSEDED]),
         ([{"scan:hash": 1}, {"scan:hash": -1}, {"eye": "OS"}], [SUPERSEDED, None, None]),
+        ([{"source_file": "b.csv"}, {"source_row": 3}, {"source_row": 2}], [SUPERSEDED, SUPERSEDED, None]),
         ([{"exam_date": None, "quality": 30}, {"exam_date": None}, {}], [None, SUPERSEDED, None]),
         ([{}, {"eye": "OS", "sex": "M"}, {"person_id": "b"}], [CONFLICT, CONFLICT, None]),
         ([{}, {"age": 51}, {"exam_date": LATER, "age": 55}], [CONFLICT, CONFLICT, None]),

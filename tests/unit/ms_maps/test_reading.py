@@ -18,7 +18,8 @@ from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
 from octdx.operations.fit import Trainer
 from octdx.schema.columns import BadImage, Picture
-from octdx.scoring.rows import narrow_rows, settle_visits
+from octdx.scoring.deciding import settle_visits
+from octdx.scoring.measuring import narrow_rows
 from tests.ms_maps import each_layer, layers_in, map_cohort, saved_again
 
 MIRROR = each_layer(np.fliplr)

@@ -1,28 +1,21 @@
-"""What happens to scans in memory: the same for a Dask worker and for `model.score`."""
+"""From whole people's measured scans to their results and rejects."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.errors import ConfigurationError
 from octdx.inputs.cells import CARRIED
-from octdx.inputs.layout import Layout
-from octdx.inputs.reader import Reader
 from octdx.learning.examples import person_numbers
 from octdx.models import Bundle
-from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, encode_notes
+from octdx.schema.scans import add_note
+from octdx.scoring.measuring import IDENTITY
 from octdx.scoring.referrals import still_ungraded
 from octdx.scoring.training import in_training
 from octdx.scoring.visits import COMPARED, has_doubtful_identity, is_latest_exam, resolve_visits
 from octdx.stats.strata import decade_of
-
-IDENTITY = ["source_file", "source_row", "person_id", "eye"]
-VISIT = [*IDENTITY, "exam_date", "age", "sex", "site", "quality", "label", "simulated", "scan:hash"]
-_ONLY_SIMULATED = "The model was fitted on simulated data, and scores nothing else. Fit a model on real controls"
 
 
 class Decided(NamedTuple):
@@ -30,39 +23,6 @@ class Decided(NamedTuple):
     rejects: pa.Table
     rows_used: int
     ungraded: pa.Table  # the rejected scans that no later one has made up for
-
-
-def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = ()) -> Reader:
-    if bundle.device and layout.device and bundle.device.casefold() != layout.device.casefold():
-        raise ConfigurationError(
-            f"The model was fitted on scans from {bundle.device}, and the layout says {layout.device}. "
-            "Devices measure differently: fit a model on this one's controls."
-        )
-    if layout.min_quality is None:
-        layout = layout.model_copy(update={"min_quality": bundle.min_quality})
-    return Reader(bundle.condition, layout, partial(_choose_columns, bundle), tuple(keep))
-
-
-def _choose_columns(bundle: Bundle, available: frozenset[str]) -> set[str]:
-    if bundle.simulated and "simulated" not in available:
-        raise ConfigurationError(f"{_ONLY_SIMULATED}. (Simulated data has a column `simulated`.)")
-    return bundle.scorer.choose_columns(available)
-
-
-def measure_scans(bundle: Bundle, scans: Scans) -> pa.Table:
-    """One narrow row for each scan, with `reason` null where it is usable."""
-    if bundle.simulated:
-        scans.rejections.add(~scans.equals("simulated", True), NOT_SIMULATED, _ONLY_SIMULATED)
-    return narrow_rows(scans, **bundle.scorer.measure(scans))
-
-
-def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
-    shared = [*VISIT, *(name for name in scans.table.column_names if name.startswith(CARRIED))]
-    if "notes" in measured:
-        for code, rows in scans.notes.items():
-            measured["notes"] = add_note(measured["notes"], rows, code)
-    doubts = {"doubts": encode_notes(len(scans), scans.doubts.items())}
-    return pa.table({name: scans.table[name] for name in shared} | measured | doubts | scans.rejections.columns())
 
 
 def settle_visits(rows: pa.Table, traits: Sequence[str] = ()) -> tuple[np.ndarray, pa.Table]:
