@@ -25,7 +25,7 @@ def check(
     from octdx.inputs.reader import Reader
     from octdx.models import load_bundle
     from octdx.operations.check import Inspector
-    from octdx.scoring.deciding import reader_for
+    from octdx.scoring.measuring import reader_for
     from octdx.storage import Location
 
     named = find_condition(condition).offering(feature or ())
