@@ -1,5 +1,6 @@
 """The Dask cluster: one worker process for each core, unless DASK_SCHEDULER_ADDRESS names another."""
 
+import atexit
 import gc
 import logging
 import os
@@ -72,6 +73,7 @@ class Cluster(Workers, ExitStack):
         )
         client = self.enter_context(Client(self.enter_context(local), set_as_default=False))
         client.run(gc.set_threshold, 100_000)  # a wide batch's hundreds of columns would set off a collection
+        client.run(atexit.register, gc.freeze)  # and one at the end would hold up every run
         return client
 
     def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:

@@ -3,7 +3,8 @@ import pytest
 from scipy.optimize import approx_fprime
 
 import octdx
-from octdx.conditions.glaucoma.fitting.compensation import WarpLoss, fit_age_slope, fit_compensation, radial_basis
+from octdx.conditions.glaucoma.fitting.compensation import fit_age_slope, fit_compensation, radial_basis
+from octdx.conditions.glaucoma.fitting.warp_loss import WarpLoss
 from octdx.conditions.glaucoma.geometry import PROFILE_COLUMNS
 from octdx.conditions.glaucoma.kernel import BASES, compensate_eyes
 from tests import reference
