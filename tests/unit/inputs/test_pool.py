@@ -50,7 +50,7 @@ def test_small_files_read_together_as_they_do_alone(tmp_path):
 )
 def test_one_file_s_failure_names_that_file(column, kind, message, tmp_path):
     files = [tmp_path / f"{number}.parquet" for number in range(3)]
-    for file, cell in zip(files, (b"F", b"F\xe9", b"F"), strict=True):
+    for file, cell in zip(files, (b"F", b"F\xe9minin", b"F"), strict=True):
         pq.write_table(pa.table(frame(1)).append_column(column, pa.array([cell]).view(kind)), file)
     with pytest.raises(OctdxError, match=message) as error:
         batches_of(files, Pool())
