@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from datetime import datetime, timedelta
 from ipaddress import ip_address
 from zoneinfo import ZoneInfo
@@ -162,7 +163,10 @@ def test_only_the_run_whose_host_died_is_marked(stack, hosts):
 
 def test_the_services_need_passwords_and_listen_on_loopback(stack):
     family = psutil.Process(stack.server.process.pid).children(recursive=True)
-    sockets = [each for process in family for each in process.net_connections() if each.status == "LISTEN"]
+    sockets = []
+    for process in family:
+        with suppress(psutil.NoSuchProcess):  # an earlier flow run's, which has just ended
+            sockets += [each for each in process.net_connections() if each.status == "LISTEN"]
     assert len(sockets) >= len(PORTS) and all(ip_address(each.laddr.ip).is_loopback for each in sockets)
     with pytest.raises(Exception, match="401 Unauthorized"):
         Prefect({"PREFECT_API_URL": stack.variables["PREFECT_API_URL"]}).find("flow_runs")
