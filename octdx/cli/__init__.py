@@ -1,19 +1,16 @@
 """The `octdx` command."""
 
-import atexit
-import gc
 import os
 import sys
 
 from octdx.cli.commands import app
 from octdx.cli.terminal import show_error
 from octdx.errors import OctdxError
+from octdx.garbage import collect_rarely
 
 
 def main() -> None:
-    # Searching the libraries' objects for garbage, as they load and again at the end, is a fifth of a small run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
     try:
         app()
     except OctdxError as error:

@@ -79,11 +79,12 @@ class Reader:
         header, known = (*source.header, repr(source.labels)), pool.readings if pool else {}
         if header not in known:
             known[header] = Reading(self.condition, self.layout, self.keep, self.sides, self.select(source))
-        reading, named = known[header], pa.array([file], pa.string()).dictionary_encode()
+        reading = known[header]
 
         def scans_of(records: Records) -> Iterator[Scans]:
             if pool and file and pool.takes(reading, file, records):
                 return iter(())
+            named = pa.array([file], pa.string()).dictionary_encode()
             return reading.scans(records, named.take(np.zeros(len(records.numbers), np.int32)), look)
 
         # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values
+from octdx.schema.scans import as_array
 
 
 def person_numbers(scans: pa.Table) -> np.ndarray:
     """From 0, in the order in which people first appear."""
-    return np.asarray(scans["person_id"].combine_chunks().dictionary_encode().indices.to_numpy())
+    return np.asarray(as_array(scans["person_id"]).dictionary_encode().indices.to_numpy())
 
 
 @dataclass(frozen=True, repr=False)

@@ -94,7 +94,7 @@ def encode_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.Dicti
 
 def add_note(notes: pa.Array | pa.ChunkedArray, rows: np.ndarray, code: str) -> pa.Array:
     texts = notes.cast(pa.string())
-    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    texts = as_array(texts) if isinstance(texts, pa.ChunkedArray) else texts
     if not rows.any():
         return texts
     distinct = texts.filter(rows).fill_null("").dictionary_encode()

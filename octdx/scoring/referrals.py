@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from octdx.learning.examples import person_numbers
 from octdx.schema.scans import NOT_SCANNED, SUPERSEDED, UNDATED, days_of, mask_of
 from octdx.schema.tables import FLAGGED, UNGRADABLE
 
@@ -66,9 +67,8 @@ def still_ungraded(rejects: pa.Table, used: pa.Table) -> pa.Table:
 
 def refer(results: pa.Table, ungraded: pa.Table, per_eye: bool) -> pa.Table:
     """A row for each of these whole people who needs action, with what `ungraded` has of the scan that says so."""
-    ids = pa.chunked_array([*results["person_id"].chunks, *ungraded["person_id"].chunks], pa.string())
-    people = ids.combine_chunks().dictionary_encode()
-    person, count = people.indices.to_numpy(), len(people.dictionary)
+    person = person_numbers(pa.concat_tables(rows.select(["person_id"]) for rows in (results, ungraded)))
+    count = int(person.max(initial=-1)) + 1
     scored, failed = _Places.of(results, person[: len(results)]), _Places.of(ungraded, person[len(results) :])
     stands, overtaken = _standing_flags(results, scored, failed._replace(day=ungraded[DAY].to_numpy()), count)
     worst = _worst(np.flatnonzero(stands & ~overtaken), results["score"].to_numpy(), scored, count)

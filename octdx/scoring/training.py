@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from octdx.conditions import Condition, Scorer
 from octdx.inputs.hashing import hash_scans
 from octdx.learning.covariates import values_in
-from octdx.schema.scans import days_of, mask_of
+from octdx.schema.scans import as_array, days_of, mask_of
 from octdx.stats.reference import Reference
 
 KEYS = "training_keys"
@@ -59,4 +59,4 @@ def _keys(scorer: Scorer, scans: pa.Table) -> np.ndarray:
         scans, [name for name in scorer.measurements if name in scans.column_names][:_TELLING_MEASUREMENTS]
     )
     columns = {name: pa.array(np.round(values * _STEPS), from_pandas=True) for name, values in measured.items()}
-    return hash_scans(columns | {"person_id": scans["person_id"].combine_chunks()}, None, scans.num_rows)
+    return hash_scans(columns | {"person_id": as_array(scans["person_id"])}, None, scans.num_rows)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, SUPERSEDED, UNDATED, Rejections, days_of
+from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, SUPERSEDED, UNDATED, Rejections, as_array, days_of
 
 _SOURCE = ["source_file", "source_row"]  # which choose only between copies of one scan
 COMPARED = ["person_id", "eye", "exam_date", "age", "sex", "site", "quality", "scan:hash", *_SOURCE]
@@ -77,12 +77,12 @@ def _unlike(person: np.ndarray, day: np.ndarray, age: np.ndarray, sex: np.ndarra
 
 def _codes(texts: pa.ChunkedArray) -> np.ndarray:
     """A number for each distinct text, and NaN for null."""
-    return np.asarray(texts.combine_chunks().dictionary_encode().indices.to_numpy(zero_copy_only=False), float)
+    return np.asarray(as_array(texts).dictionary_encode().indices.to_numpy(zero_copy_only=False), float)
 
 
 def _ranks(texts: pa.ChunkedArray) -> np.ndarray:
     """Each text's place among the distinct ones, in sorted order."""
-    encoded = texts.combine_chunks().dictionary_encode(null_encoding="encode")
+    encoded = as_array(texts).dictionary_encode(null_encoding="encode")
     return np.asarray(pc.rank(encoded.dictionary).to_numpy().astype(np.int64)[encoded.indices.to_numpy()] - 1)
 
 

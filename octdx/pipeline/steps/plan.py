@@ -43,9 +43,9 @@ def plan(job: Job, files: Sequence[StoredFile], piece_bytes: int = PIECE_BYTES) 
     sides = {file.location for file in job.side_files}  # which may lie among the scans
     pieces, has_images = [], uses_images(job)
     for slices in _cut([file for file in files if file.location not in sides], piece_bytes):
-        parts = [(each.file.location.url, each.file.size, each.file.version, str(each.parts)) for each in slices]
+        sources = [(each.file.location.url, each.file.size, each.file.version, str(each.parts)) for each in slices]
         images = tuple(_images_in(job, slices)) if has_images else ()
-        fingerprint = digest([context, parts, *(each.name for each in images)])
+        fingerprint = digest([context, sources, *(each.name for each in images)])
         pieces.append(Piece(tuple(slices), fingerprint, tuple(stored[fingerprint]), images))
     return pieces
 

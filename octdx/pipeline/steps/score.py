@@ -68,7 +68,7 @@ def _name(piece: Piece, data: pa.Buffer) -> str:
 
 def _context(job: Job, rows: pa.Table, listed: int) -> list[str]:
     """What the rows depend on that is not known until they have been read, and so is not in the fingerprint."""
-    return [job.reader.joined_digest(rows["person_id"].combine_chunks()), job.withdrawn.digest(listed)]
+    return [job.reader.joined_digest(as_array(rows["person_id"])), job.withdrawn.digest(listed)]
 
 
 def _reuse(job: Job, piece: Piece, name: str) -> Receipt | None:

@@ -1,7 +1,5 @@
 """The Dask cluster: one worker process for each core, unless DASK_SCHEDULER_ADDRESS names another."""
 
-import atexit
-import gc
 import logging
 import os
 import pickle
@@ -16,6 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.garbage import collect_rarely
 from octdx.pipeline.workers import Workers, check_version, guarded, on_the_same_version
 
 if TYPE_CHECKING:
@@ -72,8 +71,7 @@ class Cluster(Workers, ExitStack):
             silence_logs=logging.CRITICAL,
         )
         client = self.enter_context(Client(self.enter_context(local), set_as_default=False))
-        client.run(gc.set_threshold, 100_000)  # a wide batch's hundreds of columns would set off a collection
-        client.run(atexit.register, gc.freeze)  # and one at the end would hold up every run
+        client.run(collect_rarely)
         return client
 
     def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
