@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.errors import ConfigurationError
+from octdx.storage.concurrency import MAX_REQUESTS
 from octdx.storage.patience import teach_patience, upload_seconds
 
 
@@ -67,9 +68,10 @@ class Location:
 
     @property
     def fs(self) -> fsspec.AbstractFileSystem:
+        options = {"config_kwargs": {"max_pool_connections": MAX_REQUESTS}} if self.is_s3 else {}
         try:
             # A cached listing would hide what another process has just written.
-            fs = fsspec.filesystem(self.protocol, use_listings_cache=False)
+            fs = fsspec.filesystem(self.protocol, use_listings_cache=False, **options)
         except (ValueError, ImportError) as error:
             raise ConfigurationError(f"Cannot open {self.protocol}:// URLs: {error}") from None
         if self.is_s3:
@@ -86,7 +88,8 @@ class Location:
         return self.fs.open(self.path, "rb", cache_type="readahead" if read_ahead else "none")
 
     def read(self) -> bytes:
-        return bytes(self.fs.cat_file(self.path))
+        options = {"max_concurrency": 1} if self.is_s3 else {}  # or else s3fs first asks for the size
+        return bytes(self.fs.cat_file(self.path, **options))
 
     def read_if_there(self) -> bytes | None:
         try:

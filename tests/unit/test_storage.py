@@ -1,10 +1,11 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
 
 from octdx import ConfigurationError, OctdxError
-from octdx.storage import Location, explaining_store_errors, list_files
+from octdx.storage import Location, concurrently, explaining_store_errors, list_files
 from octdx.storage.arrow import decode_arrow, encode_arrow, read_arrow, read_whole
 from octdx.storage.swap import swap
 
@@ -136,3 +137,13 @@ def test_a_stores_error_keeps_the_files_name_out_of_its_message(root):
     with pytest.raises(OctdxError, match="No such file") as failure, explaining_store_errors():
         (root / "Quennell.csv").read()
     assert "Quennell" not in str(failure.value)
+
+
+def test_concurrent_calls_overlap_and_keep_their_order():
+    everyone = threading.Barrier(20, timeout=60)
+    assert concurrently(lambda number: (everyone.wait(), number)[1], iter(range(20))) == list(range(20))
+
+
+def test_a_failure_among_concurrent_calls_is_raised():
+    with pytest.raises(ZeroDivisionError):
+        concurrently(lambda number: 1 / number, [2, 1, 0, 3])
