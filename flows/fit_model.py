@@ -25,6 +25,7 @@ def fit_model(
     prevalence: float | None = None,
     features: Sequence[str] | str = (),
     retry_seconds: Sequence[float] = RETRY_SECONDS,
+    form: str | None = None,
 ) -> str:
     """Fit a model on labelled scans, and return its id.
 
@@ -39,10 +40,11 @@ def fit_model(
         prevalence: The share with the disease, for the card's PPV. By default, the condition's own.
         features: Other numeric columns to offer the model.
         retry_seconds: How long to wait before each new attempt, when the store fails.
+        form: For glaucoma, the form of thickness to fit on. By default, the finest that every file gives.
     """
 
     def attempt() -> Fitted:
-        options = (method, specificity, assume_mostly_healthy, prevalence, _listed(features))
+        options = (method, specificity, assume_mostly_healthy, prevalence, _listed(features), form)
         trainer = Trainer.fitting(condition, Layout.of(layout), *options)
         return trainer.fit_files(_listed(input), Location.of(model), StepsAsTasks())
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from octdx.conditions import Condition, Scorer, find_condition
 from octdx.errors import ConfigurationError
-from octdx.learning.arrays import prefixed, under
+from octdx.learning.arrays import Arrays, prefixed, under
 from octdx.learning.weights import WEIGHTS, require_network_libraries
 from octdx.report.page import render_page
 from octdx.storage import Location, explaining_store_errors
 
-FORMAT_VERSION = 1
-DESCRIPTION, CARD = "model.json", "card.html"
+FORMAT_VERSION = 2
+DESCRIPTION, CARD, SET_ASIDE = "model.json", "card.html", "set_aside.csv"
 HOLDS_ROWS = "holds rows of training data, as support vectors, so keep it as you keep the patients' data"
 
 
@@ -31,6 +31,7 @@ class Bundle:
     simulated: bool
     min_quality: float | None = None  # the training layout's, which is in its device's scale
     adapted_from: str | None = None  # a model_id
+    earlier_id: str | None = None  # of a model that was saved in an earlier format: it keeps its id
 
     @property
     def description(self) -> dict[str, Any]:
@@ -42,15 +43,17 @@ class Bundle:
             "simulated": self.simulated,
             "min_quality": self.min_quality,
             "adapted_from": self.adapted_from,
+            "earlier_id": self.earlier_id,
             "settings": self.scorer.settings,
         }
 
     @cached_property
+    def digest(self) -> str:
+        return _digest(self.description, self.scorer.arrays)
+
+    @property
     def model_id(self) -> str:
-        digest = hashlib.sha256(json.dumps(self.description, sort_keys=True, allow_nan=False).encode())
-        for name, array in sorted(self.scorer.arrays.items()):
-            digest.update(f"{name}{array.dtype.str}{array.shape}".encode() + array.tobytes())
-        return digest.hexdigest()[:16]
+        return self.earlier_id or self.digest
 
     @property
     def card(self) -> str:
@@ -66,55 +69,85 @@ class Bundle:
         return render_page(f"{self.condition.name} model {self.model_id}", facts, self.scorer.card())
 
     @explaining_store_errors()
-    def save(self, folder: Location) -> None:
+    def save(self, folder: Location, set_aside: bytes | None = None) -> None:
+        """Write the model, with any list of the controls that were set aside. This finishes a save that failed."""
         refuse_to_overwrite(folder)
-        arrays, weights = io.BytesIO(), under(WEIGHTS, self.scorer.arrays)
-        plain = {name: array for name, array in self.scorer.arrays.items() if not name.startswith(WEIGHTS)}
-        np.savez(arrays, allow_pickle=False, **plain)
-        if weights:
-            (folder / f"{self.model_id}.safetensors").write(_safetensors().numpy.save(weights))
-        # The description goes last and names its arrays, so two fits at once cannot mix their parts.
-        (folder / f"{self.model_id}.npz").write(arrays.getvalue())
-        description = json.dumps({"model_id": self.model_id, **self.description}, indent=2)
-        (folder / DESCRIPTION).create(description.encode())
+        description = json.dumps({"model_id": self.model_id, "digest": self.digest, **self.description}, indent=2)
+        if (stored := (folder / DESCRIPTION).read_if_there()) is None:
+            self._save_arrays(folder)
+            # The description names its arrays and is only ever created, so two fits at once cannot mix their parts.
+            (folder / DESCRIPTION).create(description.encode())
+        elif stored != description.encode():
+            raise _taken(folder)
+        if set_aside:
+            (folder / SET_ASIDE).write(set_aside)
         (folder / CARD).write(self.card.encode())
+
+    def _save_arrays(self, folder: Location) -> None:
+        if weights := under(WEIGHTS, self.scorer.arrays):
+            (folder / f"{self.model_id}.safetensors").write(_safetensors().numpy.save(weights))
+        plain = {name: array for name, array in self.scorer.arrays.items() if not name.startswith(WEIGHTS)}
+        np.savez(arrays := io.BytesIO(), allow_pickle=False, **plain)
+        (folder / f"{self.model_id}.npz").write(arrays.getvalue())
 
 
 def refuse_to_overwrite(folder: Location) -> None:
-    if (folder / DESCRIPTION).exists():
-        raise ConfigurationError(f"{folder} already holds a model, and none is ever overwritten. Name a new folder.")
+    """Raise if a model was saved here. The card is written last, so without it the same model may be saved again."""
+    if (folder / DESCRIPTION).exists() and (folder / CARD).exists():
+        raise _taken(folder)
+
+
+def _taken(folder: Location) -> ConfigurationError:
+    return ConfigurationError(f"{folder} already holds a model, and none is ever overwritten. Name a new folder.")
 
 
 @explaining_store_errors()
 def load_bundle(folder: Location) -> Bundle:
-    if not (folder / DESCRIPTION).exists():
+    """Read a model of any released format, and refuse one that was changed."""
+    if (text := (folder / DESCRIPTION).read_if_there()) is None:
         raise ConfigurationError(f"There is no model at {folder}. Name the folder that `octdx fit` wrote.")
     damaged = ConfigurationError(f"The model at {folder} was changed or damaged. Restore it, or fit a new one.")
     try:
-        stored = json.loads((folder / DESCRIPTION).read())
+        stored = json.loads(text)
         if stored["format_version"] > FORMAT_VERSION:
             raise ConfigurationError(f"The model at {folder} was saved by a later octdx. Upgrade octdx.")
-        with np.load(io.BytesIO((folder / f"{stored['model_id']}.npz").read()), allow_pickle=False) as arrays:
-            condition = find_condition(stored["condition"])
-            scorer = condition.restore(stored["settings"], dict(arrays) | _weights(folder, stored["model_id"]))
-        names = ("method", "device", "simulated", "min_quality", "adapted_from")
-        bundle = Bundle(condition.scored_by(scorer), scorer, **{name: stored[name] for name in names})
+        model_id = stored.pop("model_id")
+        digest = stored.pop("digest", model_id)
+        arrays = _load_arrays(folder, model_id, digest, stored)
     except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile):
         raise damaged from None
-    if bundle.model_id != stored["model_id"]:
-        raise damaged
-    return bundle
+    condition, settings = find_condition(stored.pop("condition")), stored.pop("settings")
+    if stored.pop("format_version") == 1:
+        (settings, arrays), stored["earlier_id"] = condition.migrate(settings, arrays), model_id
+    scorer = condition.restore(settings, arrays)
+    return Bundle(condition.scored_by(scorer), scorer, **stored)
 
 
-def _weights(folder: Location, model_id: str) -> dict[str, np.ndarray]:
-    """If their file is lost, the digest shows it."""
-    if not (file := folder / f"{model_id}.safetensors").exists():
-        return {}
-    safetensors = _safetensors()
+def _load_arrays(folder: Location, model_id: str, digest: str, description: dict[str, Any]) -> Arrays:
+    """Read a model's arrays. Raise a ValueError unless they and its description have this digest."""
+    with np.load(io.BytesIO((folder / f"{model_id}.npz").read()), allow_pickle=False) as stored:
+        arrays = dict(stored)
+    # Few models have weights, so the store is asked for them only when the digest shows that something is missing.
+    if _digest(description, arrays) != digest:
+        arrays |= _load_weights(folder / f"{model_id}.safetensors")
+        if _digest(description, arrays) != digest:
+            raise ValueError
+    return arrays
+
+
+def _load_weights(file: Location) -> dict[str, np.ndarray]:
+    data, safetensors = file.read(), _safetensors()
     try:
-        return prefixed(WEIGHTS, safetensors.numpy.load(bytes(file.read())))
+        return prefixed(WEIGHTS, safetensors.numpy.load(data))
     except safetensors.SafetensorError:
         raise ValueError from None
+
+
+def _digest(description: dict[str, Any], arrays: Arrays) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True, allow_nan=False).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype.str}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()[:16]
 
 
 def _safetensors() -> Any:

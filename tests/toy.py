@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions import Condition, Decision, Scorer
-from octdx.learning.validation import threshold_for
+from octdx.conditions import Condition, Decision, Fit, Scorer
+from octdx.learning.calibration import threshold_for
 from octdx.schema.columns import Number
 from octdx.schema.fields import FLOAT, Field
 from octdx.schema.stratifiers import Deciles
@@ -64,8 +64,8 @@ class Asymmetry(Condition):
         scans = pa.concat_tables(each.table for each in batches).take(order)
         right = right_eyes_of_pairs(scans)
         healthy = differences(scans, right)[scans["label"].to_numpy()[right] == 0]
-        threshold = threshold_for(np.abs(healthy) / healthy.std(), options.specificity)
-        return AsymmetryScorer({"threshold": threshold}, {"spread": np.array([healthy.std()])})
+        threshold = threshold_for(np.abs(healthy) / healthy.std(), np.arange(len(healthy)), options.specificity)
+        return Fit(AsymmetryScorer({"threshold": threshold}, {"spread": np.array([healthy.std()])}))
 
     def restore(self, settings, arrays):
         return AsymmetryScorer(settings, arrays)

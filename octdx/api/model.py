@@ -42,10 +42,16 @@ class Scored:
 
 
 class Model:
-    """Made by `fit` or `load_model`. After `fit`, `training_rejects` holds the rows that it could not use."""
+    """A model, as `fit` and `load_model` return it.
 
-    def __init__(self, bundle: Bundle, training_rejects: pd.DataFrame | None = None) -> None:
-        self.bundle, self.training_rejects = bundle, training_rejects
+    After `fit`, `training_rejects` holds the rows that it could not use, and `set_aside` the controls that it found
+    plainly not healthy.
+    """
+
+    def __init__(
+        self, bundle: Bundle, training_rejects: pd.DataFrame | None = None, set_aside: pd.DataFrame | None = None
+    ) -> None:
+        self.bundle, self.training_rejects, self.set_aside = bundle, training_rejects, set_aside
 
     def __repr__(self) -> str:
         return f"<octdx.Model {self.model_id}: {self.bundle.condition.name}, method {self.bundle.method}>"
@@ -112,10 +118,11 @@ def fit(
     assume_mostly_healthy: bool = False,
     prevalence: float | None = None,
     features: Sequence[str] = (),
+    form: str | None = None,
     layout: LayoutLike = None,
 ) -> Model:
     """`layout` is a layout file's path, or a dict of its keys."""
-    options = (method, specificity, assume_mostly_healthy, prevalence, features)
+    options = (method, specificity, assume_mostly_healthy, prevalence, features, form)
     trainer = Trainer.fitting(condition, Layout.of(layout), *options)
     return _train(trainer, frame)
 
@@ -126,9 +133,10 @@ def load_model(url: str | os.PathLike[str]) -> Model:
 
 def _train(trainer: Trainer, frame: pd.DataFrame) -> Model:
     fitted = trainer.fit(list(trainer.reader.read(FrameSource(frame), None)))
-    return Model(
-        fitted.bundle, _announce_rejects(fitted.rejects, frame, "the model's `training_rejects`", stacklevel=4)
-    )
+    for warning in fitted.warnings:
+        warnings.warn(warning, stacklevel=3)
+    rejects = _announce_rejects(fitted.rejects, frame, "the model's `training_rejects`", stacklevel=4)
+    return Model(fitted.bundle, rejects, _in_input_order(fitted.set_aside.to_pandas(), frame))
 
 
 def _announce_rejects(rejects: pa.Table, frame: pd.DataFrame, where: str, stacklevel: int = 3) -> pd.DataFrame:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def show_fit(fitted: "Fitted", url: str) -> None:
+    from octdx.models import SET_ASIDE
     from octdx.pipeline.summary import count_rejects
 
     bundle = fitted.bundle
@@ -25,6 +26,7 @@ def show_fit(fitted: "Fitted", url: str) -> None:
             ("scans", f"{fitted.rows_read:,} read, {fitted.rejects.num_rows:,} rejected"),
             *_rejects(count_rejects([fitted.rejects])),
             *bundle.scorer.describe().items(),
+            *([("listed in", f"{url}/{SET_ASIDE}")] if fitted.set_aside.num_rows else []),
             ("saved in", url),
             ("card", f"{url}/card.html"),
         ]

@@ -3,10 +3,10 @@
 from pkgutil import resolve_name
 
 from octdx.conditions.condition import Condition, FitOptions, ImageFile
-from octdx.conditions.scorer import Decision, Scorer
+from octdx.conditions.scorer import Decision, Fit, Scorer
 from octdx.errors import ConfigurationError, suggest
 
-__all__ = ["REGISTRY", "Condition", "Decision", "FitOptions", "ImageFile", "Scorer", "find_condition"]
+__all__ = ["REGISTRY", "Condition", "Decision", "Fit", "FitOptions", "ImageFile", "Scorer", "find_condition"]
 
 # By name, so that a condition's libraries load only when it is used.
 REGISTRY = {

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.scorer import Scorer
+from octdx.conditions.scorer import Fit, Scorer
 from octdx.errors import ConfigurationError
+from octdx.learning.arrays import Arrays
 from octdx.schema.columns import AXIAL_LENGTH, EYE, SHARED_COLUMNS, Column, Image, Picture, Series
 from octdx.schema.fields import Field, Table
 from octdx.schema.pages import Section
@@ -23,6 +24,7 @@ class FitOptions(NamedTuple):
     specificity: float
     assume_mostly_healthy: bool  # so that unlabelled scans can serve as controls
     prevalence: float  # only for the card's PPV
+    form: str | None = None  # one of the condition's `forms`; by default the finest that the data gives
 
 
 class ImageFile(NamedTuple):
@@ -42,6 +44,7 @@ class Condition(ABC):
     own_stratifiers: ClassVar[tuple[Stratifier, ...]] = ()
     prevalence: ClassVar[float] = 0.03  # in screening, for the card's PPV
     finds_controls: ClassVar[bool] = False  # among unlabelled scans
+    forms: ClassVar[tuple[str, ...]] = ()  # the forms of input that a fit can be told to use
     series: ClassVar[Series | None] = None
     min_quality: ClassVar[float | None] = None
     variants: ClassVar[Mapping[str, tuple[str, str]]] = {"model": ("score", "flagged")}
@@ -109,11 +112,15 @@ class Condition(ABC):
         """Reject the training scans that no model could use, before repeats are superseded."""
 
     @abstractmethod
-    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         """Fit on the scans at `order`: positions in the joined batches, sorted by person, visit and eye."""
 
     @abstractmethod
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer: ...
+
+    def migrate(self, settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+        """Bring a model of format 1 to today's format, with its scores unchanged."""
+        return settings, arrays
 
     @abstractmethod
     def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table | ImageFile]:

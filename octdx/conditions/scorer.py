@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,8 @@ from octdx.stats.reference import Reference
 
 USUAL_SPECIFICITY = 0.95
 
+SettingsT = TypeVar("SettingsT", bound=Mapping[str, Any])  # a TypedDict, which each kind of model declares
+
 
 class Decision(NamedTuple):
     """Results, and any scans left unused, with `reason` and `detail`.
@@ -26,7 +28,16 @@ class Decision(NamedTuple):
     unused: pa.Table | None = None
 
 
-class Scorer(ABC):
+class Fit(NamedTuple):
+    """A new model, and what its user should know about the training scans."""
+
+    scorer: "Scorer"
+    set_aside: np.ndarray | None = None  # a mask over the training scans: controls that are plainly not healthy
+    warnings: Sequence[str] = ()  # these reach logs, so they hold no id, measurement or small count
+    used_unlabelled: bool = False
+
+
+class Scorer(ABC, Generic[SettingsT]):
     """A fitted model. `settings` (JSON) and `arrays` are all there is to it."""
 
     method: str | None = None  # where the data left the fit another method than the one asked for
@@ -35,9 +46,9 @@ class Scorer(ABC):
     measurements: Sequence[str] = ("score",)
     covariates: Sequence[str] = ()
 
-    def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, settings: SettingsT, arrays: Mapping[str, np.ndarray]) -> None:
         # Copies, so that the arrays are alike however they arrived: Numba compiles again for read-only ones.
-        self.settings, self.arrays = dict(settings), {name: array.copy() for name, array in arrays.items()}
+        self.settings, self.arrays = settings, {name: array.copy() for name, array in arrays.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.settings, self.arrays)
@@ -93,6 +104,6 @@ class Scorer(ABC):
         """Why a result is what it is. Its scan, or one of them, is at `position`."""
         return features_against_controls(self.reference, result) if self.reference else Explanation("")
 
-    def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> "Scorer":
+    def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
         """A new model, moved to the site or device of the controls at `order`, as in `Condition.fit`."""
         raise ConfigurationError("This kind of model cannot be adapted. Fit a new one.")

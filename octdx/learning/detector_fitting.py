@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from octdx.learning.calibration import threshold_for
 from octdx.learning.detector import Detector
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 from octdx.learning.recipe import Recipe
-from octdx.learning.validation import controls_needed, threshold_for
 
 Method = Callable[[Examples], Recipe]  # makes every choice that depends on the data
 Groups = Callable[[Examples], dict[str, np.ndarray]]  # masks by name
@@ -21,8 +21,7 @@ def fit_detector(examples: Examples, recipe: Recipe, specificity: float) -> Dete
     held = HeldOut(examples, recipe, seed=THRESHOLD_SEED)
     healthy = held.collect(lambda classifier, test: classifier(test.values)[:, 0])[held.examples.is_control]
     centre, spread = float(healthy.mean()), float(healthy.std()) or 1.0
-    enough = examples[examples.is_control].people >= controls_needed(specificity)  # more visits would add little
-    threshold = threshold_for((healthy - centre) / spread, specificity) if enough else None
+    threshold = threshold_for((healthy - centre) / spread, held.examples.person[held.examples.is_control], specificity)
     return Detector(recipe(examples), centre, spread, threshold)
 
 

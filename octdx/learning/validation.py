@@ -1,6 +1,5 @@
-"""Scores for training rows from models that never saw their person, and the threshold that they give."""
+"""Scores training rows with models that never saw their person."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -16,29 +15,9 @@ def score_out_of_fold(fold: np.ndarray, fit_and_score: Callable[[np.ndarray, np.
 
 
 def folds_of(people: np.ndarray, groups: np.ndarray, seed: int = 0, folds: int = FOLDS) -> np.ndarray:
-    """Each row's fold. People are dealt out in a seeded order, by their highest group, to spread each evenly."""
+    """Assign each row's person to a fold at random, spreading evenly the people of each highest group."""
     distinct, person = np.unique(people, return_inverse=True)
     highest = np.zeros(len(distinct), int)
     np.maximum.at(highest, person, groups)
     dealt = np.lexsort((np.random.default_rng(seed).random(len(distinct)), -highest))
     return np.asarray((np.argsort(dealt) % folds)[person])
-
-
-def flag_out_of_fold(
-    people: np.ndarray, is_control: np.ndarray, scores: np.ndarray, specificity: float
-) -> np.ndarray | None:
-    """Flags from thresholds that were set on the other folds' scores; None if those have too few controls."""
-    fold = folds_of(people, is_control)
-    thresholds = [threshold_for(scores[is_control & (fold != each)], specificity) for each in range(FOLDS)]
-    return None if None in thresholds else np.asarray(scores > np.array(thresholds)[fold])
-
-
-def controls_needed(specificity: float) -> int:
-    """The fewest controls that can set a threshold."""
-    return math.ceil(round(specificity / (1 - specificity), 6))
-
-
-def threshold_for(control_scores: np.ndarray, specificity: float) -> float | None:
-    """The score that a new control exceeds with a chance of at most 1 - specificity; None if too few."""
-    rank = math.ceil(round((len(control_scores) + 1) * specificity, 6))
-    return float(np.sort(control_scores)[rank - 1]) if rank <= len(control_scores) else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from octdx.learning.validation import controls_needed
+from octdx.learning.calibration import controls_needed
 from octdx.stats.disclosure import disclose, disclose_rate
 
 Settings = Mapping[str, Any]  # a model's, or those of a part of it

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from threadpoolctl import threadpool_limits
 
-from octdx.conditions import FitOptions, Scorer, find_condition
+from octdx.conditions import Fit, FitOptions, find_condition
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.files import find_inputs
 from octdx.inputs.layout import Layout
@@ -20,8 +21,8 @@ from octdx.pipeline.summary import warn_of_other_formats
 from octdx.schema.scans import Scans
 from octdx.scoring.checks import check_files, tally
 from octdx.scoring.deciding import decide_people, settle_visits
-from octdx.scoring.measuring import measure_scans, narrow_rows, reader_for
-from octdx.scoring.training import remembering
+from octdx.scoring.measuring import IDENTITY, measure_scans, narrow_rows, reader_for
+from octdx.scoring.training import remember_training
 from octdx.storage import Location, StoredFile, explaining_store_errors
 
 
@@ -30,6 +31,7 @@ class Fitted:
     bundle: Bundle
     rows_read: int
     rejects: pa.Table
+    set_aside: pa.Table  # the controls that are plainly not healthy
     warnings: Sequence[str] = ()
 
 
@@ -39,10 +41,9 @@ class Trainer:
 
     reader: Reader
     screen: Callable[[Sequence[Scans]], object]
-    learn: Callable[[Sequence[Scans], np.ndarray], Scorer]
+    learn: Callable[[Sequence[Scans], np.ndarray], Fit]
     method: str
     original: Bundle | None = None
-    uses_unlabelled: bool = False
 
     @classmethod
     def fitting(
@@ -54,6 +55,7 @@ class Trainer:
         assume_mostly_healthy: bool = False,
         prevalence: float | None = None,
         features: Sequence[str] = (),
+        form: str | None = None,
     ) -> "Trainer":
         condition = find_condition(name).offering([features] if isinstance(features, str) else features)
         prevalence = condition.prevalence if prevalence is None else prevalence
@@ -66,10 +68,13 @@ class Trainer:
             raise ConfigurationError(f"Specificity is a share from 0.5 up to 1, such as 0.95, and not {specificity:g}.")
         if not 0 < prevalence < 1:
             raise ConfigurationError(f"Prevalence is a share between 0 and 1, such as 0.03, and not {prevalence:g}.")
+        if form is not None and form not in condition.forms:
+            advice = suggest(form, condition.forms) if condition.forms else "Leave out --form."
+            raise ConfigurationError(f"A {name} model has no form {form!r}. {advice}")
         condition = condition.using(method)
-        learn = partial(condition.fit, options=FitOptions(method, specificity, assume_mostly_healthy, prevalence))
+        learn = partial(condition.fit, options=FitOptions(method, specificity, assume_mostly_healthy, prevalence, form))
         reader = Reader(condition, layout, condition.choose_columns)
-        return cls(reader, condition.screen, learn, method, uses_unlabelled=assume_mostly_healthy)
+        return cls(reader, condition.screen, learn, method)
 
     @classmethod
     def adapting(cls, original: Bundle, layout: Layout) -> "Trainer":
@@ -90,7 +95,9 @@ class Trainer:
         order, rejects = settle_visits(rows)
         # On one thread sums keep their order, so the same data gives the same model on any number of cores.
         with threadpool_limits(1):
-            scorer = self.learn(batches, order)
+            fit = self.learn(batches, order)
+        scorer = fit.scorer
+        set_aside = rows.select(IDENTITY).take(order[:0] if fit.set_aside is None else order[fit.set_aside])
         simulated = bool(pc.any(rows["simulated"]).as_py())
         layout = self.reader.layout
         device = layout.device or (original.device if original else None)
@@ -100,8 +107,8 @@ class Trainer:
         with threadpool_limits(1):
             measured = pa.concat_tables(measure_scans(bundle, each) for each in batches)
             scans, results = measured.take(settle_visits(measured)[0]), decide_people(bundle, measured).results
-            bundle = replace(bundle, scorer=remembering(condition, scorer, scans, results, self.uses_unlabelled))
-        return Fitted(bundle, rows_read, rejects, [f"This model {HOLDS_ROWS}."] if scorer.holds_training_rows else [])
+            bundle = replace(bundle, scorer=remember_training(condition, fit, scans, results, set_aside))
+        return Fitted(bundle, rows_read, rejects, set_aside, fit.warnings)
 
     def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:
         with explaining_store_errors():
@@ -109,10 +116,11 @@ class Trainer:
             inputs = find_inputs(patterns, self.reader.layout.side_inputs, images=self.reader.condition.images)
             batches = observer.step("read", partial(self._read, inputs.files, observer))
             fitted = observer.step("fit", partial(self.fit, batches))
-            observer.step("save", partial(fitted.bundle.save, model))
-        return replace(
-            fitted, warnings=[*fitted.warnings, *self.reader.warnings(), *warn_of_other_formats(inputs.passed_over)]
-        )
+            observer.step("save", partial(fitted.bundle.save, model, _as_csv(fitted.set_aside)))
+        warnings = [*fitted.warnings, *self.reader.warnings(), *warn_of_other_formats(inputs.passed_over)]
+        if fitted.bundle.scorer.holds_training_rows:
+            warnings.append(f"This model {HOLDS_ROWS}.")
+        return replace(fitted, warnings=warnings)
 
     def _read(self, files: Sequence[StoredFile], observer: Observer) -> list[Scans]:
         batches: list[Scans] = []
@@ -120,3 +128,11 @@ class Trainer:
             batches += self.reader.read_file(file.location)
             observer.progress(done, len(files))
         return batches
+
+
+def _as_csv(set_aside: pa.Table) -> bytes | None:
+    """List the scans by file and row. A model's folder holds no ids, since no withdrawal reaches it."""
+    if not set_aside.num_rows:
+        return None
+    pyarrow.csv.write_csv(set_aside.select(["source_file", "source_row", "eye"]), text := pa.BufferOutputStream())
+    return bytes(text.getvalue())

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions import Condition, Scorer
+from octdx.conditions import Condition, Fit, Scorer
 from octdx.inputs.hashing import hash_scans
 from octdx.learning.covariates import values_in
 from octdx.schema.scans import as_array, days_of, mask_of
@@ -17,16 +17,18 @@ _STEPS = 64  # to a unit: rounding errors lie between them, and decimal values n
 _TELLING_MEASUREMENTS = 3
 
 
-def remembering(
-    condition: Condition, scorer: Scorer, scans: pa.Table, results: pa.Table, used_unlabelled: bool
+def remember_training(
+    condition: Condition, fit: Fit, scans: pa.Table, results: pa.Table, set_aside: pa.Table
 ) -> Scorer:
-    """`scans` are the measured ones that it was just fitted on or adapted to, and `results` its own for them."""
+    """Add to a new model the keys of its measured training `scans`, and a summary of its controls' `results`."""
+    scorer = fit.scorer
 
     def learnt_from(rows: pa.Table) -> pa.Table:
-        rows = rows if used_unlabelled else rows.filter(rows["label"].is_valid())
+        rows = rows if fit.used_unlabelled else rows.filter(rows["label"].is_valid())
         return rows.filter(scorer.learnt_from(rows))
 
     controls = learnt_from(results).filter(pc.coalesce(pc.field("label"), 0) == 0)
+    controls = controls.filter(~pc.field("person_id").isin(pc.unique(set_aside["person_id"])))
     reference = Reference.of(
         values_in(controls, scorer.measurements),
         values_in(controls, dict.fromkeys(["age", "sex", *scorer.covariates])),

@@ -29,7 +29,7 @@ def test_a_saved_model_scores_the_same(sector_model, folder):
 def test_a_model_is_json_and_plain_numbers(sector_model, folder):
     with np.load(folder / f"{sector_model.model_id}.npz", allow_pickle=False) as arrays:
         assert {array.dtype.kind for array in arrays.values()} == {"f", "i"}
-    assert json.loads((folder / "model.json").read_text())["format_version"] == 1
+    assert json.loads((folder / "model.json").read_text())["format_version"] == 2
 
 
 def test_a_model_is_never_overwritten(profile_model, sector_model, folder):
@@ -84,3 +84,12 @@ def test_a_model_remembers_its_devices_quality_cut(tmp_path):
     with pytest.warns(UserWarning, match="1 low_quality"):
         model.score(poor)
     assert model.score(poor, layout={"min_quality": 15}).rejects.empty
+
+
+def test_a_save_that_failed_at_the_card_can_be_tried_again(profile_model, sector_model, tmp_path):
+    sector_model.save(folder := tmp_path / "model")
+    (folder / "card.html").unlink()
+    with pytest.raises(octdx.ConfigurationError, match="already holds a model"):
+        profile_model.save(folder)
+    sector_model.save(folder)
+    assert sector_model.model_id in (folder / "card.html").read_text()

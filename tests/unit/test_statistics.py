@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from octdx.learning.validation import controls_needed, folds_of, score_out_of_fold, threshold_for
+from octdx.learning.calibration import controls_needed, threshold_for
+from octdx.learning.validation import folds_of, score_out_of_fold
 from octdx.schema.stratifiers import Categories, Decades, Deciles, TopDeciles
 from octdx.stats.disclosure import disclose, disclose_rate
 from octdx.stats.intervals import proportion_interval
@@ -110,10 +111,18 @@ def test_no_person_is_on_both_sides_of_a_fold():
 
 def test_the_threshold_holds_its_specificity_for_new_controls():
     rng = np.random.default_rng(0)
-    assert np.mean([threshold_for(rng.random(59), 0.95) for _ in range(3000)]) == pytest.approx(0.95, abs=0.002)
+    assert np.mean([threshold_for(rng.random(59), np.arange(59), 0.95) for _ in range(3000)]) == pytest.approx(
+        0.95, abs=0.002
+    )
     assert controls_needed(0.95) == 19
-    assert threshold_for(np.arange(19.0), 0.95) == 18
-    assert threshold_for(np.arange(18.0), 0.95) is None
+    assert threshold_for(np.arange(19.0), np.arange(19), 0.95) == 18
+    assert threshold_for(np.arange(18.0), np.arange(18), 0.95) is None
+
+
+def test_a_threshold_counts_people_and_not_their_scans():
+    assert threshold_for(np.arange(180.0), np.arange(180) % 18, 0.95) is None
+    one_scanned_often = np.append(np.arange(99), [98] * 50)
+    assert threshold_for(one_scanned_often.astype(float), one_scanned_often, 0.95) == 94
 
 
 def test_small_counts_are_hidden_and_the_others_rounded():

@@ -14,6 +14,9 @@ METHODS = (
     "Keratoconus: ordinal, lda, paper, paper-tuned, normative. "
     "Dementia: adjusted, adjusted-gaussian, paper, paper-gaussian."
 )
+FORMS = (
+    "Glaucoma: profile, clock_hours, sectors, quadrants, global or gcipl. By default, the finest that every file gives."
+)
 
 
 def fit(
@@ -22,6 +25,7 @@ def fit(
     model: Annotated[str, Option(metavar="URL", help="A new folder for the model.")],
     method: Annotated[str | None, Option(metavar="NAME", help=METHODS)] = None,
     feature: Features = None,
+    form: Annotated[str | None, Option(metavar="NAME", help=FORMS)] = None,
     specificity: Annotated[float, Option(help="The share of controls that are not flagged.")] = 0.95,
     assume_mostly_healthy: Annotated[
         bool,
@@ -38,7 +42,7 @@ def fit(
     from octdx.storage import Location
 
     target = Location.of(model)
-    options = (method, specificity, assume_mostly_healthy, prevalence, feature or ())
+    options = (method, specificity, assume_mostly_healthy, prevalence, feature or (), form)
     trainer = Trainer.fitting(condition, Layout.of(layout), *options)
     summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars()), target.url)
 

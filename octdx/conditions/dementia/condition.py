@@ -12,7 +12,7 @@ from octdx.conditions.dementia.orientation import screen_orientation
 from octdx.conditions.dementia.scorer import DementiaScorer
 from octdx.conditions.dementia.sources import Sources
 from octdx.conditions.dementia.volumes import SYMMETRIES
-from octdx.conditions.scorer import Scorer
+from octdx.conditions.scorer import Fit, Scorer
 from octdx.conditions.tabular import TabularCondition
 from octdx.errors import ConfigurationError
 from octdx.learning.features import screen_features
@@ -49,11 +49,11 @@ class Dementia(TabularCondition):
         screen_orientation(batches)
         screen_features(batches, [*columns.TRAITS, *self.offered(batches)], self.labels_of)
 
-    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         from octdx.conditions.dementia.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
 
         batches = list(map((sources := Sources.of(batches)).added_to, batches))
-        return fit_scorer(batches, order, options, sources, self.offered(batches), self.own_feature_names)
+        return Fit(fit_scorer(batches, order, options, sources, self.offered(batches), self.own_feature_names))
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
         return DementiaScorer(settings, arrays)

@@ -12,7 +12,7 @@ from octdx.conditions.glaucoma.pictures import mean_profiles, name_length
 from octdx.conditions.glaucoma.protocol import OTHER_DIAMETER, Protocol
 from octdx.conditions.glaucoma.readings import read_thickness
 from octdx.conditions.glaucoma.scorer import CONTEXT, GlaucomaScorer
-from octdx.conditions.scorer import Scorer
+from octdx.conditions.scorer import Fit, Scorer
 from octdx.errors import ConfigurationError
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans
@@ -65,10 +65,10 @@ class Glaucoma(Condition):
 
     # Fitting and simulating load optimisers and filters that a scoring worker has no use for.
 
-    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         from octdx.conditions.glaucoma.fitting.fit import fit_scorer
 
-        return fit_scorer(batches, order, options)
+        return Fit(fit_scorer(batches, order, options))
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
         return GlaucomaScorer(settings, arrays)

@@ -12,7 +12,7 @@ from octdx.conditions.glaucoma.columns import MEANS, THICKEST_UM
 from octdx.conditions.glaucoma.geometry import PROFILE, SECTORS, column_of
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.readings import read_thickness
-from octdx.conditions.scorer import Decision, Scorer
+from octdx.conditions.scorer import Decision, Fit, Scorer
 from octdx.learning.covariates import require_covariates
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans, join_notes
@@ -68,10 +68,10 @@ class GlaucomaScorer(Scorer):
             measured = measured.append_column(f"{prefix}flagged", pc.greater(measured[f"{prefix}score"], threshold))
         return Decision(measured)
 
-    def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Scorer:
+    def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
         from octdx.conditions.glaucoma.fitting.adaptation import adapt_scorer
 
-        return adapt_scorer(self, batches, order)
+        return Fit(adapt_scorer(self, batches, order))
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)

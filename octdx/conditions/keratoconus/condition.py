@@ -12,7 +12,7 @@ from octdx.conditions.keratoconus import columns, simulator
 from octdx.conditions.keratoconus.card import confusion_section
 from octdx.conditions.keratoconus.scorer import KeratoconusScorer
 from octdx.conditions.keratoconus.stager import confusion_of
-from octdx.conditions.scorer import Scorer
+from octdx.conditions.scorer import Fit, Scorer
 from octdx.conditions.simulating import simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
 from octdx.schema.pages import Grid, Section
@@ -54,10 +54,10 @@ class Keratoconus(TabularCondition):
             confusion = confusion_of(eyes["label"].to_numpy(), eyes["stage"].to_numpy()).tolist()
             yield confusion_section("Stage against label", "Labelled eyes, without training scans.", confusion)
 
-    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         from octdx.conditions.keratoconus.fit import fit_scorer  # scikit-learn, which a worker has no use for
 
-        return fit_scorer(batches, order, options, self.offered(batches), self.own_feature_names)
+        return Fit(fit_scorer(batches, order, options, self.offered(batches), self.own_feature_names))
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
         return KeratoconusScorer(settings, arrays)

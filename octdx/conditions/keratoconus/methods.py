@@ -19,12 +19,12 @@ from octdx.conditions.keratoconus.stager import (
     stage_by_cut_offs,
 )
 from octdx.learning import families
+from octdx.learning.calibration import threshold_for
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 from octdx.learning.predictors import Linear
 from octdx.learning.recipe import Recipe, Selection
 from octdx.learning.selection import not_collinear, stepwise_by_wilks, surviving_elimination
-from octdx.learning.validation import threshold_for
 
 Method = Callable[[Examples, float], Stager]  # from examples and a specificity
 
@@ -87,7 +87,9 @@ def _deviation(directions: np.ndarray, healthy: np.ndarray, _: np.ndarray) -> Li
 def _with_threshold(examples: Examples, fit: Callable[[Examples], Stager], specificity: float) -> Stager:
     held = HeldOut(examples, fit)
     healthy = held.collect(lambda stager, test: stager(test.values).score)[held.examples.is_control]
-    return replace(fit(examples), threshold=threshold_for(healthy, specificity))
+    return replace(
+        fit(examples), threshold=threshold_for(healthy, held.examples.person[held.examples.is_control], specificity)
+    )
 
 
 def _after_pruning(select: Selection) -> Selection:

@@ -13,7 +13,7 @@ from octdx.conditions.ms import columns, simulator
 from octdx.conditions.ms.maps import columns as maps
 from octdx.conditions.ms.maps.scorer import MapScorer
 from octdx.conditions.ms.scorer import MSScorer
-from octdx.conditions.scorer import Scorer
+from octdx.conditions.scorer import Fit, Scorer
 from octdx.conditions.simulating import simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
 from octdx.errors import ConfigurationError
@@ -59,12 +59,12 @@ class MultipleSclerosis(TabularCondition):
 
         (super().screen if self.offered(batches) else screen_maps)(batches)
 
-    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+    def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         if not (offered := self.offered(batches)):
-            return self._fit_on_maps(batches, order, options)
+            return Fit(self._fit_on_maps(batches, order, options))
         from octdx.conditions.ms.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
 
-        return fit_scorer(batches, order, options, offered, self.own_feature_names)
+        return Fit(fit_scorer(batches, order, options, offered, self.own_feature_names))
 
     def _fit_on_maps(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
         method = maps.LOPEZ_DORADO if options.method == self.methods[0] else options.method

@@ -8,7 +8,7 @@ import numpy as np
 
 from octdx.conditions.condition import FitOptions
 from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes
-from octdx.learning.validation import flag_out_of_fold
+from octdx.learning.calibration import flag_out_of_fold
 from octdx.stats.performance import performance, rank_among_cases
 
 LENGTH_GROUPS_MM = {"under 24 mm": (0, 24), "24 to 26 mm": (24, 26), "26 mm or more": (26, math.inf)}
@@ -17,7 +17,7 @@ LENGTH_GROUPS_MM = {"under 24 mm": (0, 24), "24 to 26 mm": (24, 26), "26 mm or m
 def evaluate(eyes: Eyes, scores: Mapping[str, np.ndarray], assumed: np.ndarray, options: FitOptions) -> dict[str, Any]:
     """Eyes that were only assumed to be healthy help to set thresholds, and are never counted as controls."""
     is_case, length = eyes.label == 1, eyes.values["axial_length_mm"]
-    flags = {name: flag_out_of_fold(eyes.person, ~is_case, each, options.specificity) for name, each in scores.items()}
+    flags = {name: flag_out_of_fold(each, eyes.person, ~is_case, options.specificity) for name, each in scores.items()}
     ranks = {name: rank_among_cases(each, is_case) for name, each in scores.items()}
     groups = {"all": ~assumed} | {
         name: ~assumed & (length >= low) & (length < high) for name, (low, high) in LENGTH_GROUPS_MM.items()

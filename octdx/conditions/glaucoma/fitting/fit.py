@@ -14,7 +14,8 @@ from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.scorer import CENTILES, GlaucomaScorer
 from octdx.errors import ConfigurationError
-from octdx.learning.validation import folds_of, score_out_of_fold, threshold_for
+from octdx.learning.calibration import threshold_for
+from octdx.learning.validation import folds_of, score_out_of_fold
 from octdx.schema.scans import Scans
 
 FEWEST_UNLABELLED_PEOPLE = 200  # fewer cannot show how prevalence follows age
@@ -42,8 +43,8 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions)
     settings = {
         **norms.settings,
         "specificity": options.specificity,
-        "threshold": threshold_for(scores[is_control], options.specificity),
-        "raw_threshold": threshold_for(raw_scores[is_control], options.specificity),
+        "threshold": threshold_for(scores[is_control], controls.person, options.specificity),
+        "raw_threshold": threshold_for(raw_scores[is_control], controls.person, options.specificity),
         "training": {
             "controls": len(controls),
             "people": controls.people,

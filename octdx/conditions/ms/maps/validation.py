@@ -8,10 +8,11 @@ import numpy as np
 from octdx.conditions.ms.maps.members import Member
 from octdx.conditions.ms.maps.methods import Learner, Records
 from octdx.conditions.ms.maps.study import EYE, FELLOW, ROW
+from octdx.learning.calibration import threshold_for
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 from octdx.learning.selection import aurocs_of, best_by_auroc
-from octdx.learning.validation import FOLDS, controls_needed, threshold_for
+from octdx.learning.validation import FOLDS
 
 UNITS = {"record-wise": ROW, "eye-wise": EYE}  # what the papers keep within one fold, in place of the person
 
@@ -52,9 +53,7 @@ class Trial:
         return np.asarray(self.among & self.held.examples.is_control)
 
     def _threshold(self, controls: np.ndarray, specificity: float) -> float | None:
-        """More scans of the same few people are no more evidence."""
-        enough = self.held.examples[controls].people >= controls_needed(specificity)
-        return threshold_for(self.logits[controls], specificity) if enough else None
+        return threshold_for(self.logits[controls], self.held.examples.person[controls], specificity)
 
 
 def best_single_feature(examples: Examples) -> dict[str, float]:

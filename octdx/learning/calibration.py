@@ -1,0 +1,44 @@
+"""Sets the threshold of every condition's score, from controls that the model never saw."""
+
+import math
+
+import numpy as np
+
+from octdx.learning.validation import FOLDS, folds_of
+
+_UPPER_QUARTILE_SDS = 0.6745  # of a normal distribution
+
+
+def threshold_for(scores: np.ndarray, people: np.ndarray, specificity: float) -> float | None:
+    """Return the score that a new control exceeds with a chance of at most 1 - specificity, or None if too few.
+
+    Each person counts once, however many scans they have. Leave out the controls that were set aside.
+    """
+    _, person, scans = np.unique(people, return_inverse=True, return_counts=True)
+    if len(scans) < controls_needed(specificity):
+        return None
+    order = np.argsort(scores)
+    people_up_to = np.cumsum(1 / scans[person[order]])
+    return float(scores[order[np.searchsorted(people_up_to, (len(scans) + 1) * specificity - 1e-6)]])
+
+
+def controls_needed(specificity: float) -> int:
+    """Return the fewest people that can set a threshold."""
+    return math.ceil(round(specificity / (1 - specificity), 6))
+
+
+def far_above_the_rest(values: np.ndarray, sds: float) -> np.ndarray:
+    """Mark the values that lie over `sds` SDs above the median, with an SD that those values cannot inflate."""
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
+    sd = (high - low) / 2 / _UPPER_QUARTILE_SDS
+    return np.asarray(values > median + sds * sd) if sd else np.zeros(len(values), bool)
+
+
+def flag_out_of_fold(
+    scores: np.ndarray, people: np.ndarray, is_control: np.ndarray, specificity: float
+) -> np.ndarray | None:
+    """Flag each row by a threshold from the other folds' controls. Return None if those are too few."""
+    fold = folds_of(people, is_control)
+    others = (is_control & (fold != each) for each in range(FOLDS))
+    thresholds = [threshold_for(scores[rows], people[rows], specificity) for rows in others]
+    return None if None in thresholds else np.asarray(scores > np.array(thresholds)[fold])
