@@ -1,7 +1,6 @@
 """`octdx definitions`. DuckDB runs them; docs/bi.md says how the other engines' were tried."""
 
 import re
-import shutil
 from pathlib import Path
 
 import duckdb
@@ -109,19 +108,22 @@ def test_no_view_counts_a_result_twice(scored, database):
 
 
 def test_an_earlier_cohort_has_nulls_and_the_script_can_be_run_again(scored, database, output):
-    shutil.copytree(EARLIER, output)
+    for table in ("glaucoma", "strata"):  # without the referrals, and without a column
+        rows = arrow_table(EARLIER, table)
+        rows = rows.select([name for name in rows.column_names if name != "in_training"])
+        Location.of(f"{output}/tables/{table}/study.parquet").write_table(rows)
     database.execute(definitions(str(output), "duckdb", schema="eyes"))
     assert not views(database, "referrals")
-    assert one(database, "SELECT count(*), count(in_training) FROM eyes.glaucoma") == (30, 0)
+    assert one(database, "SELECT count(*), count(in_training) FROM eyes.glaucoma") == (47, 0)
     assert database.sql("SELECT in_training FROM eyes.glaucoma").types == ["BOOLEAN"]
 
     copy_tables(scored, output)
     counts = "SELECT count(*), count(in_training) FROM eyes.glaucoma"
-    assert one(database, counts) == (150, 120)
+    assert one(database, counts) == (167, 120)
     database.execute(definitions(str(output), "duckdb", schema="eyes"))
-    assert one(database, counts) == (150, 120)
+    assert one(database, counts) == (167, 120)
     assert one(database, 'SELECT count("民族") FROM eyes.glaucoma') == (120,)
-    assert one(database, "SELECT sum(n) FROM eyes.strata_by_all") == (150,)
+    assert one(database, "SELECT sum(n) FROM eyes.strata_by_all") == (167,)
     assert views(database, "referrals") and views(database, "strata_by_age_band_by_sex")
 
 

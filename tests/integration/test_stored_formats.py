@@ -9,65 +9,104 @@ import pytest
 
 import octdx
 from octdx.operations.prune import plan_pruning, prune
-from octdx.programme import Programme
-from tests.running import assert_same_rows, files_holding, published, score, write
+from octdx.pipeline.run import Options, run_programme
+from octdx.programme import load_programme
+from tests.ms_maps import require_networks
+from tests.running import assert_same_rows, files_holding, published
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMATS = sorted(FIXTURES.glob("format-*"))
 MODELS = sorted(FIXTURES.glob("format-*/models/*"))
-MODEL = "models/glaucoma-pattern/model"
+COHORTS = {"study": "glaucoma", "ms": "ms", "keratoconus": "keratoconus", "dementia": "dementia"}
 ROUNDING = 1e-5  # of float32 sums, whose order depends on the release and the processor
 
 
-def test_the_fixtures_are_there():
-    assert FORMATS and len(MODELS) >= 2
+def test_every_condition_has_a_stored_model():
+    assert {folder.name.partition("-")[0] for folder in MODELS} == set(COHORTS.values())
 
 
-@pytest.mark.parametrize("folder", MODELS, ids=lambda folder: str(folder.relative_to(FIXTURES)))
-def test_a_stored_model_gives_the_scores_that_it_gave(folder):
-    results = octdx.load_model(folder / "model").score(pd.read_csv(folder / "input.csv")).results
-    expected = pd.read_csv(folder / "expected.csv")
+def model_case(folder):
+    marks = [pytest.mark.slow] if "maps" in folder.name else []
+    return pytest.param(folder, id=str(folder.relative_to(FIXTURES)), marks=marks)
+
+
+@pytest.mark.parametrize("folder", [model_case(folder) for folder in MODELS])
+def test_a_stored_model_gives_the_scores_that_it_gave(folder, monkeypatch):
+    if "maps" in folder.name:
+        require_networks()
+    monkeypatch.chdir(folder)  # where the images' paths start
+    model = octdx.load_model("model")
+    results, expected = model.score(pd.read_csv("input.csv")).results, pd.read_csv("expected.csv")
     assert expected.score.nunique() > 1
     assert_same_rows(pd.read_csv(io.StringIO(results.to_csv(index=False)))[expected.columns], expected, ROUNDING)
+    assert model.describe() and model.model_id in model.card
+
+
+class Stored:
+    """A copy of one format's programme, input and output."""
+
+    def __init__(self, original, folder):
+        shutil.copytree(original, folder)
+        self.original, self.folder, self.output = original / "output", folder, folder / "output"
+
+    @property
+    def programme(self):
+        return load_programme(str(self.folder / "programme.toml"))
+
+    def run(self):
+        list(run_programme(self.programme, None, Options()))
+        return {published(self.output, "status", cohort).outcome.item() for cohort in COHORTS}
+
+    def withdraw_one_of_each_cohort(self):
+        people = [published(self.output, "referrals", cohort).person_id[0] for cohort in COHORTS]
+        with (self.folder / "withdrawn.csv").open("a") as listed:
+            listed.writelines(f"{person}\n" for person in people)
+        return people
+
+    def assert_history_goes_on(self):
+        for cohort in COHORTS:
+            history, runs = published(self.original, "runs", cohort), published(self.output, "runs", cohort)
+            assert len(runs) == len(history) + 1
+            pd.testing.assert_frame_equal(runs[history.columns][:-1], history)
 
 
 @pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
-def stored(request, output):
-    shutil.copytree(request.param / "output", output)
-    return request.param
+def stored(request, tmp_path):
+    return Stored(request.param, tmp_path / "stored")
 
 
-def assert_history_goes_on(output, stored):
-    history = published(stored / "output", "runs")
-    assert len(published(output, "runs")) == len(history) + 1
-    pd.testing.assert_frame_equal(published(output, "runs")[history.columns][:-1], history)
+def assert_same_tables(output, expected_output):
+    """Later versions may add columns and stratifiers, and improve intervals."""
+    for cohort, condition in COHORTS.items():
+        for table in (condition, "rejects", "referrals", "strata", "performance"):
+            expected = published(expected_output, table, cohort).filter(regex="(?<!_low)(?<!_high)$")
+            expected = expected.drop(columns=["referral_id", "first_listed_at"], errors="ignore")
+            found = published(output, table, cohort)[expected.columns]
+            found = found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found
+            assert_same_rows(found, expected, ROUNDING)
 
 
-def test_a_new_run_continues_a_stored_output(stored, output):
-    score(stored / "exports", stored / MODEL, output)
-    assert_history_goes_on(output, stored)
-    for table in ("glaucoma", "strata", "performance"):
-        expected = published(stored / "output", table).filter(regex="(?<!_low)(?<!_high)$")
-        found = published(output, table)[expected.columns]
-        found = found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found
-        assert_same_rows(found, expected, ROUNDING)
+def test_a_new_run_continues_a_stored_output(stored):
+    assert stored.run() == {"published"}
+    stored.assert_history_goes_on()
+    assert_same_tables(stored.output, stored.original)
 
 
-@pytest.mark.parametrize("by", ["a good night", "a bad night", "prune"])
-def test_a_person_can_be_withdrawn_and_pruned_from_a_stored_output(by, stored, output, tmp_path):
-    before = published(output, "glaucoma")
-    listed = write(before[["person_id"]][:1], tmp_path / "withdrawn.csv")
-    if by == "a good night":
-        score(stored / "exports", stored / MODEL, output, withdrawn=listed)
-    elif by == "a bad night":
-        with pytest.raises(octdx.OctdxError, match="no model"):
-            score(stored / "exports", tmp_path / "absent", output, withdrawn=listed)
-        assert files_holding(before.person_id[0], output / "tables") == []
-    cohorts = {"study": {"input": "unused", "model": "unused"}}
-    programme = Programme.parse({"output": str(output), "withdrawn": str(listed), "cohorts": cohorts}, "the test")
-    assert prune(programme, plan_pruning(programme)).left == {}
+@pytest.mark.parametrize("by", ["a run", "a run that fails", "prune"])
+def test_people_can_be_withdrawn_and_pruned_from_a_stored_output(by, stored):
+    people = [*stored.withdraw_one_of_each_cohort(), *pd.read_csv(stored.folder / "withdrawn.csv").person_id[:2]]
+    afresh = Stored(stored.folder, stored.folder.with_name("afresh"))
+    shutil.rmtree(afresh.output)
+    assert afresh.run() == {"published"}
 
-    assert files_holding(before.person_id[0], output) == []
-    assert set(published(output, "glaucoma").person_id) == set(before.person_id) - {before.person_id[0]}
-    assert published(output, "strata").n_people[0] == before.person_id.nunique() - 1
-    assert_history_goes_on(output, stored)
+    if by == "a run":
+        assert stored.run() == {"published"}
+    elif by == "a run that fails":
+        shutil.rmtree(stored.folder / "models")
+        assert stored.run() == {"failed"}
+        assert [files_holding(person, stored.output / "tables") for person in people] == [[]] * len(people)
+    assert prune(stored.programme, plan_pruning(stored.programme)).left == {}
+
+    assert [files_holding(person, stored.output) for person in people] == [[]] * len(people)
+    assert_same_tables(stored.output, afresh.output)
+    stored.assert_history_goes_on()
