@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions import Condition, Decision, ImageFile, Scorer
+from octdx.conditions import Condition, Decision, Fit, ImageFile, Scorer
 from octdx.schema.columns import ARRAYS, BadImage, Image, Picture
 
 
@@ -45,7 +45,7 @@ class Brightness(Condition):
         pass
 
     def fit(self, batches, order, options):
-        return BrightnessScorer({}, {})
+        return Fit(BrightnessScorer({}, {}))
 
     def restore(self, settings, arrays):
         return BrightnessScorer(settings, arrays)

@@ -10,7 +10,7 @@ from octdx.conditions.condition import Condition
 from octdx.conditions.scorer import Scorer
 from octdx.errors import ConfigurationError
 from octdx.learning.features import reject_absurd, screen_features
-from octdx.schema.columns import Column, Number
+from octdx.schema.columns import SURE_CODES, SUSPECT_CODES, Column, Number
 from octdx.schema.names import plain
 from octdx.schema.scans import Scans
 
@@ -44,11 +44,11 @@ class TabularCondition(Condition):
                 f"{name!r} cannot be a feature: to octdx it is a label, a covariate, a result or another kind of "
                 "column. Leave it out."
             )
-        return type(self)(map(Number, sorted(new.values())))
+        return type(self)(map(_own_feature, sorted(new.values())))
 
     def scored_by(self, scorer: Scorer) -> Self:
         return type(self)(
-            Number(name, *limits or ()) for name, limits in sorted(scorer.settings["own_features"].items())
+            _own_feature(name, *limits or ()) for name, limits in sorted(scorer.settings["own_features"].items())
         )
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
@@ -74,3 +74,8 @@ class TabularCondition(Condition):
     def labels_of(self, scans: pa.Table) -> np.ndarray:
         """NaN for a scan that is not learnt from."""
         return np.asarray(scans["label"].to_numpy(), float)
+
+
+def _own_feature(name: str, *limits: float) -> Number:
+    """Declare a user's column. In an unknown unit even 999 can be an ordinary value, so no code is a sure one."""
+    return Number(name, *limits, codes=(), suspect_codes=(*SUSPECT_CODES, *SURE_CODES))

@@ -15,7 +15,7 @@ from octdx.inputs.cells.series import Block, blocks_of
 from octdx.inputs.columns.selection import Selection
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import Side
-from octdx.inputs.doubts import doubts_about, lacking_in
+from octdx.inputs.doubts import doubts_about, lacking_in, piles_in
 from octdx.inputs.formats.source import Records
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
@@ -51,6 +51,7 @@ class Reading:
             matched = {name: each for name, each in join.matched.items() if name not in self.layout.may_be_empty}
             doubts, notes = doubts_about(rows.columns, places.columns, selection.needed, matched), join.notes
             doubts |= lacking_in(rows.columns, selection.present, self.layout.may_be_empty)
+            doubts |= piles_in(rows.columns, places.columns, files, self.layout)
             table = pa.table({**rows.columns, "source_file": files, "source_row": records.numbers})
             blocks = blocks_of(records, view.series, declared, places.layout)
             for part, values, own_faults in _small(blocks, count) if pictured else blocks:

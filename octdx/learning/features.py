@@ -7,11 +7,14 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values, values_in
+from octdx.schema.columns import SURE_CODES, SUSPECT_CODES
 from octdx.schema.scans import IMPLAUSIBLE_VALUE, MISSING_VALUE, Scans, mask_of
 
 LEAST_COMPLETE = 0.8  # of each label's scans
 PLAUSIBLE_SD = 10
 PLAUSIBLE_SPANS = 10  # from the 10th to the 90th centile
+_CODES = (0, -1, *SUSPECT_CODES, *SURE_CODES)
+_FEWEST_DISTINCT_VALUES = 10  # with fewer, as in a grade, 0 is no stranger than any other
 
 Labels = Callable[[pa.Table], np.ndarray]  # NaN for a scan that is not learnt from
 
@@ -31,13 +34,22 @@ def reject_incomplete(scans: Scans, names: Iterable[str], among: np.ndarray | bo
 
 
 def reject_absurd(batches: Sequence[Scans], name: str) -> None:
-    """A user's own feature declares no limits, so a code like 999 shows only against its other values."""
+    """Reject the training scans in which a user's own feature, which declares no limits, is far from its other values.
+
+    A usual code for no value need not be so far. Codes set no limit, since they can be a large share of a column.
+    """
     known = np.concatenate([scans.numbers(name)[scans.rejections.usable] for scans in batches])
-    if len(known := known[~np.isnan(known)]) and (span := np.ptp(np.quantile(known, [0.1, 0.9]))):
-        for scans in batches:
-            absurd = np.abs(scans.numbers(name) - np.median(known)) > PLAUSIBLE_SPANS * span
-            detail = f"{name} is far from all its other values. Check the layout's `units` and `missing`"
-            scans.rejections.add(absurd, IMPLAUSIBLE_VALUE, detail)
+    known = known[~np.isnan(known) & ~np.isin(known, _CODES)]
+    if not len(known) or not (span := np.ptp(np.quantile(known, [0.1, 0.9]))):
+        return
+    low, high = np.quantile(known, [0.01, 0.99])
+    is_continuous = len(np.unique(known)) >= _FEWEST_DISTINCT_VALUES
+    detail = f"{name} is far from all its other values. Check the layout's `units` and `missing`"
+    for scans in batches:
+        values = scans.numbers(name)
+        is_code = is_continuous & np.isin(values, _CODES) & ((values < low - span) | (values > high + span))
+        is_absurd = np.abs(values - np.median(known)) > PLAUSIBLE_SPANS * span
+        scans.rejections.add(is_code | is_absurd, IMPLAUSIBLE_VALUE, detail)
 
 
 def screen_features(batches: Sequence[Scans], names: Sequence[str], labels_of: Labels) -> None:

@@ -7,6 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+# What studies write for "no value". The first are far more often that than a measurement, and the others can be either.
+SURE_CODES = (-999, 888, 999, 999.9, 999.99, 6666, 7777, 8888, 9999, 88888, 99999, 888888, 999999)
+SUSPECT_CODES = (-99, -9, 9.9, 9.99, 88, 88.8, 99, 99.9, 99.99, 666, 777)
+
 
 @dataclass(frozen=True)
 class Column:
@@ -37,6 +41,8 @@ class Number(Column):
     high: float = 1e30
     repeatability: float = field(default=0, kw_only=True)  # repeats that differ by more than this conflict
     mostly_positive: bool = field(default=False, kw_only=True)  # so that a file with the other sign is caught
+    codes: tuple[float, ...] = field(default=SURE_CODES, kw_only=True)  # values that reject their row
+    suspect_codes: tuple[float, ...] = field(default=SUSPECT_CODES, kw_only=True)  # refuse a file if they pile up
 
     @property
     def type(self) -> pa.DataType:
@@ -111,7 +117,7 @@ EYE = Category(
     required=True,
 )
 EXAM_DATE = Date("exam_date", aliases=("scan_date", "capture_date", "acquisition_date", "visit_date"))
-AGE = Number("age", 0, 120, aliases=("age_years",))
+AGE = Number("age", 0, 120, aliases=("age_years",), suspect_codes=(0, 99, 99.9))
 SITE = Text("site")
 AXIAL_LENGTH = Number("axial_length_mm", 14, 40, aliases=("axial_length", "al", "al_mm"), repeatability=0.1)
 BIRTH_DATE = Date("birth_date", aliases=("dob", "date_of_birth", "d_o_birth"))
@@ -124,7 +130,9 @@ SHARED_COLUMNS: tuple[Column, ...] = (
     BIRTH_DATE,
     SEX,
     SITE,
-    Number("quality", 0, 100, aliases=("quality_db", "image_quality", "scan_quality", "signal_strength")),
+    Number(
+        "quality", 0, 100, aliases=("quality_db", "image_quality", "scan_quality", "signal_strength"), suspect_codes=()
+    ),
     Category("label", {0: NO, 1: YES}),
     Category("simulated", {True: YES, False: NO}),
 )

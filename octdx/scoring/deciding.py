@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.inputs.cells import CARRIED
+from octdx.inputs.images.sharing import reject_shared_images, shared_images
 from octdx.learning.examples import person_numbers
 from octdx.models import Bundle
 from octdx.schema.scans import add_note
@@ -27,6 +28,7 @@ class Decided(NamedTuple):
 
 def settle_visits(rows: pa.Table, traits: Sequence[str] = ()) -> tuple[np.ndarray, pa.Table]:
     """Of whole people's narrow rows: the positions to use, in order, and the rejects, with these `traits`."""
+    rows = reject_shared_images(rows, shared_images(rows))
     usable = np.flatnonzero(rows["reason"].is_null().to_numpy())
     order, rejections = resolve_visits(rows.select(COMPARED).take(usable))
     lost = ~rejections.usable

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError
 from octdx.inputs.cells import CARRIED
+from octdx.inputs.images.sharing import IMAGE_DIGESTS
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.models import Bundle
@@ -42,7 +43,7 @@ def measure_scans(bundle: Bundle, scans: Scans) -> pa.Table:
 
 
 def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
-    shared = [*VISIT, *(name for name in scans.table.column_names if name.startswith(CARRIED))]
+    shared = [*VISIT, *(name for name in scans.table.column_names if name.startswith((CARRIED, IMAGE_DIGESTS)))]
     if "notes" in measured:
         for code, rows in scans.notes.items():
             measured["notes"] = add_note(measured["notes"], rows, code)

@@ -56,7 +56,7 @@ def test_a_volume_scores_the_same_in_any_format_and_not_on_another_grid(people, 
     nib.AnalyzeImage(values[::-1].astype(np.int16) * 9, np.diag([-4, 4, 4, 1])).to_filename(tmp_path / "old.img")
     nib.Nifti1Image(values[1:], scan.affine).to_filename(tmp_path / "cropped.nii")
     paths = [people.mri_masked[0], *(str(tmp_path / name) for name in ("turned.nii", "old.hdr", "cropped.nii"))]
-    copies = people.iloc[[0] * 4].assign(person_id=list("abcd"), mri_masked=paths)
+    copies = people.iloc[[0] * 4].assign(exam_date=pd.date_range("2025-01-01", periods=4), mri_masked=paths)
 
     with pytest.warns(UserWarning, match="1 bad_image"):
         scored = mri_model.score(copies)

@@ -81,9 +81,10 @@ def test_a_night_decodes_only_the_images_that_are_new(store, tmp_path, request):
     assert study.rejects()["P005x"] == "missing_image"
 
     header, *rows = study.table.read().splitlines(keepends=True)
-    study.table.write(b"".join([header, b"New,true,images/Quennell-6.npy,,0\n", *rows]))
+    study.image("new").write(npy(np.full((2, 2), 106.0)))
+    study.table.write(b"".join([header, b"New,true,images/Quennell-new.npy,,0\n", *rows]))
     assert study.night()[1] == 1
-    assert study.scores()["New"] == 6
+    assert study.scores()["New"] == 106
     assert files_holding("Quennell", study.output) == []
 
 
@@ -145,3 +146,20 @@ def test_repeats_are_settled_by_content(study, monkeypatch):
         with pytest.warns(UserWarning, match="1 superseded"):
             winners.append(model.score(frame).results.score.item())
     assert winners[0] == winners[1]
+
+
+def share_an_image(study):
+    """Person 1 names person 15's file, and person 2's file is a copy of it. Person 3 names one file at two visits."""
+    people = pd.read_csv(study.table.path).assign(exam_date="2025-01-01")
+    people.loc[1, "photo"] = people.photo[15]
+    study.image(2).write(study.image(15).read())
+    people = pd.concat([people, people[3:4].assign(exam_date="2026-01-01")], ignore_index=True)
+    return people.assign(photo=f"{study.root.path}/" + people.photo)
+
+
+@pytest.mark.filterwarnings("ignore:Some rows were not used")
+def test_an_image_of_several_people_is_neither_learnt_from_nor_scored(study):
+    model = octdx.fit("brightness", people := share_an_image(study))
+    scored = model.score(people)
+    assert list(model.training_rejects.index) == list(scored.rejects.index) == [1, 2, 15]
+    assert set(scored.referrals.query("status == 'ungradable'").person_id) == {"P001x", "P002x", "P015x"}

@@ -20,7 +20,7 @@ def _tissue(name: str, low: float, *aliases: str) -> Number:
 # Limits that only another unit or a failed segmentation passes.
 FEATURES = (
     Number("etiv_cm3", 700, 2800, aliases=("etiv", "etiv_ml")),
-    Number("nwbv", 0.4, 1),
+    Number("nwbv", 0.4, 1, codes=(0.99, 0.999, 1)),
     _tissue("white_matter", 1e5, "white_matter", "wm_volume"),
     _tissue("grey_matter", 1e5, "grey_matter", "gray_matter", "gm_volume"),
     _tissue("csf", 1e4, "csf", "csf_volume"),

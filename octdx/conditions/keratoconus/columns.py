@@ -16,7 +16,7 @@ FEATURES = (
     Number("arth", 3, 5000),
     Number("spa1", 1, 400, aliases=("stiffness_parameter_a1",)),
     Number("integrated_radius", 2, 50, aliases=("integrated_inverse_radius", "int_inverse_r")),
-    Number("pachy_slope", -100, 700),
+    Number("pachy_slope", -100, 700, codes=(0, -1, -9, -99)),
     Number("radius_mm", 1, 25, aliases=("hc_radius_mm", "hc_radius")),
     Number("a1_velocity", 0.02, 0.7, aliases=("a1v",)),
     Number("inverse_radius", 0.04, 1.5, aliases=("max_inverse_radius", "inverse_r")),
@@ -54,7 +54,7 @@ COLUMNS: tuple[Column, ...] = (
     *FEATURES,
     LABEL,
     Category("operated", {True: YES, False: NO}, aliases=("corneal_surgery", "cross_linked", "cxl")),
-    *map(Number, DEVICE_CUT_OFFS),  # without limits, since no scan should be lost over them
+    *(Number(name, codes=(), suspect_codes=()) for name in DEVICE_CUT_OFFS),  # no scan should be lost over these
 )
 
 FIELDS = (

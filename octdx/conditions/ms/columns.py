@@ -31,7 +31,7 @@ FEATURES = (
     *(_thickness(layer, area, short) for layer in _LIMITS_UM for area, short in _AROUND_DISC.items()),
     Number("rnfl_g_um", 20, 400, aliases=("rnfl_g", "rnfl_mean_g", "rnfl_total_um", "rnfl_total", "prnfl_um", "prnfl")),
     Number("gcipl_um", 15, 200, aliases=("gcipl", "gcip_um", "gcip", "mgcipl_um", "mgcipl")),
-    Number("low_contrast_letters", 0, 100, aliases=("lcla",)),
+    Number("low_contrast_letters", 0, 100, aliases=("lcla",), codes=(88, 99)),
 )
 
 COLUMNS: tuple[Column, ...] = (

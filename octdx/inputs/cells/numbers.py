@@ -1,6 +1,7 @@
 """Reads numbers in the file's own notation, missing-value codes, unit and sign."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +25,29 @@ def type_bounded(cells: pa.Array, column: Number, layout: TableLayout) -> Typed:
         way_out = 'If it is in mm, add to the layout: units = { "*_um" = "mm" }'
         faults.append(Fault(in_mm, IMPLAUSIBLE_VALUE, f"{problem}. {way_out}"))
     faults.append(Fault(outside, IMPLAUSIBLE_VALUE, f"{problem}. Check the layout's `units` and `missing`"))
-    return pa.array(values, mask=np.isnan(values) | outside), faults
+    coded = np.zeros(len(values), bool)
+    for code, value in codes_within_limits(column, column.codes, layout).items():
+        if (cells_with_code := values == value).any():
+            detail = f"{column.name} is a usual code for no value. {what_to_do_about(column.name, code)}"
+            faults.append(Fault(cells_with_code, IMPLAUSIBLE_VALUE, detail))
+            coded |= cells_with_code
+    return pa.array(values, mask=np.isnan(values) | outside | coded), faults
+
+
+def codes_within_limits(column: Number, codes: Iterable[float], layout: TableLayout) -> dict[float, float]:
+    """Map each code that the column's limits would let through to its value in octdx's unit."""
+    if column.name in layout.as_measured:
+        return {}
+    values = {code: round(code * layout.factor_for(column.name), 10) for code in codes}
+    return {code: value for code, value in values.items() if column.low <= value <= column.high}
+
+
+def what_to_do_about(name: str, code: float) -> str:
+    """Give the two layout lines that settle whether a value is a code."""
+    return (
+        f'If it means that, add to the layout: missing = {{ "{name}" = [{code:g}] }}. '
+        f'If it was measured, add: as_measured = ["{name}"]'
+    )
 
 
 def type_numbers(

@@ -12,12 +12,14 @@ import pyarrow as pa
 from octdx.inputs.images.codecs import decode, pack
 from octdx.inputs.images.limits import refuse_bytes
 from octdx.inputs.images.paths import find_files, keeping_paths_private, locate_image
+from octdx.inputs.images.sharing import IMAGE_DIGESTS, digest_of
 from octdx.schema.columns import PERSON_ID, BadImage, Image, Reduced
 from octdx.schema.scans import BAD_IMAGE, MISSING_IMAGE, NOT_SCANNED, Rejections
 from octdx.storage import Location, StoredFile
 
 ROWS_WITH_IMAGES = 256  # in a batch
 _MOST_THREADS = 4  # each holds a whole volume
+_DIGEST = ":digest"  # among an image's reduced arrays, until they reach the table
 
 
 class Named(NamedTuple):
@@ -45,7 +47,8 @@ def see(column: Image, files: Sequence[StoredFile]) -> Seen:
         refuse_bytes(max(file.size for file in files))
         with keeping_paths_private():
             contents = [file.location.read() for file in files]
-        reduced = column.reduce(decode(files[0].location.name, contents))
+        picture = decode(files[0].location.name, contents)
+        reduced = {**column.reduce(picture), _DIGEST: digest_of(picture)}
     except BadImage as error:
         return Refusal(BAD_IMAGE, str(error))
     return {name: np.array(array, order="C") for name, array in reduced.items()}  # a view would keep the whole alive
@@ -66,16 +69,24 @@ def looking_only_at(person: str) -> Look:
 def read_images(
     table: pa.Table, columns: Iterable[Image], rejections: Rejections, file: str | None, look: Look
 ) -> tuple[pa.Table, dict[str, list[Reduced | None]]]:
-    """In the table each path gives way to a digest of the content, so that no path goes any further."""
-    images = {}
+    """Return the table and each column's reduced images. A digest replaces each path, which can name a person."""
+    images: dict[str, list[Reduced | None]] = {}
+    digests: list[list[int]] = [[] for _ in range(table.num_rows)]
     for column in columns:
         seen = _seen(table, column, rejections.usable, Location(file) if file else None, look)
         for refusal in sorted({each for each in seen if isinstance(each, Refusal)}):
             rows = np.array([isinstance(each, Refusal) and each == refusal for each in seen])
             rejections.add(rows, refusal.reason, f"{column.name}: {refusal.detail}")
-        images[column.name] = own = [None if isinstance(each, Refusal) else each for each in seen]
-        digests = pa.array([hashlib.sha256(pack(each)).hexdigest() if each else None for each in own], pa.string())
-        table = table.set_column(table.column_names.index(column.name), column.name, digests)
+        own: list[Reduced | None] = [None] * table.num_rows
+        for row, each in enumerate(seen):
+            if each and not isinstance(each, Refusal):
+                own[row] = {name: array for name, array in each.items() if name != _DIGEST}
+                digests[row].append(each[_DIGEST].item())
+        images[column.name] = own
+        cells = pa.array([hashlib.sha256(pack(each)).hexdigest() if each else None for each in own], pa.string())
+        table = table.set_column(table.column_names.index(column.name), column.name, cells)
+    if images:
+        table = table.append_column(IMAGE_DIGESTS, pa.array(digests, pa.list_(pa.uint64())))
     return table, images
 
 

@@ -28,6 +28,7 @@ class TableLayout(Settings):
     constants: dict[str, str | int | float | bool | date] = {}
     codes: dict[str, dict[str, str]] = {}  # column -> the file's code -> a spelling that octdx knows
     missing: dict[str, Texts] = {}  # column or glob -> codes
+    as_measured: Texts = ()  # columns in which no number is taken for a code, unless `missing` lists it
     units: dict[str, str] = {}  # column or glob -> the file's unit
     negate: Texts = ()
     ignore: Texts = ()

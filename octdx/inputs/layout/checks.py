@@ -32,6 +32,7 @@ def _check_table(layout: TableLayout, condition: Condition, whose: str) -> None:
         ("ignore", layout.ignore, readable),
         ("constants", layout.constants, columns),
         ("codes", layout.codes, categories),
+        ("as_measured", layout.as_measured, numbers),
         ("negate", layout.negate, numbers),
         ("missing", [glob for glob in layout.missing if not matching(readable, glob)], readable),
         ("units", [glob for glob in layout.units if not matching(with_units, glob)], with_units),

@@ -111,7 +111,8 @@ def test_analyze_is_turned_by_its_code(code, stored, sizes, name, nib, tmp_path)
     image.header.set_zooms((*sizes, 1))
     image.header["orient"] = code
     image.to_filename(tmp_path / name)
-    np.testing.assert_equal(seen(tmp_path / name), {"": RAS, "mm": MM})
+    found = seen(tmp_path / name)
+    np.testing.assert_equal((found[""], found["mm"]), (RAS, MM))
 
 
 def test_a_nifti_pair_is_trusted_and_analyze_is_not(nib, tmp_path):
