@@ -80,6 +80,10 @@ class Covariates:
             scores[np.ix_(rows, lacking)] = scores[np.ix_(rows, ~lacking)] @ weights
         return scores, missing
 
+    def imputed_shares(self, values: Values) -> dict[str, float]:
+        """Return the share of rows that lack each covariate."""
+        return {name: float(np.isnan(values[name]).mean()) for name in self.ranges}
+
     def notes(self, values: Values) -> Iterator[tuple[str, np.ndarray]]:
         for name, (_, _, low, high) in self.ranges.items():
             yield f"{name}_imputed", np.isnan(values[name])

@@ -1,4 +1,4 @@
-"""Figures and methods in words, for every condition's card. Counts follow disclosure control."""
+"""Puts figures and methods into words, for every condition's card. Counts follow disclosure control."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -45,6 +45,12 @@ def classifier_text(classifier: Settings) -> str:
 
 def covariates_text(classifier: Settings) -> str:
     return ", ".join(each["name"] for each in classifier.get("covariates", ())) or "nothing"
+
+
+def imputed_text(shares: Mapping[str, float]) -> str:
+    """Say for what share of the training scans each covariate was imputed. Whole percents hide small counts."""
+    texts = {name: "under 1%" if 0 < share < 0.01 else f"{share:.0%}" for name, share in shares.items()}
+    return ", ".join(f"{name} {text}" for name, text in texts.items())
 
 
 def left_out_text(features: Sequence[str]) -> str:
