@@ -1,14 +1,11 @@
 """Things that go wrong, and a reader who watches the tables meanwhile."""
 
-import http.client
 import multiprocessing
 import os
 import resource
 import signal
 import threading
-import time
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,54 +14,8 @@ from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options
 from octdx.storage import Location
 from tests.running import score
-from tests.servers import HOST
 
 TABLES = ("glaucoma", "rejects", "referrals", "strata", "performance", "drift", "runs")
-
-
-class FlakyStore:
-    """A proxy in front of the S3 server. It answers 503 while `refuses()` says so, and can stop and start."""
-
-    def __init__(self, upstream):
-        self.upstream, self.port, self.refuses, self.refused = upstream.removeprefix("http://"), 0, lambda: False, 0
-        self.requests, self.latency = 0, 0
-        self.start()
-        self.url = f"http://{HOST}:{self.port}"
-
-    def start(self):
-        self._server = ThreadingHTTPServer((HOST, self.port), _Relay)
-        self._server.store, self.port = self, self._server.server_port
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
-
-    def stop(self):
-        self._server.shutdown()
-        self._server.server_close()
-
-
-class _Relay(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def relay(self):
-        store, body = self.server.store, self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        store.requests += 1
-        time.sleep(store.latency)
-        if store.refuses():
-            store.refused += 1
-            status, body = 503, b"<Error><Code>ServiceUnavailable</Code></Error>"
-            headers = [("Content-Length", len(body))]
-        else:
-            upstream = http.client.HTTPConnection(store.upstream)
-            upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
-            answer = upstream.getresponse()
-            status, headers, body = answer.status, answer.getheaders(), answer.read()
-            upstream.close()
-        self.send_response_only(status)
-        for header in (*headers, ("Connection", "close")):
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else body)
-
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
 
 @contextmanager

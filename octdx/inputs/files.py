@@ -6,7 +6,7 @@ from typing import NamedTuple
 from octdx.errors import OctdxError
 from octdx.inputs.formats import PARQUET, SUFFIXES, TEXT, is_readable
 from octdx.schema.columns import Image
-from octdx.storage import Location, StoredFile, list_files
+from octdx.storage import Location, StoredFile, concurrently, list_files
 
 _EXPORTS = (*PARQUET, *TEXT)
 _MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")
@@ -20,13 +20,15 @@ class InputFiles(NamedTuple):
 def find_inputs(
     patterns: Iterable[str], exclude: Iterable[str] = (), own: Iterable[Location] = (), images: Iterable[Image] = ()
 ) -> InputFiles:
-    """Each file once, in order. An input folder may also hold `images`, and octdx's `own` output folders."""
-    excluded = {file.location for pattern in exclude for file in list_files(Location.of(pattern))}
+    """List each input file once, in order. An input folder may also hold `images`, and octdx's `own` output."""
+    inputs = [Location.of(pattern) for pattern in patterns]
+    listings = concurrently(list_files, [*inputs, *map(Location.of, exclude)])
+    excluded = {file.location for listing in listings[len(inputs) :] for file in listing}
     folders = tuple(f"{folder.url}/" for folder in own)
     found: set[Location] = set()
     readable: dict[Location, StoredFile] = {}
-    for pattern in map(Location.of, patterns):
-        files = [file for file in list_files(pattern) if not file.location.url.startswith(folders)]
+    for pattern, listing in zip(inputs, listings, strict=False):
+        files = [file for file in listing if not file.location.url.startswith(folders)]
         if not any(is_readable(file.location) for file in files):
             what = f"no file that ends in {', '.join(SUFFIXES)}" if files else "no file"
             raise OctdxError(f"An input names {what}. Check its path, and that the export ran.", pattern.url)

@@ -2,15 +2,19 @@
 
 from octdx.storage.concurrency import concurrently
 from octdx.storage.failures import STORE_ERRORS, explaining_store_errors, store_failure
-from octdx.storage.listing import StoredFile, list_files
-from octdx.storage.location import Location
+from octdx.storage.listing import StoredFile, list_all, list_files
+from octdx.storage.location import SMALL_FILE_BYTES, Location
+from octdx.storage.patience import waiting_once
 
 __all__ = [
+    "SMALL_FILE_BYTES",
     "STORE_ERRORS",
     "Location",
     "StoredFile",
     "concurrently",
     "explaining_store_errors",
+    "list_all",
     "list_files",
     "store_failure",
+    "waiting_once",
 ]

@@ -8,11 +8,9 @@ import pyarrow as pa
 
 from octdx.storage.location import Location
 
-_CHEAPER_WHOLE = 1 << 20  # bytes: one request for these costs less than one for each part
-
 
 def encode_arrow(schema: pa.Schema, batches: Sequence[pa.RecordBatch], about: Any) -> pa.Buffer:
-    """`about` is any JSON to store beside the rows."""
+    """Encode the batches as one Arrow file, with `about`, which is any JSON, beside the rows."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, schema.with_metadata({"about": json.dumps(about)})) as writer:
         for batch in batches:
@@ -26,8 +24,10 @@ def decode_arrow(data: pa.Buffer) -> tuple[pa.Table, Any]:
 
 
 def read_whole(file: Location) -> pa.Buffer:
-    with _open(file) as stream:
-        return stream.read_buffer() if isinstance(stream, pa.NativeFile) else pa.py_buffer(stream.read())
+    if not file.is_local:
+        return pa.py_buffer(file.read())
+    with pa.memory_map(file.path) as stream:
+        return stream.read_buffer()
 
 
 def write_arrow(file: Location, table: pa.Table) -> None:
@@ -38,7 +38,7 @@ def write_arrow(file: Location, table: pa.Table) -> None:
 def read_arrow(
     file: Location, batches: range | None = None, columns: Sequence[str] = (), most: bool = False
 ) -> pa.Table:
-    """Fetches only the batches and the columns that are asked for; all of them by default.
+    """Fetch only the batches and the columns that are asked for, which by default are all.
 
     `most` says that those are much of the file, which one request then fetches sooner than one for each batch.
     """
@@ -56,5 +56,4 @@ def _open(file: Location) -> IO[bytes]:
     if file.is_local:
         # Safe to map, unlike a user's file, because these are replaced whole and never changed in place.
         return pa.memory_map(file.path)
-    stream: Any = file.open(read_ahead=False)
-    return pa.BufferReader(stream.read()) if stream.size <= _CHEAPER_WHOLE else stream
+    return file.open(read_ahead=False)

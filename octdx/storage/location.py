@@ -1,13 +1,15 @@
 """One file or folder, wherever it is stored. Every write replaces a whole object or nothing."""
 
+import errno
 import filecmp
 import os
 import posixpath
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -17,17 +19,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.errors import ConfigurationError
-from octdx.storage.concurrency import MAX_REQUESTS
-from octdx.storage.patience import teach_patience, upload_seconds
+from octdx.storage import s3
+from octdx.storage.concurrency import concurrently
+
+SMALL_FILE_BYTES = 2 << 20  # up to which one request for a whole file costs less than one for each part
 
 
 @dataclass(frozen=True, order=True, repr=False)
 class Location:
     url: str  # an absolute local path, or an fsspec URL
+    content: bytes | None = field(default=None, compare=False)  # set by `StoredFile.fetch`; reads are served from it
 
     @classmethod
     def of(cls, where: str | os.PathLike[str], base: "Location | None" = None) -> "Location":
-        """Relative paths start at `base`, or else at the working directory."""
+        """Resolve a path or URL. A relative path starts at `base`, or else at the working directory."""
         text = os.fspath(where).removeprefix("file://")
         if "://" in text:
             return cls(text.rstrip("/"))
@@ -68,28 +73,42 @@ class Location:
 
     @property
     def fs(self) -> fsspec.AbstractFileSystem:
-        options = {"config_kwargs": {"max_pool_connections": MAX_REQUESTS}} if self.is_s3 else {}
         try:
             # A cached listing would hide what another process has just written.
-            fs = fsspec.filesystem(self.protocol, use_listings_cache=False, **options)
+            return s3.filesystem() if self.is_s3 else fsspec.filesystem(self.protocol, use_listings_cache=False)
         except (ValueError, ImportError) as error:
             raise ConfigurationError(f"Cannot open {self.protocol}:// URLs: {error}") from None
-        if self.is_s3:
-            teach_patience(fs.s3)
-        return fs
 
     def exists(self) -> bool:
+        """Return whether there is such a file or folder. On S3 a "no" takes two requests."""
+        if self.is_s3:
+            return s3.head(self.path) is not None or s3.is_folder(self.path)
         return bool(self.fs.exists(self.path))
 
     def open(self, read_ahead: bool = True) -> IO[bytes]:
-        """Read ahead through text. Parquet and Arrow ask for exactly the bytes that they need."""
+        """Open the file for reading. A small one on S3 is fetched whole, in one request.
+
+        `read_ahead` suits text. Parquet and Arrow ask for exactly the bytes that they need.
+        """
+        if self.content is not None:
+            return pa.BufferReader(self.content)
         if self.is_local:
             return pa.OSFile(self.path)  # which Arrow reads without holding the GIL
+        if self.is_s3:
+            start = s3.download(self.path, 0, SMALL_FILE_BYTES)
+            if len(start.data) == start.size:
+                return pa.BufferReader(start.data)
         return self.fs.open(self.path, "rb", cache_type="readahead" if read_ahead else "none")
 
-    def read(self) -> bytes:
-        options = {"max_concurrency": 1} if self.is_s3 else {}  # or else s3fs first asks for the size
-        return bytes(self.fs.cat_file(self.path, **options))
+    def read(self, start: int | None = None, end: int | None = None) -> bytes:
+        """Read the file, or its bytes `start:end`, in one request. A negative `start` alone reads its last bytes."""
+        if self.content is not None:
+            return self.content[start:end]
+        if self.is_s3 and end is not None and end <= (start or 0):
+            return b""  # S3 would answer such a range with the whole object
+        if self.is_s3:
+            return s3.download(self.path, start, end).data
+        return bytes(self.fs.cat_file(self.path, start, end))
 
     def read_if_there(self) -> bytes | None:
         try:
@@ -102,7 +121,7 @@ class Location:
 
     @contextmanager
     def replacing(self, durable: bool = True) -> Iterator[Path]:
-        """A local path to fill. It becomes this object only if the block ends without an error.
+        """Give a local path to fill, which replaces this file only if the block ends without an error.
 
         `durable` waits for the disk, so that a power cut cannot leave the name with half of the content.
         """
@@ -110,7 +129,7 @@ class Location:
             # fsspec would commit a half-written object on an exception, so finish the file first.
             with TemporaryDirectory(prefix="octdx-") as folder:
                 yield (draft := Path(folder, "draft"))
-                limit = {"timeout": upload_seconds(draft.stat().st_size)} if self.is_s3 else {}
+                limit = {"timeout": s3.upload_timeout(draft.stat().st_size)} if self.is_s3 else {}
                 self.fs.put_file(str(draft), self.path, **limit)
             return
         target = Path(self.path)
@@ -126,6 +145,9 @@ class Location:
             draft.unlink(missing_ok=True)
 
     def write(self, data: bytes | pa.Buffer, durable: bool = True) -> None:
+        if self.is_s3:
+            self.fs.pipe_file(self.path, bytes(data), timeout=s3.upload_timeout(len(data)))
+            return
         with self.replacing(durable) as draft:
             draft.write_bytes(data)
 
@@ -133,15 +155,28 @@ class Location:
         with self.replacing() as draft:
             pq.write_table(table, draft)
 
-    def create(self, data: bytes) -> None:
-        """Write a new object, or raise FileExistsError."""
-        # Some stores ignore the condition on a write, so ask as well.
-        if self.exists():
-            raise FileExistsError
-        self.fs.pipe_file(self.path, data, mode="create")
+    def swap(self, old: bytes | None, new: bytes) -> bool:
+        """Replace a small file only if it still holds `old`, and return whether it now holds `new`.
 
-    def copy_from(self, source: "Location") -> None:
-        """Replace this object with another of the same store."""
+        Of two writers at once, one wins and the other is told. `old` is None for a file that must not exist yet.
+        """
+        if self.is_s3:
+            return s3.swap(self.path, old, new)
+        with _locked(self.parent):
+            if (found := self.read_if_there()) == old:
+                self.write(new)
+        return found in (old, new)
+
+    def create(self, data: bytes) -> None:
+        """Write a new file, or raise FileExistsError if there is one with other content."""
+        if not self.swap(None, data):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+
+    def copy_from(self, source: "Location", size: int | None = None) -> None:
+        """Replace this file with another of the same store. Giving its `size` saves a request."""
+        if self.is_s3:
+            s3.copy(source.path, self.path, size)
+            return
         if not self.is_local:
             self.fs.cp_file(source.path, self.path)
             return
@@ -160,7 +195,7 @@ class Location:
             return False
 
     def remove(self, empty_folders_below: "Location | None" = None) -> None:
-        """By its exact name: fsspec's `rm` would expand brackets in a path."""
+        """Remove the file if it exists, by its exact name: fsspec's `rm` would expand brackets in a path."""
         with suppress(FileNotFoundError):
             self.fs.rm_file(self.path)
         if self.is_local and empty_folders_below:
@@ -170,8 +205,21 @@ class Location:
 
     def remove_folder(self) -> None:
         """Remove a flat folder, by its files' exact names."""
-        for path in self.fs.find(self.path):
-            self.fs.rm_file(path)
+        concurrently(self.fs.rm_file, self.fs.find(self.path))
         if self.is_local:
             with suppress(FileNotFoundError):
                 self.fs.rmdir(self.path)
+
+
+@contextmanager
+def _locked(folder: Location) -> Iterator[None]:
+    """Lock a local folder, if its file system can. The lock ends with its process, so a kill leaves none behind."""
+    with ExitStack() as stack:
+        if folder.is_local and sys.platform != "win32":
+            import fcntl
+
+            Path(folder.path).mkdir(parents=True, exist_ok=True)
+            stack.callback(os.close, handle := os.open(folder.path, os.O_RDONLY))
+            with suppress(OSError):
+                fcntl.flock(handle, fcntl.LOCK_EX)
+        yield

@@ -1,19 +1,22 @@
-"""How long a request to S3 is tried again: by the clock, since a count bounds no wait on a store that hangs."""
+"""Stops waiting for a store that is down.
 
-import os
-import random
+botocore decides which requests to retry, and when. It only counts attempts, though, so each request to a store that
+hangs would wait for minutes, s3fs would then try it five times more, and the next request would start anew.
+"""
+
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from botocore.utils import determine_content_length
+from octdx.storage.failures import NO_ANSWER, TRANSIENT_STATUSES, StoreDown
 
-from octdx.storage.failures import NO_ANSWER, PASSING_STATUSES, StoreDown
+logger = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 25  # from a request's first failure
-_SMALL_BYTES, _SLOWEST_BYTES_A_SECOND = 1 << 20, 1 << 16
+MAX_ATTEMPTS = 8  # between which botocore waits for a minute in all, on average
+PATIENCE_SECONDS = 25  # after a request's first failure, from when any further failure is its last
 
 
 @dataclass
@@ -22,25 +25,12 @@ class _Outage:
     until: float = 0
 
 
-_outages: list[_Outage] = []
-
-
-def teach_patience(client: Any) -> None:
-    """Sets the delays of a botocore client's own retries, unless the user has limited them."""
-    client.meta.events.register_last("before-call.s3", _send_small_bodies_at_once, unique_id="octdx-expect")
-    if "AWS_MAX_ATTEMPTS" not in os.environ:
-        client.meta.events.register_first("needs-retry.s3", _seconds_until_retry, unique_id="octdx-retry")
-        client.meta.events.register("before-call.s3", _fail_during_outage, unique_id="octdx-outage")
-
-
-def upload_seconds(size: int) -> float:
-    """A limit for a whole upload: botocore's timeout starts only when the body has been sent."""
-    return 3 * PATIENCE_SECONDS + size / _SLOWEST_BYTES_A_SECOND
+_outages: list[_Outage] = []  # one for each open block of `waiting_once`
 
 
 @contextmanager
 def waiting_once() -> Iterator[None]:
-    """In this block, once a request has given up, those that follow it fail at once instead of each waiting."""
+    """Make requests in this block fail at once for a while, after one of them has given up on the store."""
     _outages.append(_Outage())
     try:
         yield
@@ -48,27 +38,28 @@ def waiting_once() -> Iterator[None]:
         _outages.pop()
 
 
-def _send_small_bodies_at_once(params: dict[str, Any], **_: Any) -> None:
-    """aiohttp waits for `100 Continue` without any timeout."""
-    if "Expect" in params["headers"] and (determine_content_length(params["body"]) or 0) <= _SMALL_BYTES:
-        del params["headers"]["Expect"]
+def watch_for_outages(client: Any) -> None:
+    """Make a botocore client give up on a store that stays down."""
+    client.meta.events.register_first("needs-retry.s3", _give_up_if_overdue, unique_id="octdx-give-up")
+    client.meta.events.register("before-call.s3", _fail_during_outage, unique_id="octdx-outage")
 
 
-def _seconds_until_retry(
+def _give_up_if_overdue(
     response: Any, caught_exception: Exception | None, request_dict: dict[str, Any], attempts: int, **_: Any
-) -> float | None:
+) -> None:
     if isinstance(caught_exception, NO_ANSWER):
         cause = type(caught_exception).__name__
-    elif response and response[0].status_code in PASSING_STATUSES:
+    elif response and response[0].status_code in TRANSIENT_STATUSES:
         cause = f"HTTP {response[0].status_code}"
     else:
-        return None
+        return
+    logger.debug("Attempt %d at a request to the store failed: %s.", attempts, cause)
     now = time.monotonic()
-    if now - request_dict["context"].setdefault("failing_since", now) < PATIENCE_SECONDS:
-        return random.uniform(0.5, 1) * min(2**attempts / 10, 3)
-    for outage in _outages[-1:]:
-        outage.cause, outage.until = cause, now + PATIENCE_SECONDS
-    raise StoreDown(cause)  # which s3fs, unlike botocore's own errors, does not try five times more
+    if attempts >= MAX_ATTEMPTS or now - request_dict["context"].setdefault("failing_since", now) >= PATIENCE_SECONDS:
+        for outage in _outages[-1:]:
+            outage.cause, outage.until = cause, now + 3 * PATIENCE_SECONDS  # longer than botocore's longest wait
+        raise StoreDown(cause)
+    _fail_during_outage()
 
 
 def _fail_during_outage(**_: Any) -> None:

@@ -16,7 +16,7 @@ import s3fs
 
 import octdx
 from tests.benchmarks.bench import TRAINING_PEOPLE, seconds_of, watching_memory
-from tests.faults import FlakyStore
+from tests.proxy import FlakyStore
 from tests.running import succeed
 from tests.servers import serving
 

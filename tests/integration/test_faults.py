@@ -24,7 +24,8 @@ from octdx.pipeline.run import Options, run_programme
 from octdx.pipeline.workers import cluster as cluster_module
 from octdx.programme import Programme
 from octdx.storage import patience
-from tests.faults import TABLES, FlakyStore, barrier, exit_code, limit_file_size, polled, start_driver
+from tests.faults import TABLES, barrier, exit_code, limit_file_size, polled, start_driver
+from tests.proxy import FlakyStore
 from tests.running import OCTDX, Before, assert_same_results, files_in, published, score, write
 from tests.servers import HOST, dask_cluster, free_port
 

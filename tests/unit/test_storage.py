@@ -7,7 +7,6 @@ import pytest
 from octdx import ConfigurationError, OctdxError
 from octdx.storage import Location, concurrently, explaining_store_errors, list_files
 from octdx.storage.arrow import decode_arrow, encode_arrow, read_arrow, read_whole
-from octdx.storage.swap import swap
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -61,14 +60,14 @@ def test_create_never_overwrites(root):
 def test_a_swap_needs_the_content_that_its_writer_saw(root):
     file = root / "folder/pointer"
     swaps = [(b"0", b"1"), (None, b"1"), (None, b"2"), (b"0", b"2"), (b"1", b"3")]
-    assert [swap(file, old, new) for old, new in swaps] == [False, True, False, False, True]
+    assert [file.swap(old, new) for old, new in swaps] == [False, True, False, False, True]
     assert file.read() == b"3"
 
 
 def test_of_many_swaps_at_once_on_a_disk_one_wins(tmp_path):
     (file := Location.of(tmp_path / "pointer")).write(b"old")
     with ThreadPoolExecutor(8) as pool:
-        won = list(pool.map(lambda number: swap(file, b"old", b"%d" % number), range(8)))
+        won = list(pool.map(lambda number: file.swap(b"old", b"%d" % number), range(8)))
     assert won.count(True) == 1 and file.read() == b"%d" % won.index(True)
 
 
@@ -92,7 +91,7 @@ def test_copying_and_removing_take_brackets_literally(root):
 
 def test_files_folders_and_globs(root):
     shown = ["in/a.csv", "in/b1.csv", "in/b[1].csv", "in/x/a.csv", "in/x/y/a.txt"]
-    for name in (*shown, "in/.a.csv", "in/~$a.csv", "in/.trash/a.csv", "in2/a.csv"):
+    for name in (*shown, "in/.a.csv", "in/~$a.csv", "in/.trash/a.csv", "in2/a.csv", "v1.0/bare"):
         (root / name).write(b"1")
     expected = {
         "in": shown,
@@ -103,6 +102,9 @@ def test_files_folders_and_globs(root):
         "in/?": shown[3:],
         "*/a.csv": ["in/a.csv", "in2/a.csv"],
         "in/a": [],
+        "in/x/a.csv": ["in/x/a.csv"],
+        "v1.0": ["v1.0/bare"],
+        "v1.0/bare": ["v1.0/bare"],
         "absent/*.csv": [],
     }
     assert {pattern: names(root, pattern) for pattern in expected} == expected
@@ -122,6 +124,23 @@ def test_a_version_changes_with_the_content(root):
     assert not file.has_changed()
     (root / "a").write(b"2")
     assert file.has_changed()
+
+
+def test_a_fetched_file_is_the_listed_version_or_none(root):
+    (root / "a").write(b"1")
+    (file,) = list_files(root)
+    fetched = file.fetch()
+    (root / "a").write(b"2")
+    assert (fetched, fetched.read(), fetched.open().read(), file.fetch()) == (root / "a", b"1", b"1", None)
+    (root / "a").remove()
+    assert file.fetch() is None
+
+
+@pytest.mark.parametrize("content", [b"", b"012345"])
+def test_part_of_a_file_can_be_read(root, content):
+    (root / "a").write(content)
+    for start, end in [(None, None), (-2, None), (-9, None), (1, 3), (2, 2), (4, 9), (None, 2), (3, None), (7, None)]:
+        assert (root / "a").read(start, end) == content[start:end]
 
 
 @pytest.mark.parametrize("padding", [1, 1 << 20], ids=["fetched whole", "fetched in parts"])
