@@ -2,27 +2,31 @@
 
 import logging
 import os
-import pickle
-import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property, partial
 from io import BytesIO
-from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.garbage import collect_rarely
-from octdx.pipeline.workers import Workers, check_version, guarded, on_the_same_version
+from octdx.pipeline.workers import Workers
+from octdx.pipeline.workers.tasks import refuse_other_version, result_of, run_on_worker, version_checked_task
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-WAIT_SECONDS = 60  # without any worker
+logger = logging.getLogger(__name__)
+
+WAIT_SECONDS = 60  # without any worker that can work
+CHECK_SECONDS = 5  # between two looks at whether there is one
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,  # for the dashboard, which is off
+    # A paused worker waits for Dask to spill results, and octdx leaves it none. Near its limit it is restarted instead.
+    "distributed.worker.memory.pause": False,
+    "distributed.nanny.pre-spawn-environ.POLARS_MAX_THREADS": 1,  # there is a process for each core already
     # Waking up for these, many times a second in each process, would take a tenth of a core.
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "5s",
@@ -35,33 +39,43 @@ _LOCAL_SETTINGS = {
 
 
 class Cluster(Workers, ExitStack):
-    """Loads Dask on first use, so that a mistake, a small run or a night with nothing new does not wait."""
+    """Does the work on Dask workers. It connects on first use, so that a small or unchanged run does not wait."""
 
-    _lost: OctdxError | None = None
+    _failure: OctdxError | None = None
 
     def if_started(self) -> Workers:
         return self if "_client" in vars(self) or os.environ.get("DASK_SCHEDULER_ADDRESS") else Workers()
 
     @cached_property
     def _client(self) -> "Client":
+        address = os.environ.get("DASK_SCHEDULER_ADDRESS")
+        return self._connect(address) if address else self._start_locally()
+
+    def _connect(self, address: str) -> "Client":
+        import dask.config
+        from distributed import Client
+
+        if address.startswith("tls://") and not dask.config.get("distributed.comm.tls.client.cert"):
+            raise ConfigurationError(
+                "A tls:// scheduler needs a client certificate. docs/clusters.md has the settings."
+            )
+        logger.info("Connecting to the Dask scheduler at %s.", address)
+        client = self.enter_context(Client(address, set_as_default=False))
+        for answer in client.run(version_checked_task(), on_error="ignore").values():
+            refuse_other_version(answer)
+        return client
+
+    def _start_locally(self) -> "Client":
         import dask.config
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
 
-        if address := os.environ.get("DASK_SCHEDULER_ADDRESS"):
-            if address.startswith("tls://") and not dask.config.get("distributed.comm.tls.client.cert"):
-                raise ConfigurationError(
-                    "A tls:// scheduler needs a client certificate. docs/clusters.md has the settings."
-                )
-            client = self.enter_context(Client(address, set_as_default=False))
-            for answer in client.run(on_the_same_version(), on_error="ignore").values():
-                check_version(answer)
-            return client
+        logger.info("Starting %d Dask workers.", CPU_COUNT)
         self.enter_context(dask.config.set(_LOCAL_SETTINGS))
         # `silence_logs` quiets only Dask's own handlers, and Prefect's would print every connection.
-        log = logging.getLogger("distributed")
-        self.callback(log.setLevel, log.level)
-        log.setLevel(logging.CRITICAL)
+        dask_logger = logging.getLogger("distributed")
+        self.callback(dask_logger.setLevel, dask_logger.level)
+        dask_logger.setLevel(logging.CRITICAL)
         local = LocalCluster(
             n_workers=CPU_COUNT,
             threads_per_worker=1,
@@ -80,63 +94,94 @@ class Cluster(Workers, ExitStack):
             return
         from distributed.protocol.pickle import dumps
 
-        # BytesIO keeps the values out of what Dask prints, and lets a scheduler without octdx pass them on.
-        # `shared` travels with each task: as a dependency it would draw them all to one worker.
-        common, parcels = BytesIO(dumps(partial(guarded, work, shared))), [BytesIO(dumps(item)) for item in items]
-        batch = uuid.uuid4().hex
-        numbers = {f"{work.__name__}-{batch}-{number}": number for number in range(len(items))}
-        done: SimpleQueue[Future] = SimpleQueue()
-        with self._reaching():
-            # Not by keyword: Dask would store a large one under that word, for every run on the cluster to share.
-            futures = self._client.map(on_the_same_version(), parcels, [common] * len(parcels), key=list(numbers))
+        packed_work = BytesIO(dumps(partial(run_on_worker, work, shared)))
+        with closing(self._answers(work.__name__, packed_work, [BytesIO(dumps(item)) for item in items])) as answers:
+            for number, answer in answers:
+                yield number, result_of(answer)
+
+    def _answers(self, name: str, work: BytesIO, items: Sequence[BytesIO]) -> Generator[tuple[int, Any]]:
+        """Run a task for each item, and yield its number and answer. Dask reruns the tasks of a worker that dies."""
+        from distributed import as_completed
+
+        pending: dict[Future, int] = {}
+
+        def submit(numbers: Sequence[int]) -> None:
+            batch = uuid.uuid4().hex
+            # `work` travels with each task, since as a dependency it would draw them all to one worker. It is not
+            # passed by keyword, since Dask would store it under that word, for every run on the cluster to share.
+            arguments = [work] * len(numbers), [items[number] for number in numbers]
+            keys = [f"{name}-{batch}-{number}" for number in numbers]
+            pending.update(zip(self._client.map(version_checked_task(), *arguments, key=keys), numbers, strict=True))
+
+        def forget(future: "Future") -> int:
+            future.release()  # or else a worker's death would have it computed again
+            return pending.pop(future)
+
         try:
-            for future in futures:
-                future.add_done_callback(done.put)
-            for _ in futures:
-                with self._reaching():
-                    future, answer = self._next_answer(done)
-                    check_version(answer)
-                future.release()  # or else a worker's death would have it computed again
-                if isinstance(result := pickle.loads(answer.getvalue()), OctdxError):
-                    raise result
-                yield numbers[str(future.key)], result
+            with self._explaining_failures():
+                submit(range(len(items)))
+                while pending:
+                    with suppress(TimeoutError):
+                        finished = as_completed(pending, self._client.loop, with_results=True, timeout=CHECK_SECONDS)
+                        for future, answer in finished:
+                            if isinstance(answer, BaseException):  # the scheduler has gone
+                                raise CancelledError
+                            yield forget(future), answer
+                    if pending and (stuck := self._wait_for_a_worker(pending)):
+                        logger.info("Moving %d tasks from Dask workers that have paused.", len(stuck))
+                        submit([forget(future) for future in stuck])
         finally:
-            for future in futures:
+            for future in pending:
                 future.release()
 
-    def _next_answer(self, done: "SimpleQueue[Future]") -> "tuple[Future, Any]":
-        """Dask alone would wait for ever when no worker is left."""
-        client, last_seen = self._client, time.monotonic()
-        while time.monotonic() - last_seen < WAIT_SECONDS:
-            with suppress(Empty):
-                future = done.get(timeout=min(5, WAIT_SECONDS))
-                try:
-                    return future, future.result(timeout=1)
-                except TimeoutError:  # its worker died before handing it over
-                    future.add_done_callback(done.put)
-            if not client.scheduler or client.status != "running":
-                break
-            if client.sync(client.scheduler.ncores, callback_timeout=WAIT_SECONDS):
-                last_seen = time.monotonic()
-        raise ConnectionError
+    def _wait_for_a_worker(self, futures: "Iterable[Future]") -> "list[Future]":
+        """Wait until some worker can work, and return the tasks that are stuck on workers that have paused.
+
+        Dask alone would wait for ever for both. A worker pauses when it is short of memory, and may never resume.
+        """
+        client = self._client
+        if not client.scheduler or client.status != "running":
+            raise ConnectionError
+        running = client.sync(client.scheduler.ncores_running, callback_timeout=WAIT_SECONDS)
+        paused = {worker: keys for worker, keys in client.processing().items() if worker not in running}
+        held = {key for keys in paused.values() for key in keys}
+        stuck = [future for future in futures if future.key in held]
+        if stuck and any(client.call_stack(keys=[future.key for future in stuck]).values()):
+            return []  # a paused worker still finishes the task that it has started, which may free its memory
+        if not running:
+            try:
+                client.wait_for_workers(1, timeout=WAIT_SECONDS)
+            except TimeoutError:
+                raise (_AllPaused if client.nthreads() else ConnectionError) from None
+        return stuck
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
-        """A cluster that is lost stays so, or each cohort would wait for it again."""
+    def _explaining_failures(self) -> Iterator[None]:
+        """Turn Dask's failures into OctdxErrors. A cluster stays lost, or else each cohort would wait for it again."""
         from distributed import KilledWorker
 
-        if self._lost:
-            raise self._lost
+        if self._failure:
+            raise self._failure
         try:
             yield
         except KilledWorker:
             raise OctdxError("Dask workers keep dying on one task. Give them more memory, and run again.") from None
+        except _AllPaused:
+            self._failure = OctdxError(
+                f"Every Dask worker has been paused for {WAIT_SECONDS} s, because it is short of memory. Restart them, "
+                "with more memory or with DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False, and run again."
+            )
+            raise self._failure from None
         except (OSError, ValueError, CancelledError):
             address = os.environ.get("DASK_SCHEDULER_ADDRESS")
-            self._lost = OctdxError(
+            self._failure = OctdxError(
                 f"No Dask scheduler with a worker answers at {address}. Start them, or unset "
                 "DASK_SCHEDULER_ADDRESS to run on this machine."
                 if address
                 else "The Dask workers on this machine failed. Check its free memory and disk, and run again."
             )
-            raise self._lost from None
+            raise self._failure from None
+
+
+class _AllPaused(Exception):
+    """The cluster has workers, and none of them takes tasks."""

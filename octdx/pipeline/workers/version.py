@@ -1,4 +1,4 @@
-"""Which octdx this is."""
+"""Tells one installation of octdx from another."""
 
 import hashlib
 from functools import cache
@@ -8,6 +8,6 @@ from pathlib import Path
 
 @cache
 def code_version() -> str:
-    """The version and a digest of the code, which can change while the version does not."""
+    """Return the version and a digest of the code, which can change while the version does not."""
     sources = sorted(path for path in Path(__file__).parents[2].rglob("*") if path.suffix in (".py", ".toml"))
     return f"{version('octdx')}+{hashlib.sha256(b''.join(path.read_bytes() for path in sources)).hexdigest()[:12]}"
