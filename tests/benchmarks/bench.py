@@ -41,6 +41,7 @@ class Bench:
     folder: Path
     repeats: int
     scale: float
+    delay: float  # seconds, on each request in `waits`
 
     def made(self, name, make):
         if not (path := self.folder / name).exists():
@@ -107,13 +108,16 @@ def seconds_of(work, *arguments, **options):
 
 
 @contextmanager
-def watching_memory():
-    """Prints the most that any one process held. Mapped files count, though the system can drop them."""
+def watching_memory(own=True):
+    """Prints the most that any one process held. Mapped files count, though the system can drop them.
+
+    Without `own`, only this process's children count.
+    """
     done, peaks = threading.Event(), [0, 0]
 
     def watch():
         while not done.wait(0.2):
-            for process in [own := psutil.Process(), *own.children(recursive=True)]:
+            for process in [psutil.Process()] * own + psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     held = process.memory_info()
                     peaks[:] = max(peaks[0], held.rss), max(peaks[1], held.rss - getattr(held, "shared", 0))

@@ -2,21 +2,18 @@
 
 import os
 import sys
-from contextlib import contextmanager
 from functools import partial
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
-import s3fs
 
 import octdx
 from tests.benchmarks.bench import TRAINING_PEOPLE, seconds_of, watching_memory
-from tests.proxy import FlakyStore
+from tests.benchmarks.store import late_store
 from tests.running import succeed
 from tests.servers import serving
 
@@ -116,24 +113,11 @@ def one_csv(bench):
     bench.compare(seven_times_a_seventh=lambda: 7 * _timed(bench, cohort), one_file=partial(_timed, bench, file))
 
 
-@contextmanager
-def _slow_store(folder):
-    keys = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_EC2_METADATA_DISABLED": "true"}
-    with serving("moto.server", log=folder / "moto.log") as url:
-        store = FlakyStore(url)
-        store.latency = 0.03
-        try:
-            with patch.dict(os.environ, keys, AWS_ENDPOINT_URL=store.url):
-                yield store
-        finally:
-            store.stop()
-
-
 def s3(bench):
     """200,000 eyes, input and output on an S3 server that answers 30 ms late and shares the processors"""
     cohort = bench.cohort("glaucoma", PEOPLE)
-    with _slow_store(bench.folder) as store:
-        (files := s3fs.S3FileSystem(skip_instance_cache=True)).mkdir("benchmark")
+    with late_store(bench.folder, 0.03) as (store, files):
+        files.mkdir("benchmark")
         files.put(str(cohort), "benchmark/input", recursive=True)
         outputs = (f"s3://benchmark/{number}" for number in range(bench.repeats))
 

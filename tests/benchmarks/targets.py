@@ -3,7 +3,11 @@
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
 from tests.benchmarks.bench import seconds_of, watching_memory
+from tests.benchmarks.store import waits
 from tests.running import succeed
 
 MILLION_EYES = 500_000  # people
@@ -81,4 +85,22 @@ def large(bench):
     bench.compare(million=lambda: octdx(one), ten_million=lambda: octdx(ten))
 
 
-CASES = (glaucoma, csv, keratoconus, night, workers, small, large)
+def memory(bench):
+    """the largest process of `octdx score`, on 30M eyes' sectors"""
+    cohort, model = bench.cohort("glaucoma", MILLION_EYES, shape="sectors"), bench.model("glaucoma", shape="sectors")
+
+    def thirty_copies(draft):
+        draft.mkdir()
+        scans = pq.read_table(cohort)
+        for copy in range(30):
+            other_people = pc.binary_join_element_wise(f"{copy:02d}", scans["person_id"], "-")
+            table = scans.set_column(scans.column_names.index("person_id"), "person_id", other_people)
+            pq.write_table(table, draft / f"{copy}.parquet", row_group_size=100_000)
+
+    copies = bench.made(f"thirty-{cohort.name}", thirty_copies)
+    with TemporaryDirectory(dir=bench.folder) as output, watching_memory(own=False):
+        seconds = seconds_of(succeed, "score", copies, "--model", model, "--output", output)
+        print(f"  {pq.read_metadata(f'{output}/tables/glaucoma/glaucoma.parquet').num_rows:,} results, {seconds:.0f} s")
+
+
+CASES = (glaucoma, csv, keratoconus, night, workers, small, large, waits, memory)
