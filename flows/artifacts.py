@@ -13,9 +13,8 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from octdx.errors import OctdxError
 from octdx.operations.fit import Fitted
-from octdx.pipeline.summary import RunSummary
+from octdx.pipeline.outcome import Outcome, RunSummary
 from octdx.stats.disclosure import FEWEST
 
 from .disclosure import ROUNDING, artifact_key, as_code, fit_markdown, run_markdown, strata_rows
@@ -30,13 +29,12 @@ def _if_possible() -> Iterator[None]:
 
 
 @_if_possible()
-def show_cohort(cohort: str, outcome: RunSummary | OctdxError) -> None:
-    create_markdown_artifact(run_markdown(cohort, outcome), artifact_key("summary", cohort))
+def show_cohort(outcome: Outcome) -> None:
+    create_markdown_artifact(run_markdown(outcome), artifact_key("summary", outcome.cohort))
 
 
 @_if_possible()
-def show_strata(summary: RunSummary) -> None:
-    cohort = summary.cohort
+def show_strata(cohort: str, summary: RunSummary) -> None:
     if rows := strata_rows(summary):
         description = (
             f"The strata of {as_code(cohort)}, without custom ones and those of under {FEWEST} people. {ROUNDING}"

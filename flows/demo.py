@@ -11,10 +11,10 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from octdx.cli.summaries import show_run
+from octdx.cli.summaries import show_outcome
 from octdx.cli.terminal import ProgressBars, show
 from octdx.operations.simulate import write_simulated
-from octdx.pipeline.summary import RunSummary
+from octdx.pipeline.outcome import Outcome, RunSummary
 from octdx.storage import Location
 
 KAILUAN_PEOPLE = 101_510
@@ -44,7 +44,7 @@ def demo(folder: Path, people: Annotated[int, typer.Option(min=1)] = KAILUAN_PEO
         write_simulated(condition, Location.of(folder / condition / "training"), training, 1, ProgressBars())
         write_simulated(condition, Location.of(folder / condition / "cohort"), cohort, 2, ProgressBars())
 
-    def run(conditions: Iterable[str], method: str | None, suffix: str) -> list[RunSummary]:
+    def run(conditions: Iterable[str], method: str | None, suffix: str) -> list[Outcome]:
         show(f"Running the flows fit-model and score-programme with {method or 'default'} methods", "bold")
         text = f'output = "results{suffix}"\n'
         for condition in conditions:
@@ -56,13 +56,14 @@ def demo(folder: Path, people: Annotated[int, typer.Option(min=1)] = KAILUAN_PEO
         return score_programme(str(programme))
 
     (paper,) = run(["glaucoma"], "paper", "-paper")
-    summary, *others = run(sizes, None, "")
+    pattern, *others = run(sizes, None, "")
 
-    for each in (*others, summary):
+    for each in (*others, pattern):
         show()
-        show_run(each)
-    _show_comparison(paper, summary)
-    show(f"Done in {time.monotonic() - started:.0f} s. The results are in {summary.tables}", "bold")
+        show_outcome(each)
+    assert paper.summary and pattern.summary  # or the flow would have failed
+    _show_comparison(paper.summary, pattern.summary)
+    show(f"Done in {time.monotonic() - started:.0f} s. The results are in {pattern.summary.tables}", "bold")
 
 
 def _show_comparison(paper: RunSummary, pattern: RunSummary) -> None:

@@ -4,39 +4,41 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from octdx.errors import OctdxError
 from octdx.operations.fit import Fitted
-from octdx.pipeline.summary import RejectCount, RunSummary, count_rejects
+from octdx.pipeline.outcome import Outcome, RunState, RunSummary
 from octdx.report.caveats import SIMULATED
 from octdx.stats.disclosure import FEWEST, disclose, disclose_rate
+from octdx.stats.totals import RejectCount, count_rejects
 
 ROUNDING = "Counts of 1 to 4 are hidden, and the others rounded to 5. Rates come from the rounded counts."
 
 
-def describe_run(summary: RunSummary) -> str:
-    used, rejected = (disclose(summary.facts[count]) for count in ("rows_used", "rows_rejected"))
+def describe_run(summary: RunSummary, state: RunState) -> str:
+    used, rejected = disclose(summary.facts["rows_used"]), disclose(summary.facts["rows_rejected"])
     counts = f"about {used} scans used and {rejected} rejected, in run {summary.run_id}"
-    return f"nothing new; still {counts}" if summary.unchanged else counts
+    return f"nothing new; still {counts}" if state == RunState.UNCHANGED else counts
 
 
 def describe_fit(fitted: Fitted) -> str:
     return f"about {disclose(fitted.rows_read)} scans read and {disclose(fitted.rejects.num_rows)} rejected"
 
 
-def describe_failure(cohort: str, error: OctdxError) -> str:
-    return f"Cohort {cohort} failed: {error}{' The `status` table names the file.' * bool(error.file)}"
+def describe_failure(outcome: Outcome) -> str:
+    where = " The `status` table names the file." if outcome.failed_file else ""
+    return f"Cohort {outcome.cohort} failed: {outcome.detail}{where}"
 
 
-def run_markdown(cohort: str, outcome: RunSummary | OctdxError) -> str:
-    if isinstance(outcome, OctdxError):
-        return _page(f"{as_code(cohort)} failed", as_code(describe_failure(cohort, outcome)))
-    everyone = _counts(outcome.strata[0])
+def run_markdown(outcome: Outcome) -> str:
+    cohort, summary = as_code(outcome.cohort), outcome.summary
+    if not summary:
+        return _page(f"{cohort} failed", as_code(describe_failure(outcome)))
+    everyone = _counts(summary.strata[0])
     return _page(
-        f"{as_code(cohort)} {'is unchanged' if outcome.unchanged else 'was published'}",
-        f"Run {as_code(outcome.run_id)}, in {as_code(outcome.tables.url)}.",
-        _table({"scans used": disclose(outcome.facts["rows_used"]), **_rejected(outcome.rejects), **everyone}),
+        f"{cohort} {'is unchanged' if outcome.state == RunState.UNCHANGED else 'was published'}",
+        f"Run {as_code(summary.run_id)}, in {as_code(summary.tables.url)}.",
+        _table({"scans used": disclose(summary.facts["rows_used"]), **_rejected(summary.rejects), **everyone}),
         *map(as_code, outcome.warnings),
-        *[SIMULATED] * outcome.facts["simulated"],
+        *[SIMULATED] * summary.facts["simulated"],
         ROUNDING,
     )
 
@@ -46,7 +48,7 @@ def fit_markdown(fitted: Fitted, model: str) -> str:
     return _page(
         f"Model {as_code(bundle.model_id)}",
         f"For {bundle.condition.name}, by method {bundle.method}. It is saved with its card in {as_code(model)}.",
-        _table({"scans read": disclose(fitted.rows_read), **_rejected(count_rejects([fitted.rejects]))}),
+        _table({"scans read": disclose(fitted.rows_read), **_rejected(count_rejects(fitted.rejects))}),
         *map(as_code, fitted.warnings),
         *[SIMULATED] * bundle.simulated,
         ROUNDING,
@@ -54,7 +56,7 @@ def fit_markdown(fitted: Fitted, model: str) -> str:
 
 
 def strata_rows(summary: RunSummary) -> list[dict[str, str]]:
-    """A stratum's name comes from the input. A kept column can hold anything, and a tiny site points to its people.
+    """List the strata whose names are safe to show. A kept column can hold anything, and a tiny site points to people.
 
     Edges are left out too: the outer ones are one person's measurements.
     """
@@ -66,18 +68,18 @@ def strata_rows(summary: RunSummary) -> list[dict[str, str]]:
 
 
 def tenths_done(done: int, total: int) -> int:
-    """Whole tenths of ten or more items look the same for any total. Thirds would give the total away."""
+    """Give progress in whole tenths, which look the same for any total. Thirds would give the total away."""
     return 10 * done // total if total >= 10 else 10 * (done == total)
 
 
 def artifact_key(kind: str, cohort: str) -> str:
-    """Prefect allows only a-z, 0-9 and dashes. The digest keeps apart the names that differ in anything else."""
+    """Make a key of the a-z, 0-9 and dashes that Prefect allows. A digest keeps apart names that differ otherwise."""
     digest = hashlib.sha256(cohort.encode()).hexdigest()[:8]
     return "-".join([kind, *re.findall("[a-z0-9]+", cohort.lower()), digest])
 
 
 def as_code(text: str) -> str:
-    """Markdown reads nothing inside a code span: no link, image or HTML."""
+    """Put text in a code span, where Markdown reads no link, image or HTML."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {' '.join(text.split())} {fence}"
 

@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from octdx.errors import OctdxError
 from octdx.pipeline.observer import Observer
+from octdx.pipeline.outcome import RunState
 from octdx.pipeline.run import Options, run_programme
 from octdx.programme import Programme
 from octdx.storage import Location
@@ -37,10 +38,23 @@ def score(input, model, output, *, name="study", keep=(), withdrawn=None, option
     cohorts = {name: {"input": inputs, "model": str(model), **settings}}
     shared = {"output": str(output), "keep": keep, **({"withdrawn": str(withdrawn)} if withdrawn else {})}
     programme = Programme.parse({**shared, "cohorts": cohorts}, "the test")
-    ((_, outcome),) = run_programme(programme, None, options or Options())
-    if isinstance(outcome, OctdxError):
+    ((_, outcome),) = run_all(programme, None, options or Options())
+    if isinstance(outcome, Exception):
         raise outcome
     return outcome
+
+
+def run_all(programme, only, options):
+    """Each cohort's name, with its error or its summary."""
+    return ((outcome.cohort, error_or_summary(outcome)) for outcome in run_programme(programme, only, options))
+
+
+def error_or_summary(outcome):
+    """Either has the outcome's findings too."""
+    if outcome.error:
+        return type(outcome.error)(outcome.detail, outcome.error.file)
+    unchanged = outcome.state == RunState.UNCHANGED
+    return SimpleNamespace(**vars(outcome.summary), warnings=outcome.warnings, unchanged=unchanged)
 
 
 class Before(Observer):

@@ -15,15 +15,15 @@ from octdx.inputs.layout import Layout, LayoutLike
 from octdx.models import Bundle, load_bundle
 from octdx.operations.explain import explain
 from octdx.operations.fit import Trainer
-from octdx.pipeline.summary import count_rejects
 from octdx.schema.fields import Table
 from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
 from octdx.scoring.analysis import Analysis
-from octdx.scoring.checks import check_files, tally
+from octdx.scoring.cohort_statistics import compute_statistics, results_with_deciles
 from octdx.scoring.deciding import decide_people
+from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import measure_scans, reader_for
-from octdx.scoring.referrals import ranked, refer
-from octdx.scoring.summarise import CohortDeciles, summarise
+from octdx.scoring.referrals import rank_referrals
+from octdx.stats.totals import count_rejects
 from octdx.storage import Location
 
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int32(): pd.Int32Dtype(), pa.int64(): pd.Int64Dtype()}
@@ -69,27 +69,27 @@ class Model:
         return self.bundle.card
 
     def adapt(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> "Model":
-        """A new model for another site or device, from about 100 of its controls."""
+        """Make a new model for another site or device, from about 100 of its controls."""
         return _train(Trainer.adapting(self.bundle, Layout.of(layout)), frame)
 
     def save(self, url: str | os.PathLike[str]) -> None:
         self.bundle.save(Location.of(url))
 
     def score(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> Scored:
+        """Score a frame of scans, as a run would."""
         bundle, condition = self.bundle, self.bundle.condition
         batches = reader_for(bundle, Layout.of(layout)).read(FrameSource(frame), None)
         measured = [measure_scans(bundle, scans) for scans in batches]
-        check_files(tally(*measured), condition)
-        results, rejects, _, ungraded = decide_people(bundle, pa.concat_tables(measured))
-        referrals = refer(results, ungraded, condition.per_eye)
-        statistics = summarise(results.column, referrals, condition, Analysis(reference=bundle.scorer.reference))
-        results = CohortDeciles(results.column, condition).add_to(results)
+        check_files(count_rows(*measured), condition)
+        everyone = decide_people(bundle, pa.concat_tables(measured))
+        statistics = compute_statistics([everyone], condition, Analysis(reference=bundle.scorer.reference))
+        (results,) = results_with_deciles([everyone], condition)
         return Scored(
             _in_input_order(_to_frame(condition.results_table(), results, model_id=self.model_id), frame),
-            _announce_rejects(rejects, frame, "the result's `rejects`"),
+            _announce_rejects(everyone.rejects, frame, "the result's `rejects`"),
             _to_frame(STRATA, STRATA.from_records(statistics.strata)),
             _to_frame(PERFORMANCE, PERFORMANCE.from_records(statistics.performance)),
-            _to_frame(referrals_table(), ranked(referrals)),
+            _to_frame(referrals_table(), rank_referrals(everyone.referrals)),
             _to_frame(DRIFT, statistics.drift),
         )
 
@@ -102,7 +102,7 @@ class Model:
         date: datetime.date | None = None,
         layout: LayoutLike = None,
     ) -> str:
-        """An HTML page on one person's latest visit, or on that of `date`."""
+        """Draw an HTML page on one person's latest visit, or on that of `date`."""
         batches = reader_for(self.bundle, Layout.of(layout)).read(
             FrameSource(frame), None, looking_only_at(str(person))
         )
@@ -121,7 +121,7 @@ def fit(
     form: str | None = None,
     layout: LayoutLike = None,
 ) -> Model:
-    """`layout` is a layout file's path, or a dict of its keys."""
+    """Fit a model on a frame of scans. `layout` is a layout file's path, or a dict of its keys."""
     options = (method, specificity, assume_mostly_healthy, prevalence, features, form)
     trainer = Trainer.fitting(condition, Layout.of(layout), *options)
     return _train(trainer, frame)
@@ -141,7 +141,7 @@ def _train(trainer: Trainer, frame: pd.DataFrame) -> Model:
 
 def _announce_rejects(rejects: pa.Table, frame: pd.DataFrame, where: str, stacklevel: int = 3) -> pd.DataFrame:
     if rejects.num_rows:
-        reasons = ", ".join(f"{each.rows:,} {each.reason}" for each in count_rejects([rejects]))
+        reasons = ", ".join(f"{each.rows:,} {each.reason}" for each in count_rejects(rejects))
         warnings.warn(f"Some rows were not used ({reasons}). They are in {where}.", stacklevel=stacklevel)
     return _in_input_order(_to_frame(REJECTS, rejects), frame)
 

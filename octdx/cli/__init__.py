@@ -1,6 +1,8 @@
 """The `octdx` command."""
 
+import logging
 import os
+import signal
 import sys
 
 from octdx.cli.commands import app
@@ -11,6 +13,8 @@ from octdx.garbage import collect_rarely
 
 def main() -> None:
     collect_rarely()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that a run can record that in `status`
+    _configure_logging()
     try:
         app()
     except OctdxError as error:
@@ -23,3 +27,12 @@ def main() -> None:
 
         show_error(unexpected(error))
         sys.exit(1)
+
+
+def _configure_logging() -> None:
+    """Print octdx's own log if OCTDX_LOG is set. Other libraries' stay off, since they can quote the data."""
+    handler = logging.StreamHandler() if os.environ.get("OCTDX_LOG") else logging.NullHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log = logging.getLogger("octdx")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)

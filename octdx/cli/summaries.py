@@ -6,25 +6,27 @@ from typing import TYPE_CHECKING, Any
 from rich import box, filesize
 from rich.table import Table
 
-from octdx.cli.terminal import show, show_warnings
+from octdx.cli.terminal import show, show_error, show_warnings
+from octdx.errors import OctdxError
 from octdx.report.caveats import SIMULATED
 
 if TYPE_CHECKING:
     from octdx.operations.fit import Fitted
     from octdx.operations.prune import Removal
-    from octdx.pipeline.summary import RejectCount, RunSummary
+    from octdx.pipeline.outcome import Outcome, RunSummary
+    from octdx.stats.totals import RejectCount
 
 
 def show_fit(fitted: "Fitted", url: str) -> None:
     from octdx.models import SET_ASIDE
-    from octdx.pipeline.summary import count_rejects
+    from octdx.stats.totals import count_rejects
 
     bundle = fitted.bundle
     show(f"Fitted {bundle.condition.name} model {bundle.model_id} with method {bundle.method}", "bold")
     _show_facts(
         [
             ("scans", f"{fitted.rows_read:,} read, {fitted.rejects.num_rows:,} rejected"),
-            *_rejects(count_rejects([fitted.rejects])),
+            *_rejects(count_rejects(fitted.rejects)),
             *bundle.scorer.describe().items(),
             *([("listed in", f"{url}/{SET_ASIDE}")] if fitted.set_aside.num_rows else []),
             ("saved in", url),
@@ -36,18 +38,24 @@ def show_fit(fitted: "Fitted", url: str) -> None:
     show_warnings(fitted.warnings)
 
 
-def show_run(summary: "RunSummary") -> None:
-    if summary.unchanged:
-        show(f"Nothing is new in cohort {summary.cohort}: run {summary.run_id} stays current", "bold")
+def show_outcome(outcome: "Outcome") -> None:
+    from octdx.pipeline.outcome import RunState
+
+    summary, is_new = outcome.summary, outcome.state == RunState.PUBLISHED
+    if not summary:
+        show_error(OctdxError(outcome.detail, outcome.failed_file), f"Cohort {outcome.cohort} failed")
+        return
+    if is_new:
+        show(f"Scored cohort {outcome.cohort} in run {summary.run_id}", "bold")
     else:
-        show(f"Scored cohort {summary.cohort} in run {summary.run_id}", "bold")
-    _show_facts(list(_facts_of_run(summary)))
+        show(f"Nothing is new in cohort {outcome.cohort}: run {summary.run_id} stays current", "bold")
+    _show_facts(list(_facts_of_run(summary, is_new)))
     _show_performance(summary.performance, summary.headlines)
     _show_caveats([*_performance_caveats(summary.performance), *([SIMULATED] if summary.facts["simulated"] else [])])
-    show_warnings(summary.warnings)
+    show_warnings(outcome.warnings)
 
 
-def _facts_of_run(summary: "RunSummary") -> Iterator[tuple[str, str]]:
+def _facts_of_run(summary: "RunSummary", is_new: bool) -> Iterator[tuple[str, str]]:
     facts, everyone = summary.facts, summary.strata[0]
     yield "scans", f"{facts['rows_read']:,} read, {facts['rows_used']:,} used, {facts['rows_rejected']:,} rejected"
     yield from _rejects(summary.rejects)
@@ -59,7 +67,7 @@ def _facts_of_run(summary: "RunSummary") -> Iterator[tuple[str, str]]:
         yield "to recall", f"{everyone['n_ungradable']:,} people with an ungradable scan"
     for place, (code, rows) in enumerate(summary.notes.most_common()):
         yield "" if place else "notes", f"{rows:,} {code}"
-    if not summary.unchanged:
+    if is_new:
         yield "pieces", f"{facts['pieces_scored']:,} scored, {facts['pieces_reused']:,} reused"
     yield "tables in", summary.tables.url
     yield "report", summary.report.url
@@ -87,7 +95,7 @@ def _show_facts(facts: Sequence[tuple[str, str]]) -> None:
 
 
 def _show_caveats(caveats: Iterable[str]) -> None:
-    """These stay with the figures that they are about."""
+    """Print on standard output, unlike warnings, so that they stay with the figures that they are about."""
     for caveat in caveats:
         show(caveat, "yellow")
 

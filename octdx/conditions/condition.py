@@ -76,7 +76,7 @@ class Condition(ABC):
         return list(dict.fromkeys(name for name in columns if name in declared))
 
     def results_table(self, keep: Iterable[str] = ()) -> Table:
-        return results_table(self.name, self.per_eye, self.own_fields, keep)
+        return results_table(self.name, self.per_eye, self.own_fields, tuple(keep))
 
     def offering(self, names: Iterable[str]) -> Self:
         """The condition for fitting with these other numeric columns among its features."""

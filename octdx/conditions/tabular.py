@@ -14,7 +14,7 @@ from octdx.schema.columns import SURE_CODES, SUSPECT_CODES, Column, Number
 from octdx.schema.names import plain
 from octdx.schema.scans import Scans
 
-_WORKING_COLUMNS = ("reason", "detail", "scan:hash", "n_scans", "new_person")
+_WORKING_COLUMNS = ("reason", "detail", "scan:hash", "n_scans")
 
 
 class TabularCondition(Condition):

@@ -99,5 +99,5 @@ def _small(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
 def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:
     # Only scans of one eye and visit are ever compared by it.
     hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name}
-    columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed or name.startswith(CARRIED)}
+    columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed}
     return table.append_column("scan:hash", pa.array(hash_scans(columns, values, table.num_rows)))

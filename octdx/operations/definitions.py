@@ -11,7 +11,7 @@ from octdx.pipeline.failures import failing_safely
 from octdx.report.sql import find_engine, script
 from octdx.report.sql.views import views_of
 from octdx.schema.fields import TEXT, Field, Table
-from octdx.schema.tables import SHARED_TABLES, STRATA, carried
+from octdx.schema.tables import SHARED_TABLES, STRATA, kept_fields
 from octdx.storage import Location
 from octdx.storage.listing import list_all
 
@@ -55,7 +55,7 @@ def _kept(table: Table, files: Files) -> list[Field]:
         with file.open(read_ahead=False) as opened:
             columns = pq.read_schema(opened)
         for column in columns:
-            field = known.setdefault(column.name.lower(), *carried([column.name]))
+            field = known.setdefault(column.name.lower(), *kept_fields([column.name]))
             if field not in table.fields and column.type != TEXT:
                 raise OctdxError(f"Cohort {cohort} has a column {column.name!r} from a later octdx. Upgrade octdx.")
             if (field.name, field.type) != (column.name, column.type):

@@ -18,17 +18,17 @@ from octdx.report.page import render_page
 from octdx.schema.columns import EYE
 from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import SUPERSEDED, Scans
-from octdx.scoring.checks import check_files, tally
 from octdx.scoring.deciding import decide_people
+from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import measure_scans, reader_for
-from octdx.scoring.referrals import REASON, STATUS, refer
 from octdx.storage import explaining_store_errors
 
+_BATCH, _ROW = "scan:batch", "scan:row"  # columns that lead from a result back to its scan
 _PRIVATE = "This page holds a person's data: keep it as you keep the scans."
 
 
 def scans_in(bundle: Bundle, patterns: Iterable[str], layout: Layout, person: str | None = None) -> Iterator[Scans]:
-    """With `person`, nobody else's images are read."""
+    """Read the input's scans. With `person`, nobody else's images are read."""
     with explaining_store_errors():
         reader = reader_for(bundle, layout)
         for file in find_inputs(patterns, layout.side_inputs, images=bundle.condition.images).files:
@@ -36,21 +36,21 @@ def scans_in(bundle: Bundle, patterns: Iterable[str], layout: Layout, person: st
 
 
 def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | None, day: date | None) -> str:
-    """Their latest visit, or that of `day`. They are scored as a run would, so the numbers are the tables'."""
+    """Draw a person's latest visit, or that of `day`. They are scored as in a run, so the numbers are the tables'."""
     if eye is not None and not (bundle.condition.per_eye and EYE.value_of(eye)):
         raise ConfigurationError("The eye is OD or OS, and only for a condition whose results are an eye's.")
     held: list[Scans] = []
-    measured, tallies = [], []
+    measured, counts = [], []
     for scans in batches:
         if (own := scans.equals("person_id", person)).any():
             rows = measure_scans(bundle, scans)
-            tallies += tally(rows)
-            rows = rows.append_column("scan:batch", pa.repeat(len(held), len(rows)))
-            measured.append(rows.append_column("scan:row", pa.array(np.arange(len(rows)))).filter(own))
+            counts += count_rows(rows)
+            rows = rows.append_column(_BATCH, pa.repeat(len(held), len(rows)))
+            measured.append(rows.append_column(_ROW, pa.array(np.arange(len(rows)))).filter(own))
             held.append(scans)
     if not held:
         raise OctdxError("No scan has that person_id. Write it as the results have it.")
-    check_files(tallies, bundle.condition)
+    check_files(counts, bundle.condition)
     decided = decide_people(bundle, rows := pa.concat_tables(measured))
 
     wanted = pc.field("eye") == EYE.value_of(eye) if eye else pc.scalar(True)
@@ -60,7 +60,7 @@ def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | No
     if not visit:
         raise OctdxError("That person has no scan of that eye and date. Leave them out to see the latest visit.")
     results = decided.results.filter(wanted).to_pylist()
-    sections = [_section(bundle, result, held[result["scan:batch"]]) for result in results]
+    sections = [_section(bundle, result, held[result[_BATCH]]) for result in results]
     unusable = [
         f"A scan{' of ' + row['eye'] if row['eye'] else ''} could not be used: {row['detail']}."
         for row in decided.rejects.to_pylist()
@@ -69,15 +69,15 @@ def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | No
     facts = {"visit": day or "undated", **{name: results[0][name] for name in ("age", "sex", "site") if results}}
     facts |= {"model": f"{bundle.model_id}, method {bundle.method}"}
     shown = {name: _text(value) for name, value in facts.items() if value is not None}
-    referrals = refer(decided.results, decided.ungraded, bundle.condition.per_eye).to_pylist()
+    referrals = decided.referrals.to_pylist()
     warnings = [*map(_referral, referrals), *dict.fromkeys(unusable), *([SIMULATED] if bundle.simulated else [])]
     return render_page(f"{person}: {bundle.condition.name}", shown, sections, warnings, _PRIVATE)
 
 
 def _referral(row: Mapping[str, Any]) -> str:
-    """It may rest on another visit than the one that is shown."""
-    scan = ", ".join(str(each) for each in (row["eye"], row["exam_date"] or "undated", row[REASON]) if each)
-    return f"This person is in the referrals as {row[STATUS]} ({scan})."
+    """Describe the person's referral, which may rest on another visit than the one that is shown."""
+    scan = ", ".join(str(each) for each in (row["eye"], row["exam_date"] or "undated", row["reason"]) if each)
+    return f"This person is in the referrals as {row['status']} ({scan})."
 
 
 def _section(bundle: Bundle, result: Mapping[str, Any], scans: Scans) -> Section:
@@ -87,7 +87,7 @@ def _section(bundle: Bundle, result: Mapping[str, Any], scans: Scans) -> Section
     values = {"score": result["score"], "threshold": scorer.threshold}
     values |= {name: result[name] for name in (*condition.explained, "notes")}
     cells = {name.replace("_", " "): _text(value) for name, value in values.items() if value is not None}
-    text, parts = scorer.explain(result, scans, result["scan:row"])
+    text, parts = scorer.explain(result, scans, result[_ROW])
     return Section(f"{subject}: {verdict}", text, [Grid(list(cells), [list(cells.values())]), *parts])
 
 

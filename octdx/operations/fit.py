@@ -16,13 +16,14 @@ from octdx.inputs.files import find_inputs
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.models import HOLDS_ROWS, Bundle, refuse_to_overwrite
+from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.summary import warn_of_other_formats
 from octdx.schema.scans import Scans
-from octdx.scoring.checks import check_files, tally
-from octdx.scoring.deciding import decide_people, settle_visits
+from octdx.scoring.deciding import decide_people
+from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import IDENTITY, measure_scans, narrow_rows, reader_for
 from octdx.scoring.training import remember_training
+from octdx.scoring.visits import choose_scans
 from octdx.storage import Location, StoredFile, explaining_store_errors
 
 
@@ -90,9 +91,9 @@ class Trainer:
         if batches:
             self.screen(batches)
         narrow = [narrow_rows(scans) for scans in batches]
-        rows_read = check_files(tally(*narrow), condition)
+        rows_read = check_files(count_rows(*narrow), condition)
         rows = pa.concat_tables(narrow)
-        order, rejects = settle_visits(rows)
+        order, rejects = choose_scans(rows)
         # On one thread sums keep their order, so the same data gives the same model on any number of cores.
         with threadpool_limits(1):
             fit = self.learn(batches, order)
@@ -106,7 +107,7 @@ class Trainer:
         bundle = Bundle(condition.scored_by(scorer), scorer, method, device, simulated, layout.min_quality, origin)
         with threadpool_limits(1):
             measured = pa.concat_tables(measure_scans(bundle, each) for each in batches)
-            scans, results = measured.take(settle_visits(measured)[0]), decide_people(bundle, measured).results
+            scans, results = measured.take(choose_scans(measured)[0]), decide_people(bundle, measured).results
             bundle = replace(bundle, scorer=remember_training(condition, fit, scans, results, set_aside))
         return Fitted(bundle, rows_read, rejects, set_aside, fit.warnings)
 
@@ -117,7 +118,7 @@ class Trainer:
             batches = observer.step("read", partial(self._read, inputs.files, observer))
             fitted = observer.step("fit", partial(self.fit, batches))
             observer.step("save", partial(fitted.bundle.save, model, _as_csv(fitted.set_aside)))
-        warnings = [*fitted.warnings, *self.reader.warnings(), *warn_of_other_formats(inputs.passed_over)]
+        warnings = [*fitted.warnings, *self.reader.warnings(), *warn_of_unread_files(inputs.passed_over)]
         if fitted.bundle.scorer.holds_training_rows:
             warnings.append(f"This model {HOLDS_ROWS}.")
         return replace(fitted, warnings=warnings)

@@ -1,1 +1,1 @@
-"""Runs a programme: each cohort's night, its withdrawals, and the output folder that they keep."""
+"""Runs a programme's cohorts, and keeps their output folder. Start reading at run.py, and then cohort.py."""

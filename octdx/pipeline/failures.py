@@ -1,4 +1,4 @@
-"""Makes any failure safe to log. A library's own text can quote a cell or a file's name."""
+"""Makes any failure safe to log, and notices input that changes during a run."""
 
 import os
 import traceback
@@ -7,12 +7,31 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from octdx.errors import OctdxError
-from octdx.storage import explaining_store_errors
+from octdx.storage import StoredFile, explaining_store_errors
+
+
+class OutdatedPlanError(OctdxError):
+    """The plan no longer holds, and a new one may."""
+
+
+def file_changed(file: StoredFile) -> OutdatedPlanError:
+    message = "A file changed while it was read. Run again when the export has finished."
+    return OutdatedPlanError(message, file.location.url)
+
+
+@contextmanager
+def expecting_no_change(file: StoredFile) -> Iterator[None]:
+    """Raise an OutdatedPlanError if the file has changed by the end of the block, whether or not the block failed."""
+    try:
+        yield
+    finally:
+        if file.has_changed():
+            raise file_changed(file) from None
 
 
 @contextmanager
 def failing_safely() -> Iterator[None]:
-    """Whatever fails in the block comes out as an OctdxError, without the chain of what caused it."""
+    """Turn any failure in the block into an OctdxError. A library's own text can quote a cell or a file's name."""
     try:
         with explaining_store_errors():
             yield
@@ -23,6 +42,7 @@ def failing_safely() -> Iterator[None]:
 
 
 def unexpected(error: Exception) -> OctdxError:
+    """Describe an unexpected error by its type and place alone."""
     frames = traceback.extract_tb(error.__traceback__)
     place = [frame for frame in frames if Path(frame.filename).is_relative_to(Path(__file__).parents[1])][-1]
     return OctdxError(

@@ -7,8 +7,11 @@ T = TypeVar("T")
 
 
 class Observer:
+    """An observer that shows nothing."""
+
     def step(self, name: str, work: Callable[[], T]) -> T:
+        """Do one step's work, and return its result."""
         return work()
 
     def progress(self, done: int, total: int) -> None:
-        """Of the step that is running."""
+        """Report the progress of the running step."""

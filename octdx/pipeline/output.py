@@ -1,25 +1,26 @@
-"""Where one cohort's files lie in an output folder."""
+"""Where one cohort's files lie in an output folder, and which of its runs is current."""
 
-import hashlib
 import json
+import uuid
 from collections.abc import Container
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from octdx.errors import OctdxError
-from octdx.storage import Location
-from octdx.storage.listing import list_all
+from octdx.pipeline import format_1
+from octdx.pipeline.manifest import FORMAT_VERSION, Manifest
+from octdx.pipeline.partitions import StoredPartitions
+from octdx.storage import Location, concurrently, list_all
 
-FORMAT_VERSION = 1
 FOLDERS = ("tables", "runs", "current", "work")
 MANIFEST = "manifest.json"
 
-Manifest = dict[str, Any]
 
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+def new_run_id() -> str:
+    """Make an id that sorts by the time at which the run started."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}Z-{uuid.uuid4().hex[:6]}"
 
 
 def published_cohorts(root: Location) -> list[str]:
@@ -27,10 +28,28 @@ def published_cohorts(root: Location) -> list[str]:
     return [name.removesuffix(".json") for name in names if name.endswith(".json") and not name.startswith(".")]
 
 
+def current_runs(root: Location, apart_from: Container[str]) -> list[Manifest]:
+    """Read the manifest of each cohort's current run. A damaged cohort is passed over, so that it stops no other."""
+
+    def current(cohort: str) -> Manifest | None:
+        with suppress(OctdxError):
+            return CohortOutput(root, cohort).current()
+        return None
+
+    cohorts = [cohort for cohort in published_cohorts(root) if cohort not in apart_from]
+    return [manifest for manifest in concurrently(current, cohorts) if manifest]
+
+
 @dataclass(frozen=True)
 class CohortOutput:
     root: Location
     cohort: str
+    # A committed manifest never changes, so each is read once.
+    _manifests: dict[str, Manifest] = field(default_factory=dict, compare=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave the manifests behind when this is sent to a worker."""
+        return CohortOutput, (self.root, self.cohort)
 
     @property
     def own_folders(self) -> list[Location]:
@@ -38,18 +57,12 @@ class CohortOutput:
 
     @property
     def pointer(self) -> Location:
+        """The file that names the current run. Replacing it commits a run."""
         return self.root / "current" / f"{self.cohort}.json"
 
     @property
     def work(self) -> Location:
         return self.root / "work" / self.cohort
-
-    def piece(self, name: str) -> Location:
-        return self.work / f"{name}.arrow"
-
-    def piece_names(self) -> list[str]:
-        names = (file.location.name for file in list_all(self.work))
-        return [name.removesuffix(".arrow") for name in names if name.endswith(".arrow")]
 
     def table(self, name: str) -> Location:
         return self.root / "tables" / name / f"{self.cohort}.parquet"
@@ -66,46 +79,54 @@ class CohortOutput:
     def manifest(self, run_id: str) -> Location:
         return self.run(run_id) / MANIFEST
 
-    def read_manifest(self, run_id: str) -> Manifest:
-        return dict(json.loads(self.manifest(run_id).read()))
-
     def current(self) -> Manifest | None:
-        """The manifest of the current run, or None before the first."""
+        """Read the manifest of the current run. There is none before the first."""
         return self.named_by(self.pointer.read_if_there())
 
     def named_by(self, pointer: bytes | None) -> Manifest | None:
+        """Read the manifest of the run that this content of the pointer names."""
         if pointer is None:
             return None
         try:
-            manifest = self.read_manifest(json.loads(pointer)["run_id"])
+            return self.read_manifest(json.loads(pointer)["run_id"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise self._damaged() from None
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise OctdxError(f"{self.root} was written by a later octdx. Upgrade octdx.")
-        return manifest
+
+    def read_manifest(self, run_id: str) -> Manifest:
+        """Read a run's manifest, of any released format."""
+        if run_id not in self._manifests:
+            stored = json.loads(self.manifest(run_id).read())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise OctdxError(f"{self.root} was written by a later octdx. Upgrade octdx.")
+            is_format_1 = stored["format_version"] == 1
+            self._manifests[run_id] = Manifest.model_validate(format_1.migrate(stored) if is_format_1 else stored)
+        return self._manifests[run_id]
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        self.manifest(manifest.run_id).write(manifest.model_dump_json().encode())
+        self._manifests[manifest.run_id] = manifest
+
+    def partitions(self, manifest: Manifest) -> StoredPartitions:
+        """Open the partitions of a run of any released format."""
+        if manifest.format_version == 1:
+            return format_1.RebuiltPartitions(self.run(manifest.run_id), manifest)
+        return StoredPartitions(self.run(manifest.run_id), manifest.partitions)
 
     def sizes(self, run_id: str) -> dict[str, int]:
-        """Of the files that a run's manifest vouches for."""
-        sizes = {file.location.name: file.size for file in list_all(self.run(run_id))}
-        return {name: size for name, size in sizes.items() if name != MANIFEST and not name.startswith(".")}
+        """List the sizes of the files that a run's manifest vouches for."""
+        folder = self.run(run_id)
+        return {
+            file.location.url.removeprefix(f"{folder}/"): file.size
+            for file in list_all(folder)
+            if file.location.name != MANIFEST and not file.location.name.startswith(".")
+        }
 
     def is_whole(self, manifest: Manifest) -> bool:
-        found = self.sizes(run_id := manifest["run_id"])
-        has_tables = all(self.run_table(run_id, name).name in found for name in manifest["tables"])
-        return has_tables and manifest.get("sizes", {}).items() <= found.items()
+        return manifest.sizes.items() <= self.sizes(manifest.run_id).items()
 
     def check_whole(self, current: Manifest) -> None:
         if not self.is_whole(current):
             raise self._damaged()
-
-    def published(self, apart_from: Container[str]) -> list[Manifest]:
-        """The current manifests of the output's cohorts."""
-        manifests = []
-        for cohort in published_cohorts(self.root):
-            if cohort not in apart_from:
-                with suppress(OctdxError):  # one cohort's damage must not stop another
-                    manifests.append(CohortOutput(self.root, cohort).current())
-        return [manifest for manifest in manifests if manifest]
 
     def _damaged(self) -> OctdxError:
         return OctdxError(

@@ -1,160 +1,172 @@
-"""Runs a programme's cohorts. However an attempt goes, it ends with the withdrawn out and the tables in order."""
+"""Runs a programme's cohorts.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+However scoring goes, a cohort's run ends in the same way: withdrawn people are removed, `tables/` is made to match the
+current run, and `status` is written. So any run also finishes the work of one that was killed.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.pipeline.cohort import score_cohort
+from octdx.pipeline.context import Options
 from octdx.pipeline.failures import failing_safely, unexpected
-from octdx.pipeline.job import Job
-from octdx.pipeline.mirror import mirror_current
-from octdx.pipeline.night import Options, score_night
+from octdx.pipeline.findings import WITHDRAWN_MAY_REMAIN, WITHDRAWN_REMOVED, Finding, FindingKind
+from octdx.pipeline.heartbeat import heartbeat
+from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.observer import Observer
+from octdx.pipeline.outcome import Outcome
 from octdx.pipeline.output import CohortOutput, published_cohorts
-from octdx.pipeline.presence import present_in
-from octdx.pipeline.status import point_status_at_current, write_status
-from octdx.pipeline.summary import RunSummary
-from octdx.pipeline.withdrawal import take_out_withdrawn, warn_of_near_misses
+from octdx.pipeline.tables import copy_current_tables, point_status_at, write_status
+from octdx.pipeline.withdrawal import find_near_misses, remove_withdrawn
 from octdx.pipeline.withdrawn_list import check_sites_named
+from octdx.pipeline.workers import Workers
 from octdx.pipeline.workers.cluster import Cluster
 from octdx.programme import Programme, load_programme, salvage_programme
-from octdx.storage import Location
-from octdx.storage.patience import waiting_once
+from octdx.storage import Location, waiting_once
 
-__all__ = ["Options", "load_for_night", "run_cohort", "run_programme", "withdraw_from"]
+__all__ = ["Options", "load_for_run", "run_cohort", "run_programme", "withdraw_from"]
 
-MAY_STAY = "Withdrawn people may still be in this cohort's tables."
-TAKEN_OUT = "Newly withdrawn people were taken out of this cohort's tables all the same."
+CANCELLED = "The run was cancelled before it finished. Every table is whole, and the next run finishes the job."
+
+log = logging.getLogger(__name__)
 
 
-def load_for_night(where: str, only: str | None = None) -> Programme:
-    """A mistake in the file fails the night of its cohorts as any other would, as far as the file can be read."""
+def run_programme(programme: Programme, only: str | Sequence[str] | None, options: Options) -> Iterator[Outcome]:
+    """Run each chosen cohort. One that fails does not stop the others.
+
+    Last come the output's other cohorts, if withdrawn people had to be removed from them.
+    """
+    chosen, has_failed = programme.chosen(only), False
+    with waiting_once(), Cluster() as cluster:
+        for name in chosen:
+            outcome = run_cohort(programme, name, cluster, options, alongside=chosen)
+            has_failed |= bool(outcome.error)
+            yield outcome
+        try:
+            with failing_safely():
+                published = published_cohorts(Location.of(programme.output)) if programme.withdrawn else []
+        except OctdxError:
+            if has_failed:  # and so the output's failure has been reported
+                return
+            raise
+        for name in published:
+            if name not in chosen and (withdrawal := withdraw_from(programme, name, options.observer)):
+                yield withdrawal
+
+
+def run_cohort(
+    programme: Programme, name: str, workers: Workers, options: Options, alongside: Sequence[str] = ()
+) -> Outcome:
+    """Score and publish one cohort. `alongside` names the cohorts that are run with it, and so get the same `keep`."""
+    with _running(programme, name) as output:
+        try:
+            with failing_safely():
+                outcome = score_cohort(programme, output, workers, options, alongside)
+        except OctdxError as error:
+            outcome = Outcome.failure(name, error)
+        except Exception as error:  # which only OCTDX_TRACEBACK lets through
+            _finish(programme, output, Outcome.failure(name, unexpected(error)), options.observer)
+            raise
+        return _finish(programme, output, outcome, options.observer)
+
+
+def withdraw_from(programme: Programme, name: str, observer: Observer) -> Outcome | None:
+    """Remove withdrawn people from a cohort that is not being scored. None if it holds none of them."""
+    with _running(programme, name) as output:
+        outcome = _remove_withdrawn(programme, output, None, observer)
+        if outcome and outcome.error:
+            return _update_tables(output, outcome)
+        try:
+            with failing_safely():
+                point_status_at(output, copy_current_tables(output))
+        except OctdxError as error:
+            return _record(output, Outcome.failure(name, error))
+        return outcome
+
+
+def load_for_run(where: str, only: str | None = None) -> Programme:
+    """Load a programme file. A mistake in it fails its cohorts as any other would, as far as it can be read."""
     try:
         return load_programme(where)
     except ConfigurationError as error:
         mistake = error
-
-    def night(output: CohortOutput) -> RunSummary:
-        raise ConfigurationError(str(mistake))
-
-    lines, programme = [str(mistake)], salvage_programme(where)
-    with waiting_once():
-        for name in programme.cohorts if programme else ():
-            assert programme
-            try:
-                _attempt(programme, name, night if only in (None, name) else None, Observer())
-            except OctdxError as error:
-                if more := str(error).removeprefix(str(mistake)).strip():
-                    lines.append(f"Cohort {name}: {more}")
+    programme, lines = salvage_programme(where), [str(mistake)]
     if not programme or not programme.cohorts:
         lines.append("Nothing was run, so `status` is as it was, and any withdrawn people may still be in the tables.")
-    elif not programme.withdrawn:
+        raise ConfigurationError("\n".join(lines))
+    with waiting_once():
+        for name in programme.cohorts:
+            if only in (None, name):
+                with _running(programme, name) as output:
+                    outcome = _finish(programme, output, Outcome.failure(name, mistake), Observer())
+                told = " ".join(outcome.warnings)
+            else:
+                withdrawal = withdraw_from(programme, name, Observer())
+                told = withdrawal.detail if withdrawal and withdrawal.error else ""
+            lines += [f"Cohort {name}: {told}"] if told else []
+    if not programme.withdrawn:
         lines.append("No `withdrawn` list was read, so any withdrawn people may still be in the tables.")
     raise ConfigurationError("\n".join(lines))
 
 
-def run_programme(
-    programme: Programme, only: str | Sequence[str] | None, options: Options
-) -> Iterator[tuple[str, RunSummary | OctdxError]]:
-    """Each cohort's name and outcome. One that fails does not stop the others.
-
-    Last come any other cohorts of the output that withdrawn people had to be taken out of.
-    """
-    chosen, failed = programme.chosen(only), False
-    with waiting_once(), Cluster() as cluster:
-        for name in chosen:
-            try:
-                yield name, run_cohort(programme, name, cluster, options, alongside=chosen)
-            except OctdxError as error:
-                failed = True
-                yield name, error
-        try:
-            with failing_safely():
-                others = published_cohorts(Location.of(programme.output)) if programme.withdrawn else []
-        except OctdxError:
-            if failed:  # and so the output's failure has been reported
-                return
-            raise
-        for name in (name for name in others if name not in chosen):
-            try:
-                if summary := withdraw_from(programme, name, options.observer):
-                    yield name, summary
-            except OctdxError as error:
-                yield name, OctdxError(str(error), error.file)  # never one to retry: it is not tonight's cohort
-
-
-def run_cohort(
-    programme: Programme, name: str, cluster: Cluster, options: Options, alongside: Sequence[str] = ()
-) -> RunSummary:
-    def night(output: CohortOutput) -> RunSummary:
-        cohort = programme.cohorts[name]
-        others = [programme.withdrawn, *(each.standard_population for each in programme.cohorts.values())]
-        # Which may lie in an input folder.
-        cohort = cohort.model_copy(update={"exclude": [*cohort.exclude, *filter(None, others)]})
-        check_sites_named(programme, name)
-        job = Job.of(programme, output)
-        job.check_fits_output(replaced=[name, *alongside])
-        with job.using_scratch():
-            return score_night(job, cohort, programme.withdrawn, cluster, options)
-
-    summary = _attempt(programme, name, night, options.observer)
-    assert summary
-    return summary
-
-
-def withdraw_from(programme: Programme, name: str, observer: Observer) -> RunSummary | None:
-    """For a cohort that is not being scored. None if it holds nobody who has withdrawn."""
-    return _attempt(programme, name, None, observer)
-
-
-def _attempt(
-    programme: Programme, name: str, night: Callable[[CohortOutput], RunSummary] | None, observer: Observer
-) -> RunSummary | None:
-    """Each part is tried whatever became of those before it, so any attempt finishes the work of a killed one."""
-    output, summary = CohortOutput(Location.of(programme.output), name), None
-    errors: list[Exception] = []
-    with ExitStack() as stack:
-        with _noting(errors):
-            stack.enter_context(present_in(output))
-            summary = night(output) if night else None
-        with _noting(stayed := list[Exception]()):
-            if programme.withdrawn:  # read again: it may have grown during the night
-                check_sites_named(programme, name)
-                taken_out = take_out_withdrawn(output, programme.withdrawn, observer)
-                summary = taken_out or summary
-                if errors and isinstance(first := errors[0], OctdxError):
-                    told = [*([TAKEN_OUT] if taken_out else []), *warn_of_near_misses(output, programme.withdrawn)]
-                    errors[0] = type(first)(" ".join([str(first), *told]), first.file) if told else first
-        if stayed:
-            errors = [_with_withdrawal_failure(errors[0] if errors else None, _explained(stayed[0]))]
-        with _noting(errors):
-            mirror_current(output)
-        with _noting(errors):
-            if errors:
-                failure = _explained(errors[0])
-                write_status(output, "failed", str(failure), failure.file)
-            elif night and summary:
-                write_status(output, "unchanged" if summary.unchanged else "published", " ".join(summary.warnings))
-            else:
-                point_status_at_current(output)
-    if errors:
-        raise errors[0]
-    return summary
-
-
 @contextmanager
-def _noting(errors: list[Exception]) -> Iterator[None]:
+def _running(programme: Programme, name: str) -> Iterator[CohortOutput]:
+    """Mark a cohort as being run, and say so in `status` if the run is cancelled."""
+    output = CohortOutput(Location.of(programme.output), name)
+    with heartbeat(output):
+        try:
+            yield output
+        except BaseException as error:
+            if not isinstance(error, Exception):  # Ctrl-C, SIGTERM, or Prefect's cancellation
+                with suppress(Exception):
+                    write_status(output, Outcome.failure(name, OctdxError(CANCELLED)))
+            raise
+
+
+def _finish(programme: Programme, output: CohortOutput, outcome: Outcome, observer: Observer) -> Outcome:
+    outcome = _update_tables(output, _remove_withdrawn(programme, output, outcome, observer) or outcome)
+    log.info("Cohort %s: %s.", outcome.cohort, outcome.state)
+    return outcome
+
+
+def _remove_withdrawn(
+    programme: Programme, output: CohortOutput, outcome: Outcome | None, observer: Observer
+) -> Outcome | None:
+    """Apply the list to the current run, and add what happened to the outcome so far.
+
+    The list is read again, since it may have grown while the cohort was scored.
+    """
+    if not programme.withdrawn:
+        return outcome
     try:
         with failing_safely():
-            yield
-    except Exception as error:
-        errors.append(error)
+            check_sites_named(programme, output.cohort)
+            withdrawal = remove_withdrawn(output, programme.withdrawn, observer)
+            if outcome and outcome.error:
+                removed = [WITHDRAWN_REMOVED] if withdrawal else []
+                return outcome.with_findings(*removed, *find_near_misses(output, programme.withdrawn))
+            return withdrawal or outcome
+    except OctdxError as error:
+        failure = outcome if outcome and outcome.error else Outcome.failure(output.cohort, error)
+        return failure.with_findings(WITHDRAWN_MAY_REMAIN, Finding(FindingKind.WITHDRAWAL_FAILED, str(error)))
 
 
-def _explained(error: Exception) -> OctdxError:
-    return error if isinstance(error, OctdxError) else unexpected(error)
+def _update_tables(output: CohortOutput, outcome: Outcome) -> Outcome:
+    """Copy the current run to `tables/`, and write `status`. The first failure is the one that is reported."""
+    try:
+        with failing_safely():
+            current = copy_current_tables(output)
+    except OctdxError as error:
+        return _record(output, outcome if outcome.error else Outcome.failure(output.cohort, error))
+    return _record(output, outcome, current)
 
 
-def _with_withdrawal_failure(first: Exception | None, failure: OctdxError) -> OctdxError:
-    cause = _explained(first or failure)
-    texts = dict.fromkeys([str(cause), MAY_STAY, str(failure)])
-    return type(cause)(" ".join(texts), cause.file)
+def _record(output: CohortOutput, outcome: Outcome, current: Manifest | None = None) -> Outcome:
+    try:
+        with failing_safely():
+            write_status(output, outcome, current)
+    except OctdxError as error:
+        return outcome if outcome.error else Outcome.failure(output.cohort, error)
+    return outcome

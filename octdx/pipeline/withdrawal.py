@@ -1,137 +1,102 @@
-"""Takes people out of a published run. It needs nothing but that run's folder: no input, model, `work/` or Dask."""
+"""Takes withdrawn people out of a cohort's current run.
 
-from collections.abc import Callable
-from functools import partial
-from operator import eq
+It filters that run's partitions into a new run, which is then summarised and published like any other. So it needs no
+input, model, `work/` or Dask cluster, and works even when scoring fails.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from octdx.conditions import find_condition
-from octdx.learning.examples import person_numbers
-from octdx.pipeline.job import Run, new_run_id
+from octdx.pipeline.context import Run, StepRunner
+from octdx.pipeline.findings import NEAR_MISS, ONLY_WITHDRAWAL, Finding
+from octdx.pipeline.manifest import InputRecord, Manifest
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.output import CohortOutput, Manifest
-from octdx.pipeline.steps.assemble import Assembled, Assembly, bucket_ranges, set_aside
-from octdx.pipeline.steps.release import Origin, release
-from octdx.pipeline.steps.score import bucket_of
-from octdx.pipeline.summary import RunSummary
-from octdx.pipeline.withdrawn_list import NEAR_MISS, REASON, Withdrawn
+from octdx.pipeline.outcome import Outcome
+from octdx.pipeline.output import CohortOutput, new_run_id
+from octdx.pipeline.partitions import StoredPartitions
+from octdx.pipeline.steps.assemble import Assembly
+from octdx.pipeline.steps.publish import publish
+from octdx.pipeline.steps.summarise import summarise
+from octdx.pipeline.withdrawn_list import WithdrawnList, rows_withdrawn, totals_of_withdrawn
 from octdx.pipeline.workers import Workers
-from octdx.schema.stratifiers import Deciles
-from octdx.schema.tables import REJECTS, SCAN_COUNTS, STRATA, UNGRADED
-from octdx.scoring.analysis import Analysis
-from octdx.scoring.deciding import Decided
-from octdx.scoring.referrals import still_ungraded
-from octdx.storage import Location
-
-ONLY_WITHDRAWN = "This run only takes withdrawn people out of the run before it. No input was read."
+from octdx.schema.rows import N_SCANS, Partition
+from octdx.stats.totals import Totals
+from octdx.storage import concurrently
 
 
-class Scans(NamedTuple):
+class ScanCounts(NamedTuple):
     used: int = 0
     rejected: int = 0
 
-
-def count_withdrawn(output: CohortOutput, manifest: Manifest, withdrawn: Withdrawn) -> Scans:
-    """The scans in a run that name someone on the list."""
-    if not withdrawn or manifest.get("digests", {}).get("withdrawn") == withdrawn.digest():
-        return Scans()
-    counts = _scan_counts(output, manifest)
-    used = _read(counts or output.run_table(manifest["run_id"], manifest["condition"]), withdrawn.among, ["person_id"])
-    if counts and len(used):
-        used = _read(counts, withdrawn.among)
-    rejected = _read(output.run_table(manifest["run_id"], REJECTS.name), withdrawn.among, ["person_id"])
-    return Scans(_scans_behind(used), len(rejected))
+    @property
+    def total(self) -> int:
+        return self.used + self.rejected
 
 
-def warn_of_near_misses(output: CohortOutput, listed: str | None) -> list[str]:
-    """In the current run, for when no input is read."""
-    if not (current := output.current()) or not (withdrawn := Withdrawn.read_for_run(listed, current)):
-        return []
-    tables = (output.run_table(current["run_id"], name) for name in (current["condition"], REJECTS.name))
-    return [NEAR_MISS] if any(len(_read(table, withdrawn.near, ["person_id"])) for table in tables) else []
-
-
-def take_out_withdrawn(output: CohortOutput, listed: str, observer: Observer) -> RunSummary | None:
-    """Commits a run without them, if the current one holds any."""
-    summary = None
-    while base := output.current():
-        withdrawn = Withdrawn.read_for_run(listed, base)
-        if not sum(leaving := count_withdrawn(output, base, withdrawn)):
+def remove_withdrawn(output: CohortOutput, listed: str, observer: Observer) -> Outcome | None:
+    """Publish a run without the listed people. None if the current run holds none of them."""
+    outcome, steps = None, StepRunner(Workers(), observer)
+    while current := output.current():  # again after publishing, since another run may have been committed meanwhile
+        withdrawn = WithdrawnList.read_for_run(listed, current)
+        leaving = count_withdrawn_scans(output, current, withdrawn)
+        if not leaving.total:
             break
-        condition, keep = find_condition(base["condition"]), tuple(base["keep"])
-        run = Run(new_run_id(), output, condition, base["model_id"], keep, _analysis(output, base), withdrawn)
-        facts = {"rows_read": base["rows_read"], "pieces_scored": 0, "pieces_reused": 0} | withdrawn.facts(base)
-        facts["matched"] = {name: count - leaving.used for name, count in base.get("matched", {}).items()}
-        origin = Origin(facts, base.get("pieces", []), may_replace=partial(eq, base["run_id"]))
-        with run.using_scratch():
-            restore = partial(_restore, base=base)
-            parts = observer.step(
-                "withdraw", partial(Workers().map, restore, run, bucket_ranges(base["rows_read"]), observer)
-            )
-            assembly = Assembly(parts, base.get("rows_withdrawn", 0) + sum(leaving))
-            summary = release(run, assembly, origin, Workers(), observer).warned(ONLY_WITHDRAWN)
-    return summary
+        condition = find_condition(current.condition)
+        run = Run(new_run_id(), output, condition, current.model_id, current.keep, current.analysis, withdrawn)
+        with run.cleaning_up_on_failure():
+            summary = summarise(_filter_partitions(run, current, leaving, steps), steps)
+            outcome = publish(summary, steps, may_replace=current.run_id.__eq__).with_findings(ONLY_WITHDRAWAL)
+    return outcome
 
 
-def _analysis(output: CohortOutput, manifest: Manifest) -> Analysis:
-    if "analysis" in manifest:
-        return Analysis.from_json(manifest["analysis"])
-    return Analysis(output.run_table(manifest["run_id"], STRATA.name).read_table()["stratifier"].unique().to_pylist())
+def count_withdrawn_scans(output: CohortOutput, manifest: Manifest, withdrawn: WithdrawnList) -> ScanCounts:
+    """Count the scans in a run that name someone on the list."""
+    if withdrawn.is_applied_in(manifest):
+        return ScanCounts()
+    used = rejected = 0
+    for results, rejects in _people_in(output.partitions(manifest)):
+        used += pc.sum(results[N_SCANS.name].filter(withdrawn.includes(results["person_id"])), min_count=0).as_py()
+        rejected += pc.sum(withdrawn.includes(rejects["person_id"]), min_count=0).as_py()
+    return ScanCounts(used, rejected)
 
 
-def _restore(run: Run, buckets: range, base: Manifest) -> Assembled:
-    """One partition as it was assembled, less the withdrawn. Nobody's results depend on anyone else's scans."""
-
-    def stays(people: pa.ChunkedArray) -> np.ndarray:
-        return np.isin(bucket_of(people.combine_chunks()), buckets) & ~run.withdrawn.among(people).to_numpy()
-
-    table = partial(run.output.run_table, base["run_id"])
-    results = _read(table(base["condition"]), stays)
-    columns = {
-        field.name: results[field.name] if field.name in results.column_names else pa.nulls(len(results), field.type)
-        for field in run.condition.results_table(run.keep).fields  # which a later octdx may have added to
-    }
-    for each in run.condition.stratifiers:
-        if isinstance(each, Deciles):
-            columns.pop(each.name, None)
-    columns["new_person"] = pa.array(np.diff(person_numbers(results), prepend=-1) != 0)
-    columns["simulated"] = pa.repeat(base["simulated"], len(results))
-    if counts := _scan_counts(run.output, base):
-        behind = _read(counts, stays)
-        columns |= {name: behind[name] for name in ("n_scans", "eye")}
-    results = pa.table({"eye": pa.nulls(len(results), pa.string())} | columns)
-    rejects = _read(table(REJECTS.name), stays).filter(pc.field("reason") != REASON)
-    if table(UNGRADED).name in base.get("sizes", ()):
-        ungraded = _read(table(UNGRADED), stays)
-    else:  # an early run, which kept nothing of a rejected scan but its person and eye
-        traits = results.select(["exam_date", "age_band", *run.condition.traits, *run.keep]).schema
-        known = {name: rejects[name] for name in ("person_id", "eye", "reason", "detail")}
-        ungraded = still_ungraded(
-            pa.table({each.name: pa.nulls(len(rejects), each.type) for each in traits} | known), results
-        )
-    return set_aside(run, buckets, Decided(results, rejects, _scans_behind(results), ungraded))
+def find_near_misses(output: CohortOutput, listed: str | None) -> list[Finding]:
+    """Look in the current run for an id that is almost on the list. Scoring does the same in the input."""
+    if not (current := output.current()) or not (withdrawn := WithdrawnList.read_for_run(listed, current)):
+        return []
+    tables = (table for both in _people_in(output.partitions(current)) for table in both)
+    return [NEAR_MISS] if any(withdrawn.nearly_includes_any(table["person_id"]) for table in tables) else []
 
 
-def _scan_counts(output: CohortOutput, manifest: Manifest) -> Location | None:
-    file = output.run_table(manifest["run_id"], SCAN_COUNTS.name)
-    return file if file.name in manifest.get("sizes", ()) else None
+def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: StepRunner) -> Assembly:
+    """Copy the current run's partitions into the new run, without the withdrawn."""
+    old, new = run.output.partitions(current), StoredPartitions(run.folder, current.partitions)
+
+    def filter_partition(withdrawn: WithdrawnList, number: int) -> Totals:
+        partition = Partition(*map(withdrawn.remove_from, old[number]))
+        new.save(number, partition)
+        return Totals.of(partition)
+
+    totals = steps.map("withdraw", filter_partition, run.withdrawn, range(len(old)))
+    record = run.withdrawn.record()
+    if run.withdrawn.has_lost_since(current.withdrawn):  # nobody has accepted that, so it must stay in sight
+        record = current.withdrawn.model_copy(update={"digest": record.digest})
+    return Assembly(
+        run=run,
+        partitions=new,
+        totals=sum(totals, totals_of_withdrawn(rows_withdrawn(current.totals) + leaving.total)),
+        matched={table: count - leaving.used for table, count in current.matched.items()},
+        withdrawn=record,
+        input=InputRecord(rows_read=current.input.rows_read, index=current.input.index),
+    )
 
 
-def _scans_behind(results: pa.Table) -> int:
-    return (pc.sum(results["n_scans"]).as_py() or 0) if "n_scans" in results.column_names else len(results)
-
-
-def _read(file: Location, wanted: Callable[[pa.ChunkedArray], object], columns: list[str] | None = None) -> pa.Table:
-    """The rows of the wanted people. A partition's lie together, so most row groups are passed over."""
-    with file.open(read_ahead=False) as stream:
-        parquet = pq.ParquetFile(stream, pre_buffer=True)
-        found = [parquet.schema_arrow.empty_table().select(columns or parquet.schema_arrow.names)]
-        for group in range(parquet.num_row_groups):
-            if (mask := np.asarray(wanted(parquet.read_row_group(group, ["person_id"])["person_id"]))).any():
-                found.append(parquet.read_row_group(group, columns).filter(mask))
-    return pa.concat_tables(found)
+def _people_in(partitions: StoredPartitions) -> Iterator[list[pa.Table]]:
+    """Read the ids of each partition's results, with their numbers of scans, and of its rejects."""
+    for number in range(len(partitions)):
+        reads = [(number, "results", ["person_id", N_SCANS.name]), (number, "rejects", ["person_id"])]
+        yield concurrently(lambda read: partitions.load_columns(*read), reads)

@@ -1,5 +1,6 @@
-"""The people who withdrew their consent."""
+"""The list of people who withdrew their consent."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,33 +11,24 @@ from octdx.errors import OctdxError
 from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
 from octdx.pipeline.failures import failing_safely
-from octdx.pipeline.output import Manifest, digest
+from octdx.pipeline.manifest import Manifest, WithdrawnRecord, digest
 from octdx.programme import Programme
+from octdx.stats.totals import Totals
 from octdx.storage import Location
 
 REASON, DETAIL = "withdrawn", "the person is in the programme's `withdrawn` list"
-NEAR_MISS = (
-    "An id in the input differs from one in the `withdrawn` list only in leading zeros or in case, and was not taken "
-    "out. If it is the same person, add the id to the end of the list as the input has it."
-)
-SHORTENED = (
-    "The `withdrawn` list has lost an id since the current run, or has new ones before its end. An id that is added "
-    "after a last line without a line break runs into that line's. Whoever was out stays out. Correct the list, or if "
-    "the change is meant, run once with --accept-loss (accept_loss=true for the flow)."
-)
-_LENGTH, _MEMBERS = "withdrawn_length", "withdrawn_members"
-_SHAPES_IDS: dict[str, Any] = {"ids_per_site": True, "constants": {"site"}}  # the parts of a layout that do
+_ID_LAYOUT_KEYS: dict[str, Any] = {"ids_per_site": True, "constants": {"site"}}
 
 
 @dataclass(frozen=True, repr=False)
-class Withdrawn:
+class WithdrawnList:
     people: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
-    id_layout: dict[str, Any] = field(default_factory=dict)
+    id_layout: dict[str, Any] = field(default_factory=dict)  # the keys of the layout that shaped the ids
 
     @classmethod
-    def read(cls, listed: str | None, layout: Layout) -> "Withdrawn":
-        """With the ids as scans that are read with this layout have them."""
-        id_layout = layout.model_dump(mode="json", include=_SHAPES_IDS)
+    def read(cls, listed: str | None, layout: Layout) -> "WithdrawnList":
+        """Read the list, with each id as the scans that are read with this layout have it."""
+        id_layout = layout.model_dump(mode="json", include=_ID_LAYOUT_KEYS)
         if listed is None:
             return cls(id_layout=id_layout)
         try:
@@ -47,48 +39,71 @@ class Withdrawn:
             raise type(error)(message, listed) from None
 
     @classmethod
-    def read_for_run(cls, listed: str | None, manifest: Manifest) -> "Withdrawn":
-        """With the ids as that run has them: its layout may since have changed, or left the programme."""
-        return cls.read(listed, Layout.model_validate(manifest.get("id_layout", {})))
+    def read_for_run(cls, listed: str | None, manifest: Manifest | None) -> "WithdrawnList":
+        """Read the list, with each id as that run has it. Its layout may since have changed, or left the programme."""
+        return cls.read(listed, Layout.model_validate(manifest.withdrawn.id_layout if manifest else {}))
 
     def __len__(self) -> int:
         return len(self.people)
 
-    def among(self, person_ids: pa.ChunkedArray) -> pa.ChunkedArray:
-        as_floats = pc.binary_join_element_wise(self.people, ".0", "")  # as an earlier octdx may have published them
-        return pc.is_in(person_ids, pa.concat_arrays([self.people, as_floats]), skip_nulls=True)
+    def includes(self, person_ids: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Tell for each id whether it is on the list, exactly as written."""
+        return pc.is_in(person_ids.cast(pa.string()), self.people, skip_nulls=True)
 
-    def nearly_among(self, person_ids: pa.ChunkedArray) -> bool:
-        """As when a spreadsheet has saved the list. But 7 and 007 may well be two people."""
+    def includes_any(self, person_ids: pa.ChunkedArray) -> bool:
+        return bool(self and pc.any(self.includes(person_ids)).as_py())
+
+    def nearly_includes_any(self, person_ids: pa.ChunkedArray) -> bool:
+        """Tell whether an id differs from a listed one only in case or leading zeros, as a spreadsheet may save it."""
         if not self:
             return False
-        return bool(pc.any(self.near(person_ids)).as_py())
-
-    def near(self, person_ids: pa.ChunkedArray) -> pa.ChunkedArray:
         found, listed = (pc.utf8_ltrim(pc.utf8_lower(ids), "0") for ids in (person_ids, self.people))
-        return pc.and_not(pc.is_in(found, listed, skip_nulls=True), self.among(person_ids))
+        return bool(pc.any(pc.and_not(pc.is_in(found, listed, skip_nulls=True), self.includes(person_ids))).as_py())
 
-    def has_lost_since(self, manifest: Manifest) -> bool:
-        """Whether it no longer starts with that run's list, in any order."""
-        return _LENGTH in manifest and self._members(manifest[_LENGTH]) != manifest[_MEMBERS]
+    def remove_from(self, rows: pa.Table) -> pa.Table:
+        """Drop the listed people's rows, and every text that only they used, such as the name of their file."""
+        others = rows.filter(pc.invert(self.includes(rows["person_id"])))
+        return pa.table(list(map(_without_unused_texts, others.columns)), others.schema)
 
-    def facts(self, unaccepted: Manifest | None = None) -> dict[str, Any]:
-        """For a manifest. A loss since the run `unaccepted` stays in sight."""
-        if unaccepted and self.has_lost_since(unaccepted):
-            return {name: unaccepted[name] for name in (_LENGTH, _MEMBERS)}
-        people = pc.unique(self.people)
-        return {_LENGTH: len(people), _MEMBERS: self._members(len(people))}
+    def is_applied_in(self, manifest: Manifest) -> bool:
+        """Tell, without reading its rows, that a run holds nobody on the list."""
+        return not self or manifest.withdrawn.digest == self.digest()
 
-    def _members(self, first: int) -> str:
-        return digest(sorted(pc.unique(self.people)[:first].to_pylist()))
+    def has_lost_since(self, record: WithdrawnRecord) -> bool:
+        """Tell whether the list no longer starts with the ids that it had then, in any order."""
+        return self._members_digest(record.length) != record.members_digest
+
+    def record(self) -> WithdrawnRecord:
+        """Describe the list for a manifest, without any id."""
+        length = len(pc.unique(self.people))
+        members = self._members_digest(length)
+        return WithdrawnRecord(id_layout=self.id_layout, digest=self.digest(), length=length, members_digest=members)
 
     def digest(self, first: int | None = None) -> str:
-        """Of the list or of its start, by which a list that has only grown is known without storing any id."""
+        """Hash the list, or its first ids."""
         return digest(self.people[:first].to_pylist())
+
+    def _members_digest(self, first: int) -> str:
+        return digest(sorted(pc.unique(self.people)[:first].to_pylist()))
+
+
+def totals_of_withdrawn(rows: int) -> Totals:
+    """Count withdrawn people's scans as rejected. That count is all that a run keeps of them."""
+    return Totals(rejections={REASON: Counter({DETAIL: rows})} if rows else {})
+
+
+def rows_withdrawn(totals: Totals) -> int:
+    return totals.rejections.get(REASON, Counter()).total()
 
 
 def check_sites_named(programme: Programme, cohort: str) -> None:
-    """A constant site completes a bare id only if it is the only one: each site may have a 007."""
+    """Refuse a listed id without a site if cohorts have different constant sites: each site may have a 007."""
     per_site = {name: each.layout for name, each in programme.cohorts.items() if each.layout.ids_per_site}
     if cohort in per_site and len({str(each.constants.get("site")) for each in per_site.values()}) > 1:
-        Withdrawn.read(programme.withdrawn, Layout(ids_per_site=True))
+        WithdrawnList.read(programme.withdrawn, Layout(ids_per_site=True))
+
+
+def _without_unused_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_dictionary(column.type):
+        return column
+    return column.cast(column.type.value_type).dictionary_encode().cast(column.type)

@@ -20,9 +20,7 @@ def accuracy_sections(statistics: Statistics) -> Iterator[Section]:
         yield Section("Against the labels", "No result has a label.")
         return
     model = overall[-1]
-    if model.get("n_training") is None:
-        text = "This model does not know its training scans, so any of them here flatter it."
-    elif model["n_training"]:
+    if model["n_training"]:
         text = f"Without the {disclose(model['n_training'])} labelled results that the model was fitted on."
     else:
         text = "The model was fitted on none of these scans."

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any
 
 from octdx.report.accuracy import accuracy_sections
 from octdx.report.caveats import SIMULATED
@@ -11,39 +10,44 @@ from octdx.report.page import render_page
 from octdx.schema.pages import Gauge, Grid, Section
 from octdx.stats.disclosure import FEWEST, disclose, disclose_rate, disclosed_share
 from octdx.stats.statistics import Row, Statistics
+from octdx.stats.totals import Totals
 
 MOST_ROWS = 40
 
 
-def run_report(manifest: Mapping[str, Any], statistics: Statistics, own_sections: Sequence[Section]) -> str:
-    """`own_sections` are the condition's."""
-    described, everyone = manifest["summary"], statistics.strata[0]
+def run_report(
+    cohort: str,
+    about: Mapping[str, str],
+    totals: Totals,
+    statistics: Statistics,
+    own_sections: Sequence[Section],
+    warnings: Sequence[str],
+) -> str:
+    """Draw the report. `about` names the condition, the run and the model, and `own_sections` are the condition's."""
+    everyone = statistics.strata[0]
     facts = {
-        "condition": manifest["condition"],
         "people": disclose(everyone["n_people"]),
         "flagged at any visit": disclose(everyone["n_people_flagged"]) if "n_people_flagged" in everyone else "-",
         "ungradable": disclose(everyone["n_ungradable"]),
-        "run": manifest["run_id"],
-        "model": manifest["model_id"],
+        **about,
     }
     sections = [
-        _scans(manifest),
+        _scans(totals),
         _flag_rates(statistics.strata),
         *accuracy_sections(statistics),
         *own_sections,
         drift_section(statistics.drift),
     ]
-    warnings = [*described["warnings"], *([SIMULATED] if manifest["simulated"] else [])]
-    return render_page(f"Cohort {manifest['cohort']}", facts, sections, warnings)
+    return render_page(f"Cohort {cohort}", facts, sections, [*warnings, *([SIMULATED] if totals.simulated else [])])
 
 
-def _scans(manifest: Mapping[str, Any]) -> Section:
-    read, used, rejected = (disclose(manifest[f"rows_{fate}"]) for fate in ("read", "used", "rejected"))
-    described = manifest["summary"]
-    rejects = [(reason, disclose(rows), detail) for reason, detail, rows in described["rejects"]]
-    notes = [(code, disclose(rows)) for code, rows in sorted(described["notes"].items())]
+def _scans(totals: Totals) -> Section:
+    used, rejected = totals.rows_used, totals.rows_rejected
+    rejects = [(reason, disclose(rows), detail) for reason, detail, rows in totals.rejects]
+    notes = [(code, disclose(rows)) for code, rows in sorted(totals.notes.items())]
     parts = [Grid(("reason", "scans", "most often"), rejects, "Rejected"), Grid(("note", "results"), notes, "Noted")]
-    return Section("Scans", f"{read} read: {used} used, and {rejected} rejected.", parts)
+    text = f"{disclose(used + rejected)} read: {disclose(used)} used, and {disclose(rejected)} rejected."
+    return Section("Scans", text, parts)
 
 
 def _flag_rates(strata: Sequence[Row]) -> Section:

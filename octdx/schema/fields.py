@@ -17,6 +17,8 @@ BOOL, INT32, INT64, FLOAT, TEXT, DATE = (
 )
 TIMESTAMP = pa.timestamp("ms", "UTC")
 
+KEPT = "keep:"  # a kept column has this prefix until it is published, so that it can have any name
+
 
 class Field(NamedTuple):
     name: str
@@ -34,19 +36,28 @@ class Table:
     name: str
     fields: tuple[Field, ...]
     meaning: str = ""
+    kept: tuple[str, ...] = ()  # the fields that the programme's `keep` added
+
+    @property
+    def names(self) -> list[str]:
+        return [field.name for field in self.fields]
+
+    def column_of(self, name: str) -> str:
+        """Give the name that a field has until it is published."""
+        return KEPT + name if name in self.kept else name
 
     @property
     def schema(self) -> pa.Schema:
         return pa.schema([(field.name, field.type) for field in self.fields])
 
     def conform(self, rows: pa.Table, **constants: Any) -> pa.Table:
-        """Exactly the declared columns and types, with null for NaN, which SQL would count as a number."""
+        """Give the rows exactly the declared columns and types. NaN becomes null: SQL would count it as a number."""
         columns = []
         for name, type_, _ in self.fields:
             if name in constants:
                 column = pa.repeat(pa.scalar(constants[name], type_), rows.num_rows)
             else:
-                column = rows[name].cast(type_)
+                column = rows[self.column_of(name)].cast(type_)
             if type_ == FLOAT and pc.any(nan := pc.is_nan(column)).as_py():
                 column = pc.if_else(nan, None, column)
             columns.append(column)
@@ -56,5 +67,5 @@ class Table:
         return self.conform(pa.Table.from_pylist(list(records), self.schema), **constants)
 
     def without_run(self) -> "Table":
-        """The same table for results that are returned rather than published."""
+        """Declare the same table for results that are returned rather than published."""
         return replace(self, fields=tuple(field for field in self.fields if field not in (*RUN, SOURCE_FILE)))

@@ -24,6 +24,8 @@ BAD_IMAGE = "bad_image"
 SUPERSEDED = "superseded"
 IDENTITY_CONFLICT = "identity_conflict"
 
+IN_THE_FUTURE = "exam_date is in the future, and would count as the latest"  # such a scan is rejected until its date
+
 UNDATED = -(2**30)  # the day of a scan without a date: before every other
 
 

@@ -1,6 +1,6 @@
 """The published tables: their columns, types and meanings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, RUN, SOURCE_FILE, TEXT, TIMESTAMP, Field, Table
 from octdx.schema.names import plain
@@ -24,7 +24,7 @@ STRATUM = (
 )
 
 
-def carried(keep: Iterable[str]) -> list[Field]:
+def kept_fields(keep: Iterable[str]) -> list[Field]:
     return [Field(column, TEXT, "Carried from the input.") for column in keep]
 
 
@@ -36,14 +36,14 @@ def _rate(name: str, meaning: str) -> tuple[Field, ...]:
     )
 
 
-def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Iterable[str]) -> Table:
+def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Sequence[str]) -> Table:
     fields = (
         *RUN,
         MODEL_ID,
         PERSON_ID,
         *([EYE] if per_eye else []),
         Field("exam_date", DATE, "The visit's date."),
-        Field("is_latest_exam", BOOL, "Whether this is the person's latest visit that has a result."),
+        Field("is_latest_exam", BOOL, "Whether this is the latest result of its eye, or of one of its eyes."),
         *PERSON,
         Field("score", FLOAT, "Rises with disease."),
         Field("flagged", BOOL, "Whether the score is above the model's threshold; null if it has none."),
@@ -51,15 +51,15 @@ def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Iterable
         Field("in_training", BOOL, "Whether the model was fitted on this scan; null if it cannot tell."),
         NOTES,
         *own,
-        *carried(keep),
+        *kept_fields(keep),
         SOURCE_FILE,
         SOURCE_ROW,
     )
-    return Table(name, fields, f"One row for each {'eye' if per_eye else 'person'} and visit.")
+    return Table(name, fields, f"One row for each {'eye' if per_eye else 'person'} and visit.", tuple(keep))
 
 
 def referrals_table(keep: Iterable[str] = ()) -> Table:
-    """A kept column that has the name of one of these is in the results only."""
+    """Declare the referrals. A kept column that has the name of one of their own is in the results only."""
     fields = (
         *RUN,
         Field("rank", INT64, "From 1: the flagged by score, then the ungradable."),
@@ -76,8 +76,8 @@ def referrals_table(keep: Iterable[str] = ()) -> Table:
         NOTES,
     )
     taken = {plain(field.name) for field in fields}
-    kept = carried(name for name in keep if plain(name) not in taken)
-    return Table("referrals", (*fields, *kept), "One row for each person who needs action.")
+    kept = tuple(name for name in keep if plain(name) not in taken)
+    return Table("referrals", (*fields, *kept_fields(kept)), "One row for each person who needs action.", kept)
 
 
 STRATA = Table(
@@ -161,13 +161,6 @@ REJECTS = Table(
     ),
     "One row for each scan that was not used.",
 )
-
-# Stays in the run's folder, so that people can be taken out of a run whose results rest on several scans.
-SCAN_COUNTS = Table(
-    "_scan_counts", (PERSON_ID, EYE, Field("n_scans", INT64, "The scans behind the result in this row."))
-)
-
-UNGRADED = "_ungraded"  # likewise: the scans that people are recalled for, with what places them in strata
 
 RUNS = Table(
     "runs",

@@ -1,59 +1,52 @@
 """How a cohort is to be summarised. The manifest keeps it, so that a run can be summarised again without a model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import pyarrow as pa
-from pydantic import TypeAdapter
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, suggest
 from octdx.programme import Stratum
-from octdx.schema.fields import FLOAT, INT32, TEXT
+from octdx.schema.fields import FLOAT, INT32, TEXT, Table
 from octdx.schema.stratifiers import ALL, Categories, Crossed, Deciles, Edges, Percentiles, Stratifier, TopDeciles
 from octdx.stats.rates import Cell
 from octdx.stats.reference import Reference
 
-_STRATA: TypeAdapter[Any] = TypeAdapter(list[str | Stratum] | None)
 _NO_STRATA = ("cohort", "run_id", "model_id", "person_id", "source_file", "source_row")
 _TO_KEEP = "To use an input column, add it to `keep`."
 
 
 @dataclass(frozen=True, repr=False)
 class Analysis:
+    """The strata that the user asked for, and what the cohort is compared with."""
+
     strata: Sequence[str | Stratum] | None = None
     decimal: str = "."
     standard: Sequence[Cell] = ()
     reference: Reference | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        strata = _STRATA.dump_python(self.strata, mode="json")
-        reference = self.reference and asdict(self.reference)
-        return {"strata": strata, "decimal": self.decimal, "standard": self.standard, "reference": reference}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Analysis":
-        strata = _STRATA.validate_python(stored["strata"])
-        reference = stored["reference"] and Reference(**stored["reference"])
-        return cls(strata, stored["decimal"], [Cell(*each) for each in stored["standard"]], reference)
-
     def stratifiers(self, condition: Condition, keep: Sequence[str] = ()) -> tuple[Stratifier, ...]:
-        fields = condition.results_table(keep).fields
+        """Resolve the entries of `strata`, after `all`. A mistake in one raises a ConfigurationError."""
+        table = condition.results_table(keep)
         unusable = {*_NO_STRATA, *(each.name for each in condition.stratifiers if isinstance(each, Deciles))}
-        types = {field.name: field.type for field in fields if field.name not in unusable}
-        known: dict[str, Stratifier] = {name: Categories(name, name) for name in types if types[name] != FLOAT}
+        types = {field.name: field.type for field in table.fields if field.name not in unusable}
+        known: dict[str, Stratifier] = {
+            name: Categories(name, table.column_of(name)) for name in types if types[name] != FLOAT
+        }
         known |= {each.name: each for each in (ALL, *condition.stratifiers)}
         chosen = {ALL.name: known[ALL.name]}
         for given in [each.name for each in condition.stratifiers] if self.strata is None else self.strata:
             if isinstance(given, str):
                 stratifier = _known(given, known, types)
-            elif (stratifier := self._defined(given, known, types)).name in known:
+            elif (stratifier := self._defined(given, known, types, table)).name in known:
                 raise ConfigurationError(f"There is already a stratifier {stratifier.name!r}. Give this one a `name`.")
             chosen[stratifier.name] = known[stratifier.name] = stratifier
         return tuple(chosen.values())
 
-    def _defined(self, given: Stratum, known: dict[str, Stratifier], types: dict[str, pa.DataType]) -> Stratifier:
+    def _defined(
+        self, given: Stratum, known: dict[str, Stratifier], types: dict[str, pa.DataType], table: Table
+    ) -> Stratifier:
         if given.cross:
             parts = tuple(_known(name, known, types) for name in given.cross)
             for part in (part for part in parts if isinstance(part, TopDeciles) or part == ALL):
@@ -65,8 +58,10 @@ class Analysis:
                 f"The results have no column {column!r} to put in bands. {suggest(column, numeric)} {_TO_KEEP}"
             )
         if given.edges:
-            return Edges(given.name or f"{column}_band", column, given.edges, self.decimal)
-        return Percentiles(given.name or f"{column}_percentile", column, given.percentiles, self.decimal)
+            return Edges(given.name or f"{column}_band", table.column_of(column), given.edges, self.decimal)
+        return Percentiles(
+            given.name or f"{column}_percentile", table.column_of(column), given.percentiles, self.decimal
+        )
 
 
 def _known(name: str, known: dict[str, Stratifier], types: dict[str, pa.DataType]) -> Stratifier:

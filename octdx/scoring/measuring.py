@@ -6,19 +6,19 @@ from functools import partial
 import pyarrow as pa
 
 from octdx.errors import ConfigurationError
-from octdx.inputs.cells import CARRIED
 from octdx.inputs.images.sharing import IMAGE_DIGESTS
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.models import Bundle
+from octdx.schema.rows import DOUBTS, SCAN, kept_columns
 from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, encode_notes
 
-IDENTITY = ["source_file", "source_row", "person_id", "eye"]
-VISIT = [*IDENTITY, "exam_date", "age", "sex", "site", "quality", "label", "simulated", "scan:hash"]
+IDENTITY = ["source_file", "source_row", "person_id", "eye"]  # the columns that tell a user which scan is meant
 _ONLY_SIMULATED = "The model was fitted on simulated data, and scores nothing else. Fit a model on real controls"
 
 
 def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = ()) -> Reader:
+    """Make a reader of the columns that this model needs."""
     if bundle.device and layout.device and bundle.device.casefold() != layout.device.casefold():
         raise ConfigurationError(
             f"The model was fitted on scans from {bundle.device}, and the layout says {layout.device}. "
@@ -36,16 +36,18 @@ def _choose_columns(bundle: Bundle, available: frozenset[str]) -> set[str]:
 
 
 def measure_scans(bundle: Bundle, scans: Scans) -> pa.Table:
-    """One narrow row for each scan, with `reason` null where it is usable."""
+    """Measure each scan, and give it one narrow row. Its `reason` is null if it is usable."""
     if bundle.simulated:
         scans.rejections.add(~scans.equals("simulated", True), NOT_SIMULATED, _ONLY_SIMULATED)
     return narrow_rows(scans, **bundle.scorer.measure(scans))
 
 
 def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
-    shared = [*VISIT, *(name for name in scans.table.column_names if name.startswith((CARRIED, IMAGE_DIGESTS)))]
+    """Join the columns that every scan has, its kept columns, its measurements and its rejection."""
+    names = scans.table.column_names
+    shared = [*SCAN.names, *kept_columns(names), *([IMAGE_DIGESTS] if IMAGE_DIGESTS in names else [])]
     if "notes" in measured:
         for code, rows in scans.notes.items():
             measured["notes"] = add_note(measured["notes"], rows, code)
-    doubts = {"doubts": encode_notes(len(scans), scans.doubts.items())}
+    doubts = {DOUBTS.name: encode_notes(len(scans), scans.doubts.items())}
     return pa.table({name: scans.table[name] for name in shared} | measured | doubts | scans.rejections.columns())

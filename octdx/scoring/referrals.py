@@ -1,127 +1,148 @@
-"""Who needs action: people with a flag that no later scan has lifted, or with an eye that could not be graded."""
+"""Decides who needs action. docs/referrals.md gives the same rules in words.
 
-from typing import NamedTuple
+Each eye is followed by itself. A person is `flagged` while the latest result of one of their eyes is a flag.
+Otherwise they are `ungradable` while the latest scan of one of their eyes could not be used.
+"""
 
-import numpy as np
+from collections.abc import Sequence
+from datetime import date
+
+import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from octdx.learning.examples import person_numbers
-from octdx.schema.scans import NOT_SCANNED, SUPERSEDED, UNDATED, days_of, mask_of
+from octdx.schema.rows import N_SCANS, kept_columns, to_frame
+from octdx.schema.scans import NOT_SCANNED, SUPERSEDED
 from octdx.schema.tables import FLAGGED, UNGRADABLE
+from octdx.stats.strata import decade_of
 
-# Set apart from kept columns, which may have any of the plain names.
-STATUS, REASON, WAS_FLAGGED = "referral:status", "referral:reason", "referral:was_flagged"
-DAY = "referral:day"
-_EYES = pa.array(["OD", "OS"])
-_EITHER = 2  # the place of a scan whose eye is unknown, and of a result that is the person's
-_NEVER = UNDATED - 1
+IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the results of an id that may be two people's
 
-
-class _Places(NamedTuple):
-    """Each row's person, eye and day, as numbers."""
-
-    person: np.ndarray
-    eye: np.ndarray
-    day: np.ndarray
-
-    @classmethod
-    def of(cls, rows: pa.Table, person: np.ndarray) -> "_Places":
-        eye = pc.index_in(rows["eye"], _EYES).fill_null(_EITHER).to_numpy()
-        return cls(person.astype(np.intp), eye, days_of(rows["exam_date"]))
-
-    @classmethod
-    def among(cls, people: pa.Array, rows: pa.Table) -> "_Places":
-        return cls.of(rows, pc.index_in(rows["person_id"], people).to_numpy())
-
-    def latest_days(self, people: int) -> np.ndarray:
-        """(people, the two eyes and either)"""
-        latest = np.full((people, 3), _NEVER)
-        np.maximum.at(latest, (self.person, self.eye), self.day)
-        return latest
+# When dates are compared, an undated scan counts as the earliest.
+_DAY = pl.col("exam_date").fill_null(date.min)
+_HAS_DOUBTFUL_IDENTITY = pl.col("notes").cast(pl.String).str.contains(IDENTITY_DOUBTFUL, literal=True).fill_null(False)
 
 
-def still_ungraded(rejects: pa.Table, used: pa.Table) -> pa.Table:
-    """Of whole people's rejected scans, each eye's last, unless that eye has a usable scan from then or later."""
-    rejects = rejects.filter(pc.field("person_id").is_valid() & (pc.field("reason") != SUPERSEDED))
-    people = pc.unique(rejects["person_id"])
-    used = used.select(["person_id", "eye", "exam_date"]).filter(pc.is_in(used["person_id"], people))
-    graded = _Places.among(people, used).latest_days(len(people))
-    person, eye, day = _Places.among(people, rejects)
-    # A scan that was rejected for its date may be the newest.
-    misdated = (day == UNDATED) & mask_of(pc.starts_with(rejects["detail"], "exam_date"))
-    day = np.where(misdated, np.maximum(graded.max(axis=1)[person], day), day)
-    # An unknown eye may be either. One that was left blank was never tried, which matters only if none is graded.
-    either = np.maximum(graded[:, :_EITHER].min(axis=1), graded[:, _EITHER])
-    needed = np.where(eye == _EITHER, either[person], graded[person, eye])
-    is_blank = mask_of(pc.equal(rejects["reason"], NOT_SCANNED))
-    needed = np.where(is_blank & (graded.max(axis=1) > _NEVER)[person], day, needed)
-    rejects = rejects.append_column(DAY, pa.array(day)).filter(misdated | (day > needed))
-    keys = [name for name in rejects.column_names if name not in ("source_file", "source_row")]
-    rejects = rejects.select(keys).sort_by([(DAY, "descending"), *((name, "ascending") for name in keys)])
-    person, eye, _ = _Places.among(people, rejects)
-    lasts = np.unique(3 * person + eye, return_index=True)[1]
-    rejects = rejects.drop_columns(["detail"]).take(np.sort(lasts))
-    return rejects.rename_columns({"reason": REASON})
+def is_latest_exam() -> pl.Expr:
+    """Tell whether a result is the latest of an eye that it rests on, or has an id that may be two people's."""
+    return pl.any_horizontal(_is_latest_of(eye) for eye in ("OD", "OS", None)) | _HAS_DOUBTFUL_IDENTITY
 
 
-def refer(results: pa.Table, ungraded: pa.Table, per_eye: bool) -> pa.Table:
-    """A row for each of these whole people who needs action, with what `ungraded` has of the scan that says so."""
-    person = person_numbers(pa.concat_tables(rows.select(["person_id"]) for rows in (results, ungraded)))
-    count = int(person.max(initial=-1)) + 1
-    scored, failed = _Places.of(results, person[: len(results)]), _Places.of(ungraded, person[len(results) :])
-    stands, overtaken = _standing_flags(results, scored, failed._replace(day=ungraded[DAY].to_numpy()), count)
-    worst = _worst(np.flatnonzero(stands & ~overtaken), results["score"].to_numpy(), scored, count)
-    recalls = np.unique(failed.person, return_index=True)[1]
-    recall_of = np.full(count, -1)
-    recall_of[failed.person[recalls]] = recalls
-    own_recall = recall_of[scored.person[worst]]
+def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> pl.DataFrame:
+    """Find each eye's latest rejected scan, unless that eye has a usable scan from the same day or later.
 
-    columns = [name for name in ungraded.column_names if name not in (REASON, DAY)]
-    flagged = results.select([*columns, "score", "notes"]).take(worst)
-    flagged = flagged.append_column(REASON, ungraded[REASON].take(pa.array(own_recall, mask=own_recall < 0)))
+    `traits` are the columns that describe a scan in the referrals and place it in its strata.
+    """
+    rejected = to_frame(rejects, ["person_id", "eye", "exam_date", *traits, "reason", "detail"]).filter(
+        pl.col("person_id").is_not_null(), pl.col("reason") != SUPERSEDED
+    )
+    last_usable = (
+        to_frame(used, ["person_id", "eye", "exam_date"])
+        .join(rejected, on="person_id", how="semi")
+        .group_by("person_id")
+        .agg(
+            last_right=_DAY.filter(pl.col("eye") == "OD").max(),
+            last_left=_DAY.filter(pl.col("eye") == "OS").max(),
+            last_without_eye=_DAY.filter(pl.col("eye").is_null()).max(),  # as with a brain scan
+            last_of_any=_DAY.max(),
+        )
+    )
+
+    def is_rescanned(last: str) -> pl.Expr:
+        return (pl.col(last) >= _DAY).fill_null(False)
+
+    is_made_up_for = (
+        pl.when(pl.col("eye") == "OD")
+        .then(is_rescanned("last_right"))
+        .when(pl.col("eye") == "OS")
+        .then(is_rescanned("last_left"))
+        # An unknown eye may be either, so it takes both.
+        .otherwise((is_rescanned("last_right") & is_rescanned("last_left")) | is_rescanned("last_without_eye"))
+    )
+    # An eye that was left blank was never tried. That matters only if the person has no usable scan at all.
+    is_only_blank = (pl.col("reason") == NOT_SCANNED) & pl.col("last_of_any").is_not_null()
+    # A scan whose date could not be read may be the newest, so it counts until it is corrected.
+    has_unreadable_date = pl.col("exam_date").is_null() & pl.col("detail").str.starts_with("exam_date")
+    return (
+        rejected.join(last_usable, on="person_id", how="left")
+        .filter(has_unreadable_date | ~(is_made_up_for | is_only_blank))
+        .with_columns(rejected_on=pl.when(has_unreadable_date).then(pl.coalesce("last_of_any", _DAY)).otherwise(_DAY))
+        .pipe(_latest_first, traits)
+        .unique(["person_id", "eye"], keep="first", maintain_order=True)
+        .select("person_id", "eye", "exam_date", *traits, "reason", "rejected_on")
+    )
+
+
+def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_eye: bool) -> pa.Table:
+    """List the people who need action, each with the result or the rejected scan that says so."""
+    described = ["person_id", "eye", "exam_date", *traits]
+    flags = _standing_flags(
+        to_frame(results, [*described, "score", "flagged", "notes", "is_latest_exam", N_SCANS.name]), ungraded
+    )
+    recalls = _latest_first(ungraded, traits).unique("person_id", keep="first", maintain_order=True)
+
+    flagged = (
+        flags.filter(~pl.col("is_overtaken"))
+        .sort("score", _DAY, "eye", descending=[True, True, False], nulls_last=True)  # the worse eye first
+        .unique("person_id", keep="first", maintain_order=True)
+        .select(*described, "score", "notes", status=pl.lit(FLAGGED))
+        .join(recalls.select("person_id", "reason"), on="person_id", how="left")  # of the other eye, say
+    )
     if not per_eye:
-        flagged = flagged.set_column(columns.index("eye"), "eye", pa.nulls(len(flagged), pa.string()))
-    recalls = recalls[~np.isin(recalls, own_recall)]
-    recalled = ungraded.select([*columns, REASON]).take(recalls)
-    was_flagged = pa.array(np.isin(failed.person[recalls], scored.person[stands]))
-    parts = [
-        flagged.append_column(STATUS, pa.repeat(FLAGGED, len(flagged))),
-        recalled.append_column(STATUS, pa.repeat(UNGRADABLE, len(recalled))).append_column(WAS_FLAGGED, was_flagged),
-    ]
-    return pa.concat_tables(parts, promote_options="default")
+        flagged = flagged.with_columns(eye=pl.lit(None, pl.String))
+    ungradable = recalls.join(flagged, on="person_id", how="anti").select(
+        *described,
+        "reason",
+        status=pl.lit(UNGRADABLE),
+        was_flagged=pl.col("person_id").is_in(flags["person_id"].implode()),
+    )
+    return (
+        pl.concat([flagged, ungradable], how="diagonal_relaxed")
+        .with_columns(age_band=decade_of(pl.col("age")))
+        .to_arrow()
+    )
 
 
-def _standing_flags(results: pa.Table, scored: _Places, failed: _Places, people: int) -> tuple[np.ndarray, np.ndarray]:
-    """The flags that are still the last result of an eye behind them, and those whose eyes have all failed since."""
-    person, eye, day = scored
-    of_both = results["n_scans"].to_numpy() > 1 if "n_scans" in results.column_names else False
+def rank_referrals(referrals: pa.Table) -> pa.Table:
+    """Rank the flagged by score, and then the ungradable: those flagged before come first, then the oldest scans."""
+    order = {"status": False, "score": True, "was_flagged": True, "exam_date": False, "person_id": False}
+    frame = to_frame(referrals, referrals.column_names).sort(*order, descending=list(order.values()), nulls_last=True)
+    return frame.with_row_index("rank", offset=1).to_arrow()
+
+
+def _standing_flags(results: pl.DataFrame, ungraded: pl.DataFrame) -> pl.DataFrame:
+    """Select the flags that no later result has lifted.
+
+    Such a flag `is_overtaken` if the latest scan of each eye behind it has since been rejected.
+    """
     # Nothing shows that an undated scan is the older, or that a doubtful id's later scan is the same person's.
-    lasting = (day == UNDATED) | mask_of(pc.match_substring(results["notes"], "identity_doubtful"))
-    is_last, is_unfailed = np.zeros((2, len(day)), bool)
-    for each, failed_on in enumerate(failed.latest_days(people).T):
-        behind = (eye == each) | (of_both & (each != _EITHER))
-        latest = np.full(people, _NEVER)
-        np.maximum.at(latest, person, np.where(behind, day, _NEVER))
-        is_its_last = behind & ((day == latest[person]) | lasting)
-        is_last |= is_its_last
-        is_unfailed |= is_its_last & (failed_on[person] <= day)
-    return mask_of(results["flagged"]) & is_last, ~lasting & ~is_unfailed
+    is_lasting = pl.col("exam_date").is_null() | _HAS_DOUBTFUL_IDENTITY
+    last_rejected = ungraded.group_by("person_id").agg(
+        pl.col("rejected_on").filter(pl.col("eye").eq_missing(eye)).max().alias(f"rejected_{eye}")
+        for eye in ("OD", "OS", None)
+    )
+
+    def is_last_word_on(eye: str | None) -> pl.Expr:
+        return _is_latest_of(eye) & ~(pl.col(f"rejected_{eye}") > _DAY).fill_null(False)
+
+    return (
+        results.join(results.filter("flagged"), on="person_id", how="semi")
+        .join(last_rejected, on="person_id", how="left")
+        .with_columns(is_overtaken=~is_lasting & ~pl.any_horizontal(map(is_last_word_on, ("OD", "OS", None))))
+        .filter("flagged", pl.col("is_latest_exam") | is_lasting)
+    )
 
 
-def _worst(rows: np.ndarray, score: np.ndarray, scored: _Places, people: int) -> np.ndarray:
-    """Of these rows, each person's with the highest score; then the latest, and then the right eye's."""
-    highest = np.full(people, -np.inf)
-    np.maximum.at(highest, scored.person[rows], score[rows])
-    rows = rows[score[rows] == highest[scored.person[rows]]]
-    rows = rows[np.lexsort((scored.eye[rows], -scored.day[rows], scored.person[rows]))]
-    return rows[np.diff(scored.person[rows], prepend=-1) > 0]
+def _is_latest_of(eye: str | None) -> pl.Expr:
+    """Tell whether a result is the person's latest that rests on this eye. None stands for scans without an eye."""
+    rests_on_eye = pl.col("eye").eq_missing(eye)
+    if eye:
+        rests_on_eye |= pl.col(N_SCANS.name) > 1
+    day = pl.when(rests_on_eye).then(_DAY)
+    return (day == day.max().over("person_id")).fill_null(False)
 
 
-def ranked(referrals: pa.Table) -> pa.Table:
-    """The flagged by score. Then the ungradable: first those flagged before, and the oldest scans first."""
-    keys = [(STATUS, "ascending"), ("score", "descending"), (WAS_FLAGGED, "descending"), ("exam_date", "ascending")]
-    referrals = referrals.sort_by([*keys, ("person_id", "ascending")])
-    own = {name.removeprefix("referral:"): referrals[name] for name in (STATUS, REASON, WAS_FLAGGED)}
-    columns = dict(zip(referrals.column_names, referrals.columns, strict=True))
-    return pa.table(columns | own | {"rank": 1 + np.arange(referrals.num_rows)})
+def _latest_first(rejected: pl.DataFrame, traits: Sequence[str]) -> pl.DataFrame:
+    """Sort rejected scans by their values alone, so that neither files nor kept columns change who is recalled why."""
+    kept = kept_columns(traits)
+    keys = ["eye", "exam_date", *(name for name in traits if name not in kept), "reason", *kept]
+    return rejected.sort("rejected_on", *keys, descending=[True, *[False] * len(keys)], nulls_last=True)

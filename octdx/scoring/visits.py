@@ -1,98 +1,108 @@
-"""Brings each person's scans together: one scan an eye and visit, from one person."""
+"""Chooses the scans to use: one for each eye and visit, and none where an id may stand for two people."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, SUPERSEDED, UNDATED, Rejections, as_array, days_of
+from octdx.inputs.images.sharing import reject_shared_images, shared_images
+from octdx.schema.rows import LAST_RESORT, REJECTION, SCAN_HASH, kept_columns, to_frame, with_columns
+from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, IN_THE_FUTURE, SUPERSEDED
 
-_SOURCE = ["source_file", "source_row"]  # which choose only between copies of one scan
-COMPARED = ["person_id", "eye", "exam_date", "age", "sex", "site", "quality", "scan:hash", *_SOURCE]
+_CORRECT_THE_ID = "Correct the record, or make person_id unique across sites"
 _SAME_AGE = 0.1 + 1e-6  # years: allows for rounding
 
 
-class Visits(NamedTuple):
-    order: np.ndarray  # positions of the scans to use, sorted by person, visit and eye
-    rejections: Rejections  # for the others
+class ChosenScans(NamedTuple):
+    order: np.ndarray  # the positions of the scans to use, sorted by person, visit and eye
+    rejects: pa.Table  # all other scans, each with its reason
 
 
-def resolve_visits(scans: pa.Table) -> Visits:
-    """The outcome never depends on the order of the rows."""
-    person, day, eye = _ranks(scans["person_id"]), days_of(scans["exam_date"]), _ranks(scans["eye"])
-    visit = _numbered((person << 32) + day - UNDATED)
-    exam = visit * 4 + eye
-    age, sex, site = scans["age"].to_numpy(), _codes(scans["sex"]), _codes(scans["site"])
-
-    rejections = Rejections(scans.num_rows)
-    # Here, and not where cells are typed, since what a piece holds must not depend on the day that it was scored.
-    tomorrow = datetime.now(UTC).timestamp() // 86400 + 1  # which has begun in some time zones
-    rejections.add(day > tomorrow, IMPLAUSIBLE_VALUE, "exam_date is in the future, and would count as the latest")
-    way_out = "Correct the record, or make person_id unique across sites"
-    for name, values, allowed in (("sex", sex, 0), ("age", age, _SAME_AGE), ("site", site, 0)):
-        detail = f"scans of this visit disagree on {name}. {way_out}"
-        rejections.add(_spread(visit, values) > allowed, IDENTITY_CONFLICT, detail)
-    # Two sites that both number from 1 seldom see their person 1 on the same day.
-    if (moved := _spread(person, site) > 0).any():
-        detail = f"this person_id has another sex or age at another site. {way_out}"
-        rejections.add(moved & _unlike(person, day, age, sex), IDENTITY_CONFLICT, detail)
-
-    order = np.argsort(exam)
-    repeated = np.bincount(exam)[exam[order]] > 1
-    rivals = order[repeated]
-    order[repeated] = rivals[_best_first(scans.select(["quality", "scan:hash", *_SOURCE]).take(rivals), exam[rivals])]
-    rivals_share = "eye and visit" if scans["eye"].null_count < scans.num_rows else "visit"
-    beaten = np.zeros(len(order), bool)
-    beaten[order[1:]] = np.diff(exam[order]) == 0
-    rejections.add(beaten, SUPERSEDED, f"another scan of this {rivals_share} has a better or equal quality")
-    return Visits(order[rejections.usable[order]], rejections)
+def latest_possible_date() -> date:
+    """Return tomorrow's date in UTC, which has already begun in some time zones."""
+    return datetime.now(UTC).date() + timedelta(days=1)
 
 
-def has_doubtful_identity(person: np.ndarray, results: pa.Table) -> np.ndarray:
-    """Whether a row's id has visits that cannot all be one person's. `person` numbers the ids from 0."""
-    return _unlike(person, days_of(results["exam_date"]), results["age"].to_numpy(), _codes(results["sex"]))
+def choose_scans(rows: pa.Table, latest_date: date | None = None) -> ChosenScans:
+    """Choose among all the scans of some people. The choice never depends on the order of the rows."""
+    rows = reject_shared_images(rows, shared_images(rows))
+    scans = (
+        to_frame(rows, ["person_id", "exam_date", "eye", "age", "sex", "site", "reason"])
+        .with_row_index("position")
+        .filter(pl.col("reason").is_null())
+        .sort("person_id", "exam_date", "eye")  # an undated visit comes first
+        .with_columns(
+            person=pl.col("person_id").rle_id(),
+            visit=pl.struct("person_id", "exam_date").rle_id(),
+            exam=pl.struct("person_id", "exam_date", "eye").rle_id(),
+        )
+    )
+    is_superseded = pl.col("position").is_in(_superseded(scans, rows).implode())
+    rules = [
+        # Checked here and not while reading, so that a scored piece does not depend on the day it was scored.
+        (pl.col("exam_date") > (latest_date or latest_possible_date()), IMPLAUSIBLE_VALUE, IN_THE_FUTURE),
+        (_varies("sex").over("visit"), IDENTITY_CONFLICT, _disagreement("sex")),
+        (_range(pl.col("age"), "visit") > _SAME_AGE, IDENTITY_CONFLICT, _disagreement("age")),
+        (_varies("site").over("visit"), IDENTITY_CONFLICT, _disagreement("site")),
+        # Two sites that both number their people from 1 seldom see their person 1 on the same day.
+        (
+            _varies("site").over("person") & may_be_two_people(),
+            IDENTITY_CONFLICT,
+            f"this person_id has another sex or age at another site. {_CORRECT_THE_ID}",
+        ),
+        (is_superseded & pl.col("eye").is_null(), SUPERSEDED, _better_scan("visit")),
+        (is_superseded, SUPERSEDED, _better_scan("eye and visit")),
+    ]
+    first_rule = pl.coalesce(pl.when(applies).then(number) for number, (applies, _, _) in enumerate(rules))
+    scans = scans.select("position", rule=first_rule)
+    used, rejected = scans.filter(pl.col("rule").is_null()), scans.drop_nulls("rule")
+
+    rejections = pl.DataFrame([rule[1:] for rule in rules], REJECTION.names, orient="row")[rejected["rule"]]
+    rejected_here = with_columns(rows.take(rejected["position"].to_numpy()), rejections).cast(rows.schema)
+    rejects = pa.concat_tables([rows.filter(rows["reason"].is_valid()), rejected_here])
+    return ChosenScans(used["position"].to_numpy().astype(np.intp), rejects)
 
 
-def is_latest_exam(person: np.ndarray, exam_dates: pa.ChunkedArray) -> np.ndarray:
-    """`person` numbers the people from 0."""
-    day = days_of(exam_dates)
-    latest = np.full(len(person), UNDATED)
-    np.maximum.at(latest, person, day)
-    return np.asarray(day == latest[person])
+def may_be_two_people() -> pl.Expr:
+    """Tell whether a `person` has two sexes, or ages over a year further apart than the dates of their visits."""
+    dated_age = pl.when(pl.col("exam_date").is_not_null()).then("age")  # an undated visit may have been at any age
+    years_between_visits = _range(pl.col("exam_date").cast(pl.Int32), "person") / 365.25
+    has_other_age = _range(dated_age, "person") > years_between_visits + 1
+    return _varies("sex").over("person") | has_other_age.fill_null(False)
 
 
-def _best_first(rivals: pa.Table, exam: np.ndarray) -> np.ndarray:
-    quality, file = rivals["quality"].fill_null(-np.inf).to_numpy(), _ranks(rivals["source_file"].cast(pa.string()))
-    return np.lexsort((rivals["source_row"].to_numpy(), file, rivals["scan:hash"].to_numpy(), -quality, exam))
+def _superseded(scans: pl.DataFrame, rows: pa.Table) -> pl.Series:
+    """Find the positions of the scans that lose to another of the same eye and visit.
+
+    A last resort loses to any other. Then the best quality wins, and then the lowest hash. Kept values and the source
+    choose only between copies of one scan.
+    """
+    repeats = scans.select("exam", "position").filter(pl.len().over("exam") > 1)
+    tie_breakers = [SCAN_HASH, *kept_columns(rows.column_names), "source_file", "source_row"]
+    compared = [LAST_RESORT.name, "quality", *tie_breakers]
+    repeated = rows.select([name for name in compared if name in rows.column_names]).take(
+        repeats["position"].to_numpy()
+    )
+    is_last_resort = pl.col(LAST_RESORT.name).cast(pl.Boolean).fill_null(False)
+    best_first = repeats.hstack(to_frame(repeated, compared)).sort(
+        "exam", is_last_resort, -pl.col("quality"), *tie_breakers, nulls_last=True
+    )
+    return best_first.filter(~pl.col("exam").is_first_distinct())["position"]
 
 
-def _unlike(person: np.ndarray, day: np.ndarray, age: np.ndarray, sex: np.ndarray) -> np.ndarray:
-    """Two sexes, or ages further apart than the dates are. An undated visit may have been at any age."""
-    dated = day != UNDATED
-    years = _spread(person, np.where(dated, day, np.nan)) / 365.25
-    return np.asarray((_spread(person, sex) > 0) | (_spread(person, np.where(dated, age, np.nan)) > years + 1))
+def _varies(column: str) -> pl.Expr:
+    return pl.col(column).drop_nulls().n_unique() > 1
 
 
-def _codes(texts: pa.ChunkedArray) -> np.ndarray:
-    """A number for each distinct text, and NaN for null."""
-    return np.asarray(as_array(texts).dictionary_encode().indices.to_numpy(zero_copy_only=False), float)
+def _range(values: pl.Expr, group: str) -> pl.Expr:
+    return (values.max() - values.min()).over(group)
 
 
-def _ranks(texts: pa.ChunkedArray) -> np.ndarray:
-    """Each text's place among the distinct ones, in sorted order."""
-    encoded = as_array(texts).dictionary_encode(null_encoding="encode")
-    return np.asarray(pc.rank(encoded.dictionary).to_numpy().astype(np.int64)[encoded.indices.to_numpy()] - 1)
+def _disagreement(column: str) -> str:
+    return f"scans of this visit disagree on {column}. {_CORRECT_THE_ID}"
 
 
-def _numbered(keys: np.ndarray) -> np.ndarray:
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def _spread(group: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For each row, the range of the known values in its group."""
-    low, high = np.full((2, len(group)), np.nan)
-    np.fmin.at(low, group, values)
-    np.fmax.at(high, group, values)
-    return np.asarray((high - low)[group])
+def _better_scan(of: str) -> str:
+    return f"another scan of this {of} has a better or equal quality"

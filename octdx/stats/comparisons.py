@@ -8,7 +8,7 @@ from scipy import stats
 
 
 def compare_groups(controls: np.ndarray, cases: np.ndarray) -> dict[str, list[float]]:
-    """Each group's mean and SD, and each test's statistic and two-sided p. A test that is undefined is left out."""
+    """Give each group's mean and SD, and each test's statistic and two-sided p. An undefined test is left out."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a group may not vary
         ratio = controls.var(ddof=1) / cases.var(ddof=1)
         variances = stats.f(len(controls) - 1, len(cases) - 1)

@@ -6,7 +6,7 @@ FEWEST = 5
 
 
 def disclose(count: int) -> str:
-    """Counts of 1 to 4 could point to a person, and exact larger ones could be subtracted to give them."""
+    """Hide a count of 1 to 4, which could point to a person. Round larger ones, which could be subtracted."""
     return f"<{FEWEST}" if 0 < count < FEWEST else f"{rounded(count):,}"
 
 
@@ -19,5 +19,5 @@ def disclose_rate(part: int, whole: int) -> str:
 
 
 def rounded(count: Any) -> Any:
-    """Of a whole number, or an array of them."""
+    """Round a whole number, or an array of them, to the nearest five."""
     return (count + FEWEST // 2) // FEWEST * FEWEST

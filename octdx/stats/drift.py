@@ -1,16 +1,15 @@
 """How far each site's results lie from the training controls, month by month, and since when they have moved."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
-import numba
 import numpy as np
+import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from octdx.schema.scans import UNDATED, days_of
-from octdx.stats.reference import Quantity, Reference, Values
+from octdx.schema.rows import to_frame
+from octdx.stats.reference import Quantity, Reference
+from octdx.stats.sums import add_up
 
 # A shift must be large, since at a big site any is significant, and significant, since at a small one any is chance.
 LEAST_SHIFT_SD = 0.3
@@ -19,7 +18,7 @@ FEWEST_VISITS = 10
 
 
 class Sums(NamedTuple):
-    """Of one quantity in SDs, for each group of results."""
+    """The sums of one quantity, in the controls' SDs, for each group of results."""
 
     n: np.ndarray
     visits: np.ndarray
@@ -32,7 +31,7 @@ class Sums(NamedTuple):
 
     @property
     def variance_of_mean(self) -> np.ndarray:
-        """As if a visit's eyes were one. A few extreme eyes widen it, and so cannot pass for a shift."""
+        """Count a visit's eyes as one. A few extreme eyes widen the variance, and so cannot pass for a shift."""
         variance = np.maximum(self.squares / self.n - self.mean**2, 1) / self.visits
         return np.where(self.visits > FEWEST_VISITS - 0.5, variance, np.inf)
 
@@ -41,77 +40,87 @@ class Sums(NamedTuple):
         return np.asarray(np.abs(self.mean) >= np.maximum(LEAST_SHIFT_SD, LEAST_Z * error))
 
 
-class Days:
-    """Results grouped by site and exam day, in that order. A site's undated results come first."""
-
-    def __init__(self, site: pa.ChunkedArray, dates: pa.ChunkedArray, person: np.ndarray) -> None:
-        self.sites, day = pc.unique(site).sort(), days_of(dates)
-        keys = pa.array((pc.index_in(site, self.sites).to_numpy().astype(np.int64) << 32) + day - UNDATED)
-        distinct = pc.unique(keys).sort()
-        self.of_row = pc.index_in(keys, distinct).to_numpy().astype(np.intp)
-        self.site, self.day = distinct.to_numpy() >> 32, (distinct.to_numpy() & 0xFFFFFFFF) + UNDATED
-        self.month = self.day.astype("M8[D]").astype("M8[M]")
-        self.month_starts = np.flatnonzero(_changes(self.site) | _changes(self.month.astype(np.int64)))
-        self._n = np.bincount(self.of_row)
-        self._visits = np.bincount(self.of_row, _changes(person) | _changes(day))
-
-    def sums(self, reference: Reference, batches: Iterable[Values]) -> Iterator[tuple[Quantity, np.ndarray]]:
-        """For each quantity, (the fields of Sums, days). `batches` are the results, in order."""
-        totals: dict[Quantity, np.ndarray] = defaultdict(lambda: np.zeros((len(self.day), 3)))
-        done = 0
-        for values in batches:
-            for quantity, departures in reference.departures(values):
-                _add_up(departures / quantity.sd, self.of_row[done:], totals[quantity])
-            done += len(departures)
-        for quantity, each in totals.items():
-            n, total, squares = each.T
-            yield quantity, np.stack([n, self._visits * n / self._n, total, squares])
+def measure_drift(reference: Reference, partitions: Iterable[pa.Table]) -> pa.Table | None:
+    """Make the rows of the `drift` table from each partition's results. None if all results are known cases."""
+    sums = pl.DataFrame()
+    for results in partitions:
+        sums = add_up(sums, _sum_by_day(reference, results), "site", "exam_date")
+    if sums.is_empty():
+        return None
+    days = _Days(sums.sort("site", "exam_date", nulls_last=[True, False]))
+    return pa.concat_tables(_by_month(reference, quantity, days) for quantity in reference.quantities)
 
 
-@numba.njit(cache=True, nogil=True)
-def _add_up(values: np.ndarray, days: np.ndarray, totals: np.ndarray) -> None:
-    for row, value in enumerate(values):
-        if not np.isnan(value):
-            totals[days[row], 0] += 1
-            totals[days[row], 1] += value
-            totals[days[row], 2] += value * value
+def _sum_by_day(reference: Reference, results: pa.Table) -> pl.DataFrame:
+    """Sum each quantity by site and exam day. Known cases are left out, since the reference is of controls."""
+    controls = to_frame(results, ["person_id", "site", "exam_date", "label", *reference.columns]).filter(
+        pl.col("label").fill_null(0) == 0
+    )
+    numbers = controls.select(
+        (pl.col(name) == "F" if name == "sex" else pl.col(name)).cast(pl.Float64)
+        for name in dict.fromkeys(reference.columns)
+    )
+    starts_visit = pl.struct("person_id", "exam_date").rle_id().diff().fill_null(1)
+    terms = [pl.lit(1, pl.Int64).alias("results"), starts_visit.alias("visits")]
+    for quantity, departures in reference.departures({column.name: column.to_numpy() for column in numbers}):
+        in_sds = pl.lit(pl.Series(departures / quantity.sd, nan_to_null=True))
+        of_quantity = (in_sds.is_not_null(), in_sds, in_sds * in_sds)
+        terms += [term.alias(name) for name, term in zip(_sum_columns(quantity), of_quantity, strict=True)]
+    return controls.select("site", "exam_date", *terms).group_by("site", "exam_date").sum()
 
 
-def drift(reference: Reference, days: Days, batches: Iterable[Values]) -> pa.Table:
-    """The rows of the `drift` table. There must be some results."""
-    starts, tables = days.month_starts, []
-    undated = days.day[starts] == UNDATED
-    keys = {
-        "site": days.sites.take(days.site[starts]),
-        "month": pa.array(days.month[starts].astype(str), pa.string(), mask=undated),
+def _sum_columns(quantity: Quantity) -> list[str]:
+    return [f"{each} of {quantity.kind} {quantity.name}" for each in ("count", "total", "squares")]
+
+
+class _Days:
+    """The sums of each site and exam day, in that order. A site's undated results come first."""
+
+    def __init__(self, sums: pl.DataFrame) -> None:
+        self.sums = sums.with_columns(month=pl.col("exam_date").dt.strftime("%Y-%m"))
+        numbered = self.sums.select(site=pl.col("site").rle_id(), month=pl.struct("site", "month").rle_id())
+        self.site, self.month = numbered["site"].to_numpy(), numbered["month"].to_numpy()
+        self.site_starts, self.month_starts = (
+            np.unique(each, return_index=True)[1] for each in (self.site, self.month)
+        )
+        self.is_dated = sums["exam_date"].is_not_null().to_numpy()
+
+    def of(self, quantity: Quantity) -> np.ndarray:
+        """Give a quantity's sums as (the fields of Sums, days)."""
+        n, total, squares = (self.sums[name].to_numpy() for name in _sum_columns(quantity))
+        visits = self.sums["visits"].to_numpy() * (n / self.sums["results"].to_numpy())
+        return np.stack([n, visits, total, squares])
+
+
+def _by_month(reference: Reference, quantity: Quantity, days: _Days) -> pa.Table:
+    starts, by_day = days.month_starts, days.of(quantity)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        months = Sums(*np.add.reduceat(by_day, starts, axis=1))
+        shift, differs = months.mean, months.differ_from(reference)
+        onset, change = (each[days.site[starts]] for each in _onsets(reference, days, by_day))
+    has_moved = (onset >= 0) & (days.month[starts] >= days.month[onset])
+    columns = {
+        "site": days.sums["site"][starts].to_arrow(),
+        "month": days.sums["month"][starts].to_arrow(),
+        "quantity": pa.repeat(quantity.name, len(starts)),
+        "kind": pa.repeat(quantity.kind, len(starts)),
+        "n": months.n.astype(np.int64),
+        "difference": shift * quantity.sd,
+        "shift": shift,
+        "drifted": has_moved | differs,
+        "since": days.sums["exam_date"].to_arrow().take(pa.array(onset, mask=~has_moved)),
+        "change": pa.array(change * quantity.sd, mask=~has_moved),
     }
-    for (name, kind, sd), by_day in days.sums(reference, batches):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            months = Sums(*np.add.reduceat(by_day, starts, axis=1))
-            shift, differs = months.mean, months.differ_from(reference)
-            onset, change = (each[days.site[starts]] for each in _onsets(reference, days, by_day))
-        moved = (onset >= 0) & (days.month[starts] >= days.month[onset])
-        columns = {
-            "quantity": pa.repeat(name, len(starts)),
-            "kind": pa.repeat(kind, len(starts)),
-            "n": months.n.astype(np.int64),
-            "difference": shift * sd,
-            "shift": shift,
-            "drifted": moved | differs,
-            "since": pa.array(days.day[onset].astype(np.int32), pa.date32(), mask=~moved),
-            "change": pa.array(change * sd, mask=~moved),
-        }
-        tables.append(pa.table(keys | columns).filter(months.n > 0))
-    return pa.concat_tables(tables)
+    return pa.table(columns).filter(months.n > 0)
 
 
-def _onsets(reference: Reference, days: Days, by_day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each site, the day since which it has most clearly moved (or -1), and how far.
+def _onsets(reference: Reference, days: _Days, by_day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find for each site the day since which it has most clearly moved (or -1), and how far.
 
     A month's mean would hide a device that broke last night among the days before.
     """
-    before = np.pad(np.cumsum(by_day * (days.day != UNDATED), axis=1), ((0, 0), (1, 0)))
-    firsts, at = np.flatnonzero(_changes(days.site)), np.arange(len(days.site))
+    before = np.pad(np.cumsum(by_day * days.is_dated, axis=1), ((0, 0), (1, 0)))
+    firsts, at = days.site_starts, np.arange(len(days.site))
     first, end = firsts[days.site], np.append(firsts[1:], len(at))[days.site]
     earlier, later = Sums(*(before[:, at] - before[:, first])), Sums(*(before[:, end] - before[:, at]))
     change = later.mean - earlier.mean
@@ -124,7 +133,3 @@ def _onsets(reference: Reference, days: Days, by_day: np.ndarray) -> tuple[np.nd
     z = np.where(counts & ~is_repair, z, 0)
     best = np.lexsort((-z, days.site))[firsts]
     return np.where(z[best] > 0, best, -1), change[best]
-
-
-def _changes(values: np.ndarray) -> np.ndarray:
-    return np.append(True, values[1:] != values[:-1])

@@ -1,83 +1,65 @@
 """A cohort's performance, without what would flatter it: its training scans, and labels that follow the flags."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from octdx.stats import verification
-from octdx.stats.performance import auroc_and_influence, performance, rank_among_cases, roc_curve
-from octdx.stats.rates import renumbered
+from octdx.stats.performance import auroc_and_influence, performance, roc_curve
 from octdx.stats.statistics import Curve, Row
 from octdx.stats.verification import Verification
 
 MOST_FROM_BIASED_SITES = 0.1  # of a stratum's labels
 FEWEST_FOR_A_CURVE = 20  # cases, and controls
 
+Selected = np.ndarray | slice  # some of the labelled results
+
 
 class Variant(NamedTuple):
-    scores: np.ndarray
+    ranks: np.ndarray  # of the scores among the cases'
     flags: np.ndarray | None  # None without a threshold
 
 
+@dataclass(frozen=True, repr=False)
 class Labelled:
-    """`person` ascends. Of the `variants`, it is `model` whose flags decide who is examined."""
+    """The labelled results that the model was not fitted on. An AUROC ranks them all, so it cannot be summed."""
 
-    def __init__(
-        self,
-        labels: pa.ChunkedArray,
-        in_training: pa.ChunkedArray,
-        person: np.ndarray,
-        variants: Mapping[str, Variant],
-        sites: Iterable[np.ndarray],
-    ) -> None:
-        self._is_labelled, self._is_case = labels.is_valid().to_numpy(), labels.fill_null(0).to_numpy() > 0
-        self._is_new, self._knows_training = ~in_training.fill_null(False).to_numpy(), not in_training.null_count
-        self._person, self._variants = person, variants
-        self._ranks = {name: rank_among_cases(each.scores, self._is_case) for name, each in variants.items()}
-        self._is_biased = self._testable(np.arange(len(person)))[1].is_biased()
-        self._at_biased_site = np.zeros(len(person), bool)
-        for rows in sites:
-            self._at_biased_site[rows] = self._testable(rows)[1].is_biased()
+    is_case: np.ndarray
+    person: np.ndarray  # ascending numbers
+    variants: Mapping[str, Variant]  # the flags of `model` are the ones that decide who is examined
+    is_at_biased_site: np.ndarray
+    is_cohort_biased: bool
 
-    def figures(self, rows: np.ndarray) -> Iterator[Row]:
-        """Rows of the `performance` table for one stratum; none if it has no label."""
-        if not (labelled := int(np.count_nonzero(self._is_labelled.take(rows)))):
-            return
-        rows, verified = self._testable(rows)
-        shared: Row = dict(zip(("labelled_share_flagged", "labelled_share_unflagged"), verified.shares, strict=True))
-        if self._knows_training:
-            shared["n_training"] = labelled - len(rows)
-        is_biased = self._biases(rows, verified)
-        cases, people = self._is_case.take(rows), renumbered(self._person.take(rows))
-        for name, (_, flags) in self._variants.items():
-            own_flags = None if flags is None else flags.take(rows)
-            found: Row = performance(cases, self._ranks[name].take(rows), own_flags, people)
+    def figures(self, rows: Selected, verified: Verification) -> Iterator[Row]:
+        """Compute a stratum's rows of the `performance` table."""
+        shares: Row = dict(zip(("labelled_share_flagged", "labelled_share_unflagged"), verified.shares, strict=True))
+        is_biased = self._is_biased(rows, verified)
+        cases, people = self.is_case[rows], _number_from_zero(self.person[rows])
+        for name, (ranks, flags) in self.variants.items():
+            found: Row = performance(cases, ranks[rows], None if flags is None else flags[rows], people)
             if is_biased:
                 sound = (*verification.COUNTS, *(verification.UNBIASED if name == "model" else ()))
                 found = {key: found[key] for key in sound if key in found} | {"caveat": verification.REASON}
-            yield {"variant": name, **shared, **found}
+            yield {"variant": name, **shares, **found}
 
-    def curves(self, name: str, rows: np.ndarray) -> Iterator[Curve]:
-        rows, verified = self._testable(rows)
-        cases = self._is_case[rows]
-        if min(cases.sum(), (~cases).sum()) >= FEWEST_FOR_A_CURVE and not self._biases(rows, verified):
-            for variant, all_ranks in self._ranks.items():
-                ranks = all_ranks.take(rows)
+    def curves(self, name: str, rows: Selected, verified: Verification) -> Iterator[Curve]:
+        """Compute a stratum's ROC curves, if it has enough unbiased labels."""
+        cases = self.is_case[rows]
+        if min(cases.sum(), (~cases).sum()) >= FEWEST_FOR_A_CURVE and not self._is_biased(rows, verified):
+            for variant, (all_ranks, _) in self.variants.items():
+                ranks = all_ranks[rows]
                 yield Curve(variant, name, auroc_and_influence(cases, ranks)[0], roc_curve(cases, ranks))
 
-    def _biases(self, rows: np.ndarray, verified: Verification) -> bool:
-        """Other sites' labels can dilute one site's bias in the shares, and leave it in the figures."""
-        from_biased_sites = int(np.count_nonzero(self._at_biased_site.take(rows)))
-        return verified.is_biased(self._is_biased) or from_biased_sites > MOST_FROM_BIASED_SITES * len(rows)
-
-    def _testable(self, rows: np.ndarray) -> tuple[np.ndarray, Verification]:
-        rows = _where(rows, self._is_new.take(rows))
-        is_labelled, flags = self._is_labelled.take(rows), self._variants["model"].flags
-        verified = Verification(0, 0, 0, 0) if flags is None else Verification.of(flags.take(rows), is_labelled)
-        return _where(rows, is_labelled), verified
+    def _is_biased(self, rows: Selected, verified: Verification) -> bool:
+        # Other sites' labels can dilute one site's bias in the shares, and leave it in the figures.
+        at_biased_site = self.is_at_biased_site[rows]
+        is_diluted = np.count_nonzero(at_biased_site) > MOST_FROM_BIASED_SITES * len(at_biased_site)
+        return bool(verified.is_biased(self.is_cohort_biased) or is_diluted)
 
 
-def _where(rows: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return rows if mask.all() else rows[mask]
+def _number_from_zero(person: np.ndarray) -> np.ndarray:
+    numbers = np.zeros(len(person), np.int32)
+    np.not_equal(person[1:], person[:-1], out=numbers[1:])
+    return np.cumsum(numbers, out=numbers)

@@ -13,14 +13,19 @@ ROC_STEPS = np.linspace(0, 1, 41) ** 2  # close together at the left, where scre
 
 
 def rank_among_cases(scores: np.ndarray, cases: np.ndarray) -> np.ndarray:
-    """Small integers that order every case and control as their scores do, in the whole or in any part of it."""
-    steps = np.append(np.unique(scores[cases]), np.inf)
+    """Give small integers that order every case and control as their scores do, in the whole or in any part."""
+    return rank_among(np.unique(scores[cases]), scores)
+
+
+def rank_among(case_scores: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Rank scores among the cases' distinct, ascending ones. A score that equals a case's gets an odd rank."""
+    steps = np.append(case_scores, np.inf)
     below = count_below(steps, scores)
     return np.asarray(2 * below + (steps[below] == scores), np.int32)
 
 
 def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, people: np.ndarray) -> dict[str, float]:
-    """The figures of the `performance` table, without those that are undefined.
+    """Compute the figures of the `performance` table, without those that are undefined.
 
     `ranks` come from `rank_among_cases`, once for all strata. `people` numbers the people from 0.
     """
@@ -51,7 +56,7 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
 
 
 def auroc_and_influence(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray]:
-    """AUROC, and each result's share of its error, by DeLong's placements. A tie counts as half."""
+    """Compute the AUROC, and each result's share of its error, by DeLong's placements. A tie counts as half."""
     if ranks.max() > 4 * len(ranks):  # a small stratum of a large cohort, most of whose ranks it lacks
         ranks = np.unique(ranks, return_inverse=True)[1]
     return _placements(cases, ranks.astype(np.int32, copy=False), ranks.max() + 1)
@@ -83,7 +88,7 @@ def auroc_with_interval(auroc: float, influence: np.ndarray, people: np.ndarray)
 
 
 def roc_curve(cases: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Sensitivity at each of ROC_STEPS, from rounded counts, so that no step in it is one person."""
+    """Compute the sensitivity at each of ROC_STEPS. The counts are rounded, so that no step is one person."""
     size = ranks.max() + 1
     alarms, hits = (
         rounded(np.append(0, np.cumsum(np.bincount(ranks[rows], minlength=size)[::-1]))) for rows in (~cases, cases)

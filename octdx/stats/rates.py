@@ -1,12 +1,18 @@
-"""A stratum's flag rates: for each result and each person, crude and standardised."""
+"""Flag rates by stratum: of results and of people, crude and standardised.
 
-from collections.abc import Sequence
+Nobody is in two partitions, so each partition is summed alone and the sums are added up. For the intervals, the sums
+include the products of each person's numbers of results and of flags.
+"""
+
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numba
 import numpy as np
+import polars as pl
 
-from octdx.stats.intervals import proportion_interval, wilson_interval
+from octdx.stats.intervals import sandwich_variance, wilson_interval
+
+_PRODUCTS = ("flags_by_flags", "flags_by_results", "results_by_results")
 
 
 class Cell(NamedTuple):
@@ -18,61 +24,115 @@ class Cell(NamedTuple):
     population: float
 
 
-class Standard(NamedTuple):
-    cell: np.ndarray  # of each result; -1 for none
-    weights: np.ndarray  # of each cell; they add up to 1
+def cell_of(standard: Sequence[Cell]) -> pl.Expr:
+    """Give the position of the cell that holds a result's age and sex, or null."""
 
-    @classmethod
-    def of(cls, cells: Sequence[Cell], age: np.ndarray, sexes: dict[str, np.ndarray]) -> "Standard":
-        of_row = np.full(len(age), -1, np.int16)
-        for place, cell in enumerate(cells):
-            of_row[(age >= cell.low) & (age < cell.high) & (sexes[cell.sex] if cell.sex else True)] = place
-        sizes = np.array([cell.population for cell in cells], float)
-        return cls(of_row, sizes / sizes.sum())
+    def holds(cell: Cell) -> pl.Expr:
+        has_age = pl.col("age").is_between(cell.low, cell.high, closed="left")
+        return has_age & (pl.col("sex") == cell.sex) if cell.sex else has_age
 
-    def take(self, rows: np.ndarray) -> "Standard":
-        return self._replace(cell=self.cell[rows])
+    return pl.coalesce(pl.when(holds(cell)).then(pl.lit(at, pl.Int16)) for at, cell in enumerate(standard))
 
 
-@numba.njit(cache=True, nogil=True)
-def renumbered(person: np.ndarray) -> np.ndarray:
-    """Ascending numbers, closed up to run from 0."""
-    people, number = np.zeros(len(person), np.intp), 0
-    for row in range(1, len(person)):
-        number += person[row] > person[row - 1]
-        people[row] = number
-    return people
+def sum_flags(results: pl.DataFrame) -> pl.DataFrame:
+    """Sum results, which have `stratum`, `person` and `flagged`, for the crude rates."""
+    flags, count = pl.col("flags"), pl.col("results")
+    return (
+        _by_person(results, "stratum")
+        .group_by("stratum")
+        .agg(
+            n=count.sum(),
+            n_people=pl.len().cast(pl.Int64),
+            n_flagged=flags.sum(),
+            n_people_flagged=(flags > 0).sum().cast(pl.Int64),
+            flags_by_flags=(flags * flags).sum(),
+            flags_by_results=(flags * count).sum(),
+            results_by_results=(count * count).sum(),
+        )
+    )
 
 
-def rates(people: np.ndarray, flags: np.ndarray, standard: Standard | None) -> dict[str, float]:
-    """`people` ascends from 0, and a person's last row is their latest. They count as flagged if any row is."""
-    any_flag = np.zeros(people[-1] + 1 if len(people) else 0, bool)
-    any_flag[people[flags]] = True
-    flagged, people_flagged = int(np.count_nonzero(flags)), int(np.count_nonzero(any_flag))
-    found: dict[str, float] = {"n_flagged": flagged, "n_people_flagged": people_flagged}
-    if len(flags):
-        share = people_flagged / len(any_flag)
-        found |= _rate("flagged_rate", flagged / len(flags), *proportion_interval(flags, people))
-        found |= _rate("people_flagged_rate", share, *wilson_interval(share, len(any_flag)))
-    if len(flags) and standard:
-        latest = np.flatnonzero(np.diff(people, append=-1))
-        found["n_standardised"] = int((standard.cell >= 0).sum())
-        found |= _standardised("standardised_rate", flags, people, standard)
-        found |= _standardised("people_standardised_rate", any_flag, people[latest], standard.take(latest))
-    return found
+def sum_flags_by_cell(results: pl.DataFrame) -> pl.DataFrame:
+    """Sum results, which also have a `cell`, for a standardised rate. One person can be in several cells."""
+    by_person = _by_person(results.drop_nulls("cell"), "stratum", "cell").with_columns(
+        is_first_cell=pl.struct("stratum", "person").is_first_distinct()
+    )
+    flags, count, is_same_cell = pl.col("flags"), pl.col("results"), pl.col("cell") == pl.col("cell_other")
+    return (
+        by_person.join(by_person, on=["stratum", "person"], suffix="_other")
+        .group_by("stratum", "cell", "cell_other")
+        .agg(
+            n=count.filter(is_same_cell).sum(),
+            n_people=(is_same_cell & pl.col("is_first_cell")).sum().cast(pl.Int64),
+            n_flagged=flags.filter(is_same_cell).sum(),
+            flags_by_flags=(flags * pl.col("flags_other")).sum(),
+            flags_by_results=(flags * pl.col("results_other")).sum(),
+            results_by_results=(count * pl.col("results_other")).sum(),
+        )
+    )
 
 
-def _standardised(name: str, events: np.ndarray, people: np.ndarray, standard: Standard) -> dict[str, float]:
-    """Direct standardisation. Nothing if a cell is empty: leaving it out would be another standard."""
-    inside = standard.cell >= 0
-    cell, events = standard.cell[inside], events[inside]
-    sizes = np.bincount(cell, minlength=len(standard.weights))
-    if not sizes.all():
+def as_people(results: pl.DataFrame) -> pl.DataFrame:
+    """Keep one row for each person in a stratum: flagged if any result is, and in the cell of the latest."""
+    return results.group_by("stratum", "person").agg(pl.col("flagged").any(), pl.col("cell").last())
+
+
+def crude_rates(sums: Mapping[str, int]) -> dict[str, float]:
+    """Compute a stratum's two crude rates from its row of `sum_flags`."""
+    products = (np.array([[sums[name]]]) for name in _PRODUCTS)
+    of_results = _weighted_rate(
+        np.ones(1), np.array([sums["n"]]), np.array([sums["n_flagged"]]), sums["n_people"], *products
+    )
+    share = sums["n_people_flagged"] / sums["n_people"]
+    of_people = (share, *wilson_interval(share, sums["n_people"]))
+    return _named("flagged_rate", of_results) | _named("people_flagged_rate", of_people)
+
+
+def standardised_rate(name: str, sums: pl.DataFrame, standard: Sequence[Cell]) -> dict[str, float]:
+    """Standardise a stratum's rate directly, from its rows of `sum_flags_by_cell`.
+
+    There is none if a cell is empty, because leaving the cell out would be another standard.
+    """
+
+    def by_cells(column: str) -> np.ndarray:
+        matrix = np.zeros((len(standard), len(standard)))
+        matrix[sums["cell"].to_numpy(), sums["cell_other"].to_numpy()] = sums[column].to_numpy()
+        return matrix
+
+    results, flags = by_cells("n").diagonal(), by_cells("n_flagged").diagonal()
+    if not results.all():
         return {}
-    weights = (standard.weights / sizes)[cell]
-    rate, expected = float(weights @ events), (np.bincount(cell, events) / sizes)[cell]
-    return _rate(name, rate, *proportion_interval(events, renumbered(people[inside]), weights, expected))
+    sizes = np.array([cell.population for cell in standard], float)
+    people = int(sums["n_people"].sum())
+    return _named(name, _weighted_rate(sizes / sizes.sum(), results, flags, people, *map(by_cells, _PRODUCTS)))
 
 
-def _rate(name: str, rate: float, low: float, high: float) -> dict[str, float]:
-    return {name: rate, f"{name}_low": low, f"{name}_high": high}
+def _by_person(results: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    counts = results.group_by(*keys, "person").agg(results=pl.len(), flags=pl.col("flagged").sum())
+    return counts.cast({"results": pl.Int64, "flags": pl.Int64})
+
+
+def _weighted_rate(
+    shares: np.ndarray, results: np.ndarray, flags: np.ndarray, people: int, *products: np.ndarray
+) -> tuple[float, float, float]:
+    """Average the cells' rates with these shares, and give the interval.
+
+    The interval is Wilson's, at the sample size that independent results of the same variance would have.
+    """
+    flags_by_flags, flags_by_results, results_by_results = products
+    rate = float(shares @ (flags / results))
+    # A person's share of the error is the sum, over the cells, of weight × flags - expected × results.
+    weight = shares / results
+    expected = weight * flags / results
+    scale = weight @ flags_by_flags @ weight
+    squares = scale - 2 * weight @ flags_by_results @ expected + expected @ results_by_results @ expected
+    share = min(1.0, rate)
+    if squares > 1e-12 * scale and (variance := sandwich_variance(squares, people)):
+        size = min(1 / (weight**2 @ results), share * (1 - share) / variance)
+    else:  # where the data shows no spread, assume the worst: that a person's results always agree
+        size = 1 / (weight @ results_by_results @ weight)
+    return rate, *wilson_interval(share, float(size))
+
+
+def _named(name: str, rate: tuple[float, float, float]) -> dict[str, float]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), rate, strict=True))

@@ -52,29 +52,39 @@ class Reference:
         return reference
 
     def centred(self, values: Values) -> Values:
-        """The covariates less their means. One that is missing is taken as average."""
+        """Subtract the controls' means from the covariates. One that is missing is taken as average."""
         centred = ((name, values[name] - held["mean"]) for name, held in self.covariates.items())
         return {name: np.where(np.isnan(each), 0, each) for name, each in centred}
 
     def expected(self, name: str, centred: Values) -> np.ndarray:
-        """A measurement in controls of the same age, sex and biometry."""
+        """Predict a measurement in controls of the same age, sex and biometry."""
         held = self.measurements[name]
         return np.asarray(held["mean"] + sum(slope * centred[each] for each, slope in held["slopes"].items()))
 
     @property
     def columns(self) -> list[str]:
-        """Of the results, for `departures`."""
+        """The columns of the results that `departures` needs."""
         return [*self.measurements, *self.covariates, "flagged"]
 
+    @property
+    def quantities(self) -> list[Quantity]:
+        """All that is watched for drift."""
+        return [
+            *(Quantity(name, "measurement", held["sd"]) for name, held in self.measurements.items()),
+            *(Quantity(name, "covariate", held["sd"]) for name, held in self.covariates.items()),
+            Quantity(FLAG_RATE, FLAG_RATE, float(np.sqrt(self.false_alarms * (1 - self.false_alarms)))),
+        ]
+
     def departures(self, values: Values) -> Iterator[tuple[Quantity, np.ndarray]]:
-        """How far each row lies from the controls."""
+        """Compute how far each row lies from the controls, in each quantity."""
         centred = self.centred(values)
-        for name, held in self.measurements.items():
-            yield Quantity(name, "measurement", held["sd"]), values[name] - self.expected(name, centred)
-        for name, held in self.covariates.items():
-            yield Quantity(name, "covariate", held["sd"]), values[name] - held["mean"]
-        share = self.false_alarms
-        yield Quantity(FLAG_RATE, FLAG_RATE, float(np.sqrt(share * (1 - share)))), values["flagged"] - share
+        for quantity in self.quantities:
+            if quantity.kind == "measurement":
+                yield quantity, values[quantity.name] - self.expected(quantity.name, centred)
+            elif quantity.kind == "covariate":
+                yield quantity, values[quantity.name] - self.covariates[quantity.name]["mean"]
+            else:
+                yield quantity, values["flagged"] - self.false_alarms
 
 
 def _can_describe(values: np.ndarray) -> bool:

@@ -1,24 +1,24 @@
-"""Divides results into strata."""
+"""Divides a cohort's results into strata."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError
 from octdx.schema import stratifiers as by
 from octdx.schema.stratifiers import Stratifier
-from octdx.stats.ranks import count_below, rows_by_code
 
 MISSING, NOT_A_NUMBER, CROSS = "missing", "not a number", " × "
 MOST_STRATA = 10_000
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_MISSING_TEXTS = ["na", "n/a", "nan", "null"]
 
 LoadColumn = Callable[[str], pa.ChunkedArray]
+ReadResults = Callable[[Sequence[str]], Iterable[pl.DataFrame]]  # gives some columns, one partition at a time
 
 
 class Label(NamedTuple):
@@ -27,35 +27,47 @@ class Label(NamedTuple):
     upper: float | None = None
 
 
-@dataclass(frozen=True)
-class Stratum:
+class Grouping(NamedTuple):
+    """Strata that do not overlap, with the edges or categories of one cohort."""
+
+    labels: list[Label]
+    stratum: pl.Expr  # a row's position among the labels; null if it is in none
+    first_order: int = 1  # the `stratum_order` of the first label
+
+
+class StratumRows(NamedTuple):
     label: Label
     order: int
     rows: np.ndarray  # ascending positions
 
 
-def divide(stratifier: Stratifier, load: LoadColumn, results: int) -> Iterator[Stratum]:
-    """The strata that hold any row, in order. `all` is there even when it is empty.
+def find_groupings(stratifier: Stratifier, read: ReadResults, others: pl.DataFrame) -> list[Grouping]:
+    """Work out a stratifier's strata for one cohort. Strata that overlap get a grouping each.
 
-    Only the first `results` rows set percentiles. Any others are just placed among them.
+    Only the results set percentiles. The `others`, such as ungradable scans, are just placed among them.
     """
-    match stratifier:
-        case by.Everyone():
-            yield Stratum(Label("all"), 1, np.arange(len(load(stratifier.column))))
-        case by.TopDeciles():
-            edges = decile_edges((values := load(stratifier.column).to_numpy())[:results])
-            for tenths in (1, 2, 3):
-                if len(rows := np.flatnonzero(values > edges[10 - tenths])):
-                    yield Stratum(Label(f"top{10 * tenths}", edges[10 - tenths], edges[10]), tenths, rows)
-        case _:
-            codes, labels = _classify(stratifier, load, results)
-            for order, (label, rows) in enumerate(zip(labels, rows_by_code(codes, len(labels)), strict=True), start=1):
-                if len(rows):
-                    yield Stratum(label, order, rows)
+    cohort = _CohortColumns(read, others)
+    if not isinstance(stratifier, by.TopDeciles):
+        return [_grouping(stratifier, cohort)]
+    value = _number(stratifier.column)
+    edges = decile_edges(cohort.values(value))
+    return [
+        Grouping([Label(f"top{10 * tenths}", edge, edges[10])], pl.when(value > edge).then(0), first_order=tenths)
+        for tenths, edge in enumerate(edges[[9, 8, 7]], start=1)
+    ]
+
+
+def divide(stratifier: Stratifier, load: LoadColumn, results: int) -> Iterator[StratumRows]:
+    """List the strata that hold any of some rows in memory. Only the first `results` rows set percentiles."""
+    rows = pl.DataFrame({name: pl.Series(load(name)) for name in stratifier.columns})
+    for labels, stratum, first_order in find_groupings(stratifier, lambda _: [rows[:results]], rows[results:]):
+        positions = rows.select(stratum.alias("stratum")).with_row_index().drop_nulls().group_by("stratum").all()
+        for number, own in positions.sort("stratum").iter_rows():
+            yield StratumRows(labels[number], first_order + number, np.array(own))
 
 
 def quantile_edges(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """NaN when no value is known."""
+    """Compute exact quantiles, as `numpy.quantile` does. They are NaN when no value is known."""
     known = np.sort(values)[: np.count_nonzero(~np.isnan(values))]  # quicker than quantile's own selections
     if not len(known):
         return np.full(len(shares), np.nan)
@@ -64,105 +76,125 @@ def quantile_edges(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def decile_edges(values: np.ndarray) -> np.ndarray:
-    """The least value, the nine edges and the greatest value."""
+    """Compute the least value, the nine edges and the greatest value."""
     return quantile_edges(values, np.arange(11) / 10)
 
 
-def decile_of(values: np.ndarray, edges: np.ndarray) -> pa.Array:
-    """1 + the number of inner edges strictly below each value. Null without a value, or without edges."""
-    return pa.array(1 + count_below(edges[1:-1], values).astype(np.int32), mask=np.isnan(values) | np.isnan(edges[0]))
+def decile_of(column: str, edges: np.ndarray) -> pl.Expr:
+    """Give 1 + the number of inner edges strictly below each value. Null without a value, or without edges."""
+    return 1 + _count_edges(edges[1:-1], _number(column))
 
 
-def decade_of(values: np.ndarray) -> pa.Array:
-    tens = pa.array(np.nan_to_num(np.floor(values / 10)).astype(np.int32), mask=np.isnan(values))
-    return pa.array(_decade(ten).name for ten in range((pc.max(tens).as_py() or 0) + 1)).take(tens)
+def decade_of(age: pl.Expr) -> pl.Expr:
+    """Name each age's band of ten years, such as 60-69."""
+    start = _tens(age) * 10
+    return pl.format("{}-{}", start, start + 9)
 
 
-def _decade(ten: int) -> Label:
-    return Label(f"{10 * ten}-{10 * ten + 9}", 10 * ten, 10 * ten + 10)
+class _CohortColumns(NamedTuple):
+    read: ReadResults
+    others: pl.DataFrame
+
+    def values(self, value: pl.Expr) -> np.ndarray:
+        """Evaluate a number for every result."""
+        return np.concatenate([part.select(value).to_series().to_numpy() for part in self._parts(value)])
+
+    def distinct(self, value: pl.Expr, stratifier: Stratifier) -> pl.Series:
+        """Find the values that any row has, in order."""
+        found = self.others.clear().select(value).to_series()
+        for part in chain(self._parts(value), [self.others]):
+            found = pl.concat([found, part.select(value.drop_nulls().unique()).to_series()]).unique()
+            if len(found) > MOST_STRATA:
+                raise ConfigurationError(
+                    f"Stratifier {stratifier.name} would have over {MOST_STRATA:,} strata. If its column holds "
+                    "numbers, give it `edges` or `percentiles`. Otherwise take it out of `strata`."
+                )
+        return found.sort()
+
+    def _parts(self, value: pl.Expr) -> Iterable[pl.DataFrame]:
+        return self.read(value.meta.root_names())
 
 
-def _classify(stratifier: Stratifier, load: LoadColumn, results: int) -> tuple[np.ndarray, list[Label]]:
-    """Each row's place among the labels, of which the last is for rows without a value."""
-    if isinstance(stratifier, by.Crossed):
-        return _crossed(stratifier, [_classify(part, load, results) for part in stratifier.parts])
-    column = load(stratifier.column)
+def _grouping(stratifier: Stratifier, cohort: _CohortColumns) -> Grouping:
+    column = pl.col(stratifier.column)
     match stratifier:
-        case by.Deciles():
-            edges = decile_edges((values := column.to_numpy())[:results])
-            codes = pc.subtract(decile_of(values, edges), 1)
-            labels = [Label(str(code + 1), edges[code], edges[code + 1]) for code in range(10)]
-        case by.Decades():
-            codes = pc.floor(pc.divide(column, 10)).cast(pa.int32())
-            labels = [_decade(ten) for ten in range((pc.max(codes).as_py() or 0) + 1)]
-        case by.Months():
-            days = pc.unique(column).drop_null()
-            months, of_day = np.unique(days.to_numpy(zero_copy_only=False).astype("M8[M]"), return_inverse=True)
-            codes, labels = pa.array(of_day).take(pc.index_in(column, days)), [Label(str(each)) for each in months]
+        case by.Everyone():
+            return Grouping([Label("all")], pl.repeat(0, pl.len()))
+        case by.Crossed():
+            return _crossed(stratifier, cohort)
         case by.Edges() | by.Percentiles():
-            codes, labels = _bands(stratifier, column, results)
+            labels, stratum = _bands(stratifier, cohort)
+        case by.Deciles():
+            edges = decile_edges(cohort.values(_number(stratifier.column)))
+            labels = [Label(str(decile), edges[decile - 1], edges[decile]) for decile in range(1, 11)]
+            stratum = decile_of(stratifier.column, edges) - 1
+        case by.Decades():
+            stratum = _tens(column)
+            starts = range(0, 10 * max(cohort.distinct(stratum, stratifier), default=0) + 1, 10)
+            labels = [Label(f"{start}-{start + 9}", start, start + 10) for start in starts]
+        case by.Months():
+            days = cohort.distinct(column.dt.month_start(), stratifier)
+            labels, stratum = list(map(Label, days.dt.strftime("%Y-%m"))), _position(column.dt.month_start(), days)
         case _:
-            found = pc.unique(column).drop_null().sort()
-            _check_count(stratifier, len(found))
-            # A category that is itself called "missing" joins the results without a value.
-            found = found.filter(pc.not_equal(found.cast(pa.string()), MISSING))
-            codes, labels = pc.index_in(column, found), list(map(Label, found.cast(pa.string()).to_pylist()))
-    return np.asarray(codes.fill_null(len(labels))), [*labels, Label(MISSING)]
+            found = cohort.distinct(column, stratifier)
+            # A category that is itself called "missing" joins the rows without a value.
+            found = found.filter(found.cast(pl.String) != MISSING)
+            labels, stratum = list(map(Label, found.cast(pl.String))), _position(column, found)
+    return Grouping([*labels, Label(MISSING)], stratum.fill_null(len(labels)))
 
 
-def _bands(
-    stratifier: by.Edges | by.Percentiles, column: pa.ChunkedArray, results: int
-) -> tuple[pa.Array, list[Label]]:
-    values, missing = _numbers(column, stratifier.decimal), _is_missing(column)
+def _bands(stratifier: by.Edges | by.Percentiles, cohort: _CohortColumns) -> tuple[list[Label], pl.Expr]:
+    column = pl.col(stratifier.column)
+    if cohort.others.schema[stratifier.column] == pl.String:
+        is_missing = column.is_null() | column.str.to_lowercase().is_in(_MISSING_TEXTS)
+        if stratifier.decimal == ",":
+            column = column.str.replace_many([".", ","], ["?", "."])
+        value = pl.when(column.str.contains(_NUMBER)).then(column).cast(pl.Float64, strict=False)
+    else:
+        value = _number(stratifier.column)
+        is_missing = value.is_null()
+    value = pl.when(value.is_finite()).then(value)
+
     if isinstance(stratifier, by.Edges):
         edges = stratifier.edges
-        codes = count_below(np.nextafter(np.array(edges, float), -np.inf), values)  # a value on an edge is above it
-        inner = (Label(f"{low:.12g} to {high:.12g}", low, high) for low, high in pairwise(edges))
         labels = [
             Label(f"under {edges[0]:.12g}", None, edges[0]),
-            *inner,
+            *(Label(f"{low:.12g} to {high:.12g}", low, high) for low, high in pairwise(edges)),
             Label(f"{edges[-1]:.12g} or more", edges[-1]),
         ]
+        band = _count_edges(np.nextafter(np.array(edges, float), -np.inf), value)  # a value on an edge is above it
     else:
         shares = np.array([0, *stratifier.percentiles, 100])
-        found = quantile_edges(values[:results], shares / 100)
-        codes = count_below(found[1:-1], values)
-        missing = missing | (np.isnan(found[0]) & ~np.isnan(values))  # no result has set the percentiles
+        found = quantile_edges(cohort.values(value), shares / 100)
         labels = [Label(f"p{shares[at]:g} to p{shares[at + 1]:g}", *found[at : at + 2]) for at in range(len(found) - 1)]
-    codes[np.isnan(values)] = len(labels)
-    return pa.array(codes, mask=missing), [*labels, Label(NOT_A_NUMBER)]
+        band = _count_edges(found[1:-1], value)
+    return [*labels, Label(NOT_A_NUMBER)], pl.when(value.is_null() & ~is_missing).then(len(labels)).otherwise(band)
 
 
-def _is_missing(column: pa.ChunkedArray) -> np.ndarray:
-    if column.type == pa.string():
-        return np.asarray(pc.is_in(pc.utf8_lower(column), pa.array([None, "na", "n/a", "nan", "null"])))
-    return np.asarray(column.is_null(nan_is_null=True))
+def _crossed(stratifier: by.Crossed, cohort: _CohortColumns) -> Grouping:
+    parts = [_grouping(part, cohort) for part in stratifier.parts]
+    combination = pl.lit(0, pl.Int64)
+    for part in parts:
+        combination = combination * len(part.labels) + part.stratum.cast(pl.Int64)
+    found = cohort.distinct(combination, stratifier)
+    positions = np.unravel_index(found.to_numpy(), [len(part.labels) for part in parts])
+    names = ([part.labels[at].name for at in own] for part, own in zip(parts, positions, strict=True))
+    return Grouping([Label(CROSS.join(each)) for each in zip(*names, strict=True)], _position(combination, found))
 
 
-def _numbers(column: pa.ChunkedArray, decimal: str) -> np.ndarray:
-    """NaN where a text is no number."""
-    if column.type == pa.string():
-        if decimal == ",":
-            column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
-        column = pc.if_else(pc.match_substring_regex(column, _NUMBER), column, None)
-    values = column.cast(pa.float64()).to_numpy()
-    return np.where(np.isinf(values), np.nan, values)
+def _number(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.Float64).fill_nan(None)
 
 
-def _crossed(stratifier: Stratifier, parts: Sequence[tuple[np.ndarray, list[Label]]]) -> tuple[np.ndarray, list[Label]]:
-    shape = [len(labels) for _, labels in parts]
-    found, codes = np.unique(np.ravel_multi_index([codes for codes, _ in parts], shape), return_inverse=True)
-    _check_count(stratifier, len(found))
-    names = (
-        [labels[at].name for at in places]
-        for (_, labels), places in zip(parts, np.unravel_index(found, shape), strict=True)
-    )
-    return codes, [Label(CROSS.join(each)) for each in zip(*names, strict=True)]
+def _tens(value: pl.Expr) -> pl.Expr:
+    return (value.fill_nan(None) / 10).floor().cast(pl.Int32)
 
 
-def _check_count(stratifier: Stratifier, count: int) -> None:
-    if count > MOST_STRATA:
-        raise ConfigurationError(
-            f"Stratifier {stratifier.name} would have over {MOST_STRATA:,} strata. If its column holds numbers, "
-            "give it `edges` or `percentiles`. Otherwise take it out of `strata`."
-        )
+def _count_edges(edges: np.ndarray, value: pl.Expr) -> pl.Expr:
+    """Count the ascending edges that lie strictly below each value."""
+    is_known = value.is_not_null() & (not np.isnan(edges).any())
+    return pl.when(is_known).then(pl.lit(pl.Series(edges)).search_sorted(value, side="left").cast(pl.Int32))
+
+
+def _position(value: pl.Expr, among: pl.Series) -> pl.Expr:
+    return value.replace_strict(among, pl.int_range(len(among), eager=True), default=None, return_dtype=pl.Int32)

@@ -28,14 +28,14 @@ class Verification(NamedTuple):
 
     @property
     def shares(self) -> tuple[float, float]:
-        """Labelled, among the flagged and the unflagged."""
+        """The shares that have a label, among the flagged and among the unflagged."""
         return (
             self.flagged_labelled / self.flagged if self.flagged else math.nan,
             self.unflagged_labelled / self.unflagged if self.unflagged else math.nan,
         )
 
     def is_biased(self, whole_is_biased: bool = False) -> bool:
-        """In a small stratum a difference may be chance, unless the whole cohort shows one."""
+        """Tell whether the shares differ much. In a small stratum that may be chance, unless the cohort's do too."""
         one, other = self.shares
         if not (one > WIDEST_RATIO * other or other > WIDEST_RATIO * one):
             return False

@@ -75,7 +75,7 @@ class Bench:
             def night(name, inputs, options, **settings):
                 cohorts = {name: {"input": list(map(str, inputs)), "model": model, **settings}}
                 where = output if output and name == "cohort" else temporary
-                return run_cohort(Programme(output=where, cohorts=cohorts), name, cluster, options)
+                return run_cohort(Programme(output=where, cohorts=cohorts), name, cluster, options).summary
 
             def timed(*inputs, **settings):
                 watch, start = Stopwatch(), time.perf_counter()

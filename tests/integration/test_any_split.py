@@ -119,7 +119,7 @@ def test_a_large_csv_file_is_cut_into_pieces_that_give_its_tables(model, tmp_pat
     monkeypatch.setattr(lines, "BLOCK_CHARACTERS", 1000)  # which only this process sees, so it does the work
     cohorts = {"study": {"input": str(file), "model": str(model)}}
     programme = Programme(output=str(tmp_path / "cut"), keep=["row"], cohorts=cohorts)
-    assert run_cohort(programme, "study", Workers(), Options(piece_bytes=200)).facts["pieces_scored"] > 4
+    assert run_cohort(programme, "study", Workers(), Options(piece_bytes=200)).summary.facts["pieces_scored"] > 4
     assert_accounted_for(frame, {str(file): np.arange(len(frame))}, tmp_path / "cut")
     for table in TABLES:
         cut, whole = (published(tmp_path / each, table).drop(columns="cohort") for each in ("cut", "whole"))

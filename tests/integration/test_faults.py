@@ -20,13 +20,13 @@ from octdx import ConfigurationError, OctdxError
 from octdx.errors import StoreError
 from octdx.operations.prune import plan_pruning, prune
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.run import Options
 from octdx.pipeline.workers import cluster as cluster_module
 from octdx.programme import Programme
 from octdx.storage import patience
 from tests.faults import TABLES, barrier, exit_code, limit_file_size, polled, start_driver
 from tests.proxy import FlakyStore
-from tests.running import OCTDX, Before, assert_same_results, files_in, published, score, write
+from tests.running import OCTDX, Before, assert_same_results, files_in, published, run_all, score, write
 from tests.servers import HOST, dask_cluster, free_port
 
 slow = pytest.mark.slow
@@ -170,7 +170,7 @@ def test_a_store_that_stays_down_is_waited_for_once_and_the_next_run_finishes(ni
     refused = []
     observer = Before("publish", lambda: setattr(store, "refuses", lambda: True))
     with nights_on_s3.polled():
-        for _, outcome in run_programme(nights_on_s3.programme("study", "other"), None, Options(observer)):
+        for _, outcome in run_all(nights_on_s3.programme("study", "other"), None, Options(observer)):
             assert isinstance(outcome, StoreError) and "503" in str(outcome)
             refused.append(store.refused)
         store.refuses = lambda: False
@@ -243,7 +243,7 @@ def test_a_cluster_that_is_lost_in_mid_run_fails_every_cohort(lost, nights, monk
             patch.setattr(cluster_module, "WAIT_SECONDS", 2)
             cluster.sync((cluster.workers[0] if lost == "workers" else cluster.scheduler).close)
 
-        outcomes = dict(run_programme(nights.programme("study", "other"), None, Options(Before("assemble", lose))))
+        outcomes = dict(run_all(nights.programme("study", "other"), None, Options(Before("assemble", lose))))
     assert ["No Dask scheduler with a worker" in str(each) for each in outcomes.values()] == [True, True]
     nights.run()
     nights.assert_finished()

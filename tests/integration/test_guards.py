@@ -7,10 +7,10 @@ from octdx import OctdxError
 from octdx.cli.commands import app
 from octdx.errors import ConfigurationError
 from octdx.operations.prune import plan_pruning
-from octdx.pipeline.run import MAY_STAY, TAKEN_OUT, Options, load_for_night, run_programme
-from octdx.pipeline.withdrawn_list import NEAR_MISS
+from octdx.pipeline.findings import NEAR_MISS, WITHDRAWN_MAY_REMAIN, WITHDRAWN_REMOVED
+from octdx.pipeline.run import Options, load_for_run
 from octdx.programme import Programme, load_programme
-from tests.running import published, score, write
+from tests.running import published, run_all, score, write
 
 
 def people(output, name="study"):
@@ -68,8 +68,8 @@ def test_a_bare_id_is_refused_where_two_sites_could_have_it(scans, model, output
         for site in ("Leipzig", "Dresden")
     }
     programme = Programme.parse({"output": str(output), "withdrawn": str(listed), "cohorts": cohorts}, "the test")
-    outcomes = [str(outcome) for _, outcome in run_programme(programme, None, Options())]
-    assert ["has no site" in each and MAY_STAY in each for each in outcomes] == [True, True]
+    outcomes = [str(outcome) for _, outcome in run_all(programme, None, Options())]
+    assert ["has no site" in each and WITHDRAWN_MAY_REMAIN.message in each for each in outcomes] == [True, True]
 
 
 def test_warnings_and_a_mistake_in_the_programme_reach_status_and_stop_no_withdrawal(scans, model, output, tmp_path):
@@ -78,19 +78,19 @@ def test_warnings_and_a_mistake_in_the_programme_reach_status_and_stop_no_withdr
     (listed := tmp_path / "list.csv").write_text(f"person_id\n0{nearly}\n")
     text = f'output = "output"\nwithdrawn = "list.csv"\n[cohorts.study]\ninput = "a.csv"\nmodel = "{model}"\n'
     (file := tmp_path / "programme.toml").write_text(text)
-    assert NEAR_MISS in CliRunner().invoke(app, ["run", str(file)]).stderr
-    assert NEAR_MISS in published(output, "status").detail[0]
-    assert plan_pruning(load_programme(file)).warnings == [f"Cohort study: {NEAR_MISS}"]
+    assert NEAR_MISS.message in CliRunner().invoke(app, ["run", str(file)]).stderr
+    assert NEAR_MISS.message in published(output, "status").detail[0]
+    assert plan_pruning(load_programme(file)).warnings == [f"Cohort study: {NEAR_MISS.message}"]
 
     listed.write_text(f"{listed.read_text()}{gone}\n")
     file.write_text(f'{text}layout = {{ decimals = "," }}\n')
     error = CliRunner().invoke(app, ["run", str(file)]).exception
     status = published(output, "status").iloc[0]
     assert (error.exit_status, status.outcome, gone in people(output)) == (2, "failed", False)
-    for words in ("decimals", TAKEN_OUT, NEAR_MISS):
+    for words in ("decimals", WITHDRAWN_REMOVED.message, NEAR_MISS.message):
         assert words in status.detail
         assert words in str(error)
 
     file.write_text("output = ")
     with pytest.raises(ConfigurationError, match="withdrawn people may still be"):
-        load_for_night(str(file))
+        load_for_run(str(file))

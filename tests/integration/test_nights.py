@@ -7,12 +7,13 @@ import pandas as pd
 import pytest
 
 from octdx import OctdxError, fit
-from octdx.pipeline import night as night_module
+from octdx.pipeline import cohort
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.run import Options, run_programme
-from octdx.pipeline.steps import plan, release
+from octdx.pipeline.run import Options
+from octdx.pipeline.steps import plan
 from octdx.programme import Programme
-from tests.running import Before, assert_same_rows, files_in, published, score, write
+from octdx.storage import Location
+from tests.running import Before, assert_same_rows, files_in, published, run_all, score, write
 
 
 @pytest.fixture
@@ -77,9 +78,12 @@ def test_another_model_layout_or_kept_column_scores_everything_again(night, scan
     assert pieces(night(strata=["sex"])) == (0, 4)
 
 
-def test_other_code_scores_everything_again(night, monkeypatch):
+def test_an_upgrade_scores_everything_again_only_if_it_can_change_a_piece(night, monkeypatch):
     night()
     monkeypatch.setattr(plan, "code_version", lambda: "99")
+    upgraded = night()
+    assert (pieces(upgraded), upgraded.unchanged) == ((0, 4), False)
+    monkeypatch.setattr(plan, "scoring_version", lambda condition: "99")
     assert pieces(night()) == (4, 0)
 
 
@@ -233,25 +237,25 @@ def test_a_file_that_changes_after_planning_is_planned_again(change, night, expo
 
 
 def test_a_file_that_keeps_changing_fails_the_night_and_is_never_stored(night, exports, scans, output, monkeypatch):
-    monkeypatch.setattr(night_module, "REPLAN_PAUSES", (0, 0))
+    monkeypatch.setattr(cohort, "REPLAN_PAUSES", (0, 0))
     observer = Before("score", lambda: write(scans[:10], exports / "a.csv"), times=10)
     with pytest.raises(OctdxError, match="changed while it was read") as failure:
         night(observer=observer)
     assert (observer.times, failure.value.file) == (7, str(exports / "a.csv"))
-    assert not any(b"a.csv" in piece.read_bytes() for piece in output.glob("work/study/*.arrow"))
+    assert not any(b"a.csv" in piece.read_bytes() for piece in output.glob("work/study/*.arrows"))
 
 
 def test_a_run_that_commits_meanwhile_stays_in_the_history(night, output, monkeypatch):
     ids = iter(["20270101T000000000002Z-000000", "20270101T000000000001Z-000000"])
-    monkeypatch.setattr("octdx.pipeline.job.new_run_id", lambda: next(ids))
-    swap, rivals = release.swap, [night]
+    monkeypatch.setattr("octdx.pipeline.context.new_run_id", lambda: next(ids))
+    swap, rivals = Location.swap, [night]
 
     def after_a_rival(*arguments):
         if rivals:
             rivals.pop()()
         return swap(*arguments)
 
-    monkeypatch.setattr(release, "swap", after_a_rival)
+    monkeypatch.setattr(Location, "swap", after_a_rival)
     later = night()
     assert len(published(output, "runs")) == 2
     assert set(published(output, "glaucoma").run_id) == {later.run_id}
@@ -320,7 +324,7 @@ def test_an_unexpected_error_fails_one_cohort_and_its_text_goes_nowhere(exports,
 
     cohorts = {name: {"input": str(exports), "model": str(model)} for name in ("first", "second")}
     programme = Programme.parse({"output": str(output), "cohorts": cohorts}, "the test")
-    outcomes = dict(run_programme(programme, None, Options(Before("assemble", fail_once))))
+    outcomes = dict(run_all(programme, None, Options(Before("assemble", fail_once))))
     assert "unexpected ValueError" in str(outcomes["first"]) and "Quennell" not in str(outcomes["first"])
     assert published(output, "status", "first").detail.item() == str(outcomes["first"])
     assert published(output, "status", "second").outcome.item() == "published"

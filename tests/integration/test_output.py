@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 import pytest
 
 from octdx import ConfigurationError
-from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.run import Options
 from octdx.programme import Programme
 from tests.cohorts import cohort
-from tests.running import arrow_table, assert_same_rows, published, score, write
+from tests.running import arrow_table, assert_same_rows, published, run_all, score, write
 
 TEXT, FLOAT, COUNT, TIME = pa.string(), pa.float64(), pa.int64(), pa.timestamp("ms", "UTC")
 # Written out, so that a change to the declared tables cannot change what is expected of them.
@@ -79,7 +79,8 @@ def test_the_folders_hold_what_they_should_and_nothing_else(scans, model, tmp_pa
     assert {file.relative_to(output).as_posix() for file in output.rglob("*") if file.is_file()} == {
         *(f"tables/{name}/study.parquet" for name in COLUMNS),
         *(f"runs/study/{run_id}/{name}.parquet" for name in COLUMNS.keys() - {"status"}),
-        *(f"runs/study/{run_id}/{name}" for name in ("manifest.json", "report.html", "_ungraded.parquet")),
+        *(f"runs/study/{run_id}/{name}" for name in ("manifest.json", "report.html")),
+        *(f"runs/study/{run_id}/partitions/0-{name}.arrow" for name in ("results", "rejects", "referrals")),
         "current/study.json",
         f"work/study/{piece.name}",
     }
@@ -145,7 +146,7 @@ def test_a_table_has_the_same_columns_in_every_cohort(scans, model, tmp_path, ou
 
     cohorts = {name: {"input": str(file), "model": str(model)} for name in ("north", "south")}
     both = Programme.parse({"output": str(output), "keep": ["ward"], "cohorts": cohorts}, "the test")
-    list(run_programme(both, None, Options()))
+    list(run_all(both, None, Options()))
     north, south = (arrow_table(output, "glaucoma", name).schema for name in cohorts)
     assert north == south and "ward" in north.names
 

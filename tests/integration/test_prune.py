@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from octdx.operations.prune import plan_pruning, prune
-from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.run import Options
 from octdx.programme import Programme
 from octdx.storage import Location
-from tests.running import OCTDX, Before, files_holding, files_in, published, score, succeed, write
+from tests.running import OCTDX, Before, files_holding, files_in, published, run_all, score, succeed, write
 
 GONE = "Quennell-7"
 
@@ -34,7 +34,7 @@ class Study:
         return Programme.parse(settings, "the test")
 
     def night(self, names=("study",), **options):
-        summary = dict(run_programme(self.programme(names), None, Options(piece_bytes=100, **options)))[names[0]]
+        summary = dict(run_all(self.programme(names), None, Options(piece_bytes=100, **options)))[names[0]]
         assert not isinstance(summary, Exception), summary
         return summary
 

@@ -3,10 +3,10 @@
 import pytest
 
 from octdx import OctdxError
-from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.run import Options
 from octdx.programme import load_programme
 from octdx.storage import Location
-from tests.running import assert_same_rows, published, score, write
+from tests.running import assert_same_rows, published, run_all, score, write
 
 PROGRAMME = b"""
 output = "../results"
@@ -28,7 +28,7 @@ def test_a_programme_on_s3_gives_the_tables_of_a_local_run(s3, bucket, scans, se
         write(scans, f"{bucket}/{unwanted}")
     programme, options = load_programme(f"{bucket}/setup/programme.toml"), Options(piece_bytes=100, partition_rows=70)
 
-    ((_, first),) = run_programme(programme, None, options)
+    ((_, first),) = run_all(programme, None, options)
     score(write(scans, tmp_path / "scans.csv"), model, output)
     for table in ("glaucoma", "rejects", "strata", "performance"):
         assert_same_rows(published(f"{bucket}/results", table), published(output, table))
@@ -39,9 +39,9 @@ def test_a_programme_on_s3_gives_the_tables_of_a_local_run(s3, bucket, scans, se
         s3.pipe_file(piece, s3.cat_file(piece)[:-10])
     Location.of(f"{bucket}/setup/programme.toml").write(PROGRAMME + b'strata = ["sex"]')
     programme = load_programme(f"{bucket}/setup/programme.toml")
-    ((_, second),) = run_programme(programme, None, options)
+    ((_, second),) = run_all(programme, None, options)
     write(scans[:30].assign(label=None), f"{bucket}/exports/a.csv")
-    ((_, third),) = run_programme(programme, None, options)
+    ((_, third),) = run_all(programme, None, options)
     assert [run.facts["pieces_scored"] for run in (second, third)] == [5, 1]
     assert published(f"{bucket}/results", "glaucoma").label.isna().sum() == 30
 

@@ -9,10 +9,10 @@ import pytest
 
 import octdx
 from octdx.operations.prune import plan_pruning, prune
-from octdx.pipeline.run import Options, run_programme
+from octdx.pipeline.run import Options
 from octdx.programme import load_programme
 from tests.ms_maps import require_networks
-from tests.running import assert_same_rows, files_holding, published
+from tests.running import assert_same_rows, files_holding, published, run_all
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMATS = sorted(FIXTURES.glob("format-*"))
@@ -54,7 +54,7 @@ class Stored:
         return load_programme(str(self.folder / "programme.toml"))
 
     def run(self):
-        list(run_programme(self.programme, None, Options()))
+        list(run_all(self.programme, None, Options()))
         return {published(self.output, "status", cohort).outcome.item() for cohort in COHORTS}
 
     def withdraw_one_of_each_cohort(self):

@@ -8,12 +8,10 @@ import pytest
 
 from octdx import OctdxError, fit
 from octdx.conditions import REGISTRY, find_condition
-from octdx.pipeline import withdrawal
-from octdx.pipeline.run import Options, run_programme
-from octdx.pipeline.steps.assemble import bucket_ranges
-from octdx.pipeline.withdrawn_list import NEAR_MISS
+from octdx.pipeline.findings import NEAR_MISS
+from octdx.pipeline.run import Options
 from octdx.programme import Programme
-from tests.running import Before, assert_same_results, files_holding, files_in, published, score, write
+from tests.running import Before, assert_same_results, files_holding, files_in, published, run_all, score, write
 
 GONE = "Quennell-7"
 
@@ -81,11 +79,10 @@ def test_a_bad_night_takes_them_out_as_a_good_one_would(
     fault, night, withdraw, exports, scans, output, tmp_path, monkeypatch
 ):
     withdraw(first := scans.person_id[150])
-    night()
+    night(options=Options(piece_bytes=100, partition_rows=70))
     withdraw(first, GONE)
     night(output=tmp_path / "good")
     shutil.rmtree(output / "work")
-    monkeypatch.setattr(withdrawal, "bucket_ranges", lambda rows: bucket_ranges(rows, 70))
     with monkeypatch.context() as patch:
         if fault == "unreadable file":
             (exports / "c.parquet").write_text("not Parquet")
@@ -175,7 +172,7 @@ def test_they_also_leave_cohorts_that_are_not_run_or_have_left_the_programme(exp
     def run(names, only=None):
         cohorts = {name: {"input": str(exports), "model": str(model)} for name in names}
         settings = {"output": str(output), "withdrawn": str(exports.parent / "withdrawn.csv"), "cohorts": cohorts}
-        return dict(run_programme(Programme.parse(settings, "the test"), only, Options()))
+        return dict(run_all(Programme.parse(settings, "the test"), only, Options()))
 
     withdraw()
     run(["north", "south", "old"])
@@ -196,7 +193,7 @@ def test_an_id_that_a_spreadsheet_changed_is_warned_of_every_night(listed_first,
     if not listed_first:
         assert night().warnings == []
     withdraw("42")
-    assert [night().warnings for _ in range(2)] == [[NEAR_MISS]] * 2
+    assert [night().warnings for _ in range(2)] == [[NEAR_MISS.message]] * 2
     withdraw("42", "0042")
     assert night().warnings == []
 

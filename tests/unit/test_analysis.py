@@ -1,10 +1,10 @@
 """The strata and the standard population that a user asks for."""
 
-import json
-
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
+from pydantic import TypeAdapter
 
 from octdx import OctdxError
 from octdx.conditions import find_condition
@@ -12,14 +12,14 @@ from octdx.inputs.standard import read_standard
 from octdx.programme import Cohort
 from octdx.schema.stratifiers import Categories, Edges
 from octdx.scoring.analysis import Analysis
-from octdx.stats.rates import Cell, Standard, rates
+from octdx.stats.rates import Cell, standardised_rate, sum_flags_by_cell
 from octdx.stats.strata import divide
 from octdx.storage import Location
 
 
 def stratifiers(*strata):
     analysis = Analysis(Cohort.parse({"input": "x", "model": "x", "strata": strata}, "the test").strata)
-    restored = Analysis.from_json(json.loads(json.dumps(analysis.to_json())))
+    restored = TypeAdapter(Analysis).validate_json(TypeAdapter(Analysis).dump_json(analysis))
     return restored.stratifiers(find_condition("glaucoma"), ["iop"])
 
 
@@ -51,7 +51,7 @@ def test_a_mistake_names_the_way_out(stratum, words):
 
 def test_kept_numbers_follow_the_layouts_decimal_mark():
     column = pa.chunked_array([["15,5", "1.234", "14", None]])
-    found = {each.label.name: each.rows.tolist() for each in divide(Edges("", "", (15,), ","), lambda _: column, 4)}
+    found = {each.label.name: each.rows.tolist() for each in divide(Edges("", "c", (15,), ","), lambda _: column, 4)}
     assert found == {"under 15": [2], "15 or more": [0], "not a number": [1], "missing": [3]}
 
 
@@ -88,9 +88,10 @@ def test_a_doubtful_standard_population_is_refused(tmp_path, rows):
 
 def test_the_interval_of_a_standardised_rate_covers_the_truth():
     rng, people, cell = np.random.default_rng(0), np.arange(1200) // 2, (np.arange(1200) >= 1000).astype(int)
-    standard, covered = Standard(cell, np.array([0.4, 0.6])), []
+    standard, covered = [Cell(0, 60, None, 4), Cell(60, 121, None, 6)], []
     for _ in range(600):
         flags = (rng.random(600) < np.where(cell[::2], 0.2, 0.05)).repeat(2)
-        found = rates(people, flags, standard)
+        sums = sum_flags_by_cell(pl.DataFrame({"stratum": 0, "person": people, "cell": cell, "flagged": flags}))
+        found = standardised_rate("standardised_rate", sums, standard)
         covered.append(found["standardised_rate_low"] < 0.4 * 0.05 + 0.6 * 0.2 < found["standardised_rate_high"])
     assert 0.925 < np.mean(covered) < 0.975

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from octdx.schema.stratifiers import Deciles, Percentiles
-from octdx.stats.ranks import count_below, rows_by_code
+from octdx.stats.ranks import count_below
 from octdx.stats.strata import decile_edges, divide
 
 
@@ -13,12 +13,6 @@ from octdx.stats.strata import decile_edges, divide
 def test_counts_equal_numpy_s(steps):
     steps, values = np.sort(np.array(steps, float)), np.tile([*np.arange(-1, 22, 0.5), np.nan, np.inf], 7)
     np.testing.assert_array_equal(count_below(steps, values), np.searchsorted(steps, values))
-
-
-@given(st.lists(st.integers(0, 4)))
-def test_rows_are_grouped_by_code(codes):
-    found = [rows.tolist() for rows in rows_by_code(np.array(codes, int), 6)]
-    assert found == [[row for row, own in enumerate(codes) if own == code] for code in range(6)]
 
 
 @given(st.lists(st.floats(15, 35), min_size=1, max_size=50))

@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -12,8 +13,8 @@ from octdx.learning.calibration import controls_needed, threshold_for
 from octdx.learning.validation import folds_of, score_out_of_fold
 from octdx.schema.stratifiers import Categories, Decades, Deciles, TopDeciles
 from octdx.stats.disclosure import disclose, disclose_rate
-from octdx.stats.intervals import proportion_interval
 from octdx.stats.performance import performance, rank_among_cases
+from octdx.stats.rates import crude_rates, sum_flags
 from octdx.stats.strata import decade_of, decile_edges, decile_of, divide
 
 LENGTHS = st.lists(st.none() | st.integers(200, 230).map(lambda tenths: tenths / 10), max_size=60)
@@ -22,6 +23,12 @@ LENGTHS = st.lists(st.none() | st.integers(200, 230).map(lambda tenths: tenths /
 def members(stratifier, values, type_=None):
     column = pa.chunked_array([pa.array(values, type_ or pa.float64())])
     return {each.label.name: each.rows.tolist() for each in divide(stratifier("s", "c"), lambda _: column, len(column))}
+
+
+def proportion_interval(flags, people):
+    sums = sum_flags(pl.DataFrame({"stratum": 0, "person": people, "flagged": flags}))
+    rates = crude_rates(sums.row(0, named=True))
+    return rates["flagged_rate_low"], rates["flagged_rate_high"]
 
 
 @given(LENGTHS)
@@ -34,7 +41,7 @@ def test_deciles_follow_the_contract(lengths):
     def rows(*wanted):
         return [row for row, decile in enumerate(deciles) if decile in wanted]
 
-    assert decile_of(values, decile_edges(values)).to_pylist() == deciles
+    assert pl.DataFrame({"c": values}).select(decile_of("c", decile_edges(values))).to_series().to_list() == deciles
     assert members(Deciles, lengths) == {str(decile or "missing"): rows(decile) for decile in deciles}
     tops = {"top10": rows(10), "top20": rows(9, 10), "top30": rows(8, 9, 10)}
     assert members(TopDeciles, lengths) == {name: held for name, held in tops.items() if held}
@@ -42,7 +49,13 @@ def test_deciles_follow_the_contract(lengths):
 
 def test_age_bands_are_decades():
     ages = [59.9, 60, None, 0, 104]
-    assert decade_of(np.array(ages, float)).to_pylist() == ["50-59", "60-69", None, "0-9", "100-109"]
+    assert pl.select(decade_of(pl.lit(pl.Series(np.array(ages, float))))).to_series().to_list() == [
+        "50-59",
+        "60-69",
+        None,
+        "0-9",
+        "100-109",
+    ]
     assert list(members(Decades, ages).items()) == [
         ("0-9", [3]),
         ("50-59", [0]),

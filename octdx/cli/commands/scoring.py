@@ -7,8 +7,7 @@ from typer import Option
 
 from octdx.cli import summaries
 from octdx.cli.commands.options import Inputs, LayoutFile, ProgrammeFile
-from octdx.cli.terminal import ProgressBars, show_error
-from octdx.errors import OctdxError
+from octdx.cli.terminal import ProgressBars
 
 if TYPE_CHECKING:
     from octdx.programme import Programme
@@ -41,19 +40,16 @@ def run(
     accept_loss: AcceptLoss = False,
 ) -> None:
     """Score a programme's cohorts, as the nightly flow does, without a Prefect server."""
-    from octdx.pipeline.run import load_for_night
+    from octdx.pipeline.run import load_for_run
 
-    _run(load_for_night(programme, cohort), cohort, accept_loss)
+    _run(load_for_run(programme, cohort), cohort, accept_loss)
 
 
 def _run(programme: "Programme", only: str | None, accept_loss: bool) -> None:
     from octdx.pipeline.run import Options, run_programme
 
     status = 0
-    for name, outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):
-        if isinstance(outcome, OctdxError):
-            show_error(outcome, f"Cohort {name} failed")
-            status = max(status, outcome.exit_status)
-        else:
-            summaries.show_run(outcome)
+    for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):
+        summaries.show_outcome(outcome)
+        status = max(status, outcome.exit_status)
     raise typer.Exit(status)

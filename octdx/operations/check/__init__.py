@@ -21,12 +21,13 @@ from octdx.models import Bundle
 from octdx.operations.check.advice import Advice, advise
 from octdx.operations.check.drafts import draft_layout
 from octdx.operations.check.survey import Survey
+from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.summary import warn_of_other_formats
+from octdx.schema.rows import SCAN
 from octdx.schema.scans import Scans
-from octdx.scoring.checks import check_files, tally
-from octdx.scoring.deciding import settle_visits
-from octdx.scoring.measuring import VISIT, measure_scans, narrow_rows
+from octdx.scoring.file_checks import check_files, count_rows
+from octdx.scoring.measuring import measure_scans, narrow_rows
+from octdx.scoring.visits import choose_scans
 from octdx.storage import Location, explaining_store_errors
 
 _ROWS_NAMED = 5
@@ -72,7 +73,7 @@ class Inspector:
         reader, found = self._reader, self._found
         with explaining_store_errors():
             files, passed_over = find_inputs(patterns, reader.layout.side_inputs, images=reader.condition.images)
-        found.warnings += warn_of_other_formats(passed_over + sum(side.passed_over for side in reader.sides))
+        found.warnings += warn_of_unread_files(passed_over + sum(side.passed_over for side in reader.sides))
         loaded = [side for side in reader.sides if self._loads(side)]
         files = files if len(loaded) == len(reader.sides) else files[:1]  # each would fail for the same reason
         narrow: list[pa.Table] = []
@@ -82,9 +83,9 @@ class Inspector:
             observer.progress(done, len(files))
         if narrow or not found.problems:
             with self._noting_problems():
-                check_files(tally(*narrow), reader.condition)
+                check_files(count_rows(*narrow), reader.condition)
         if narrow:
-            found.rejected = _grouped(settle_visits(pa.concat_tables(narrow))[1])
+            found.rejected = _grouped(choose_scans(pa.concat_tables(narrow))[1])
         for side in loaded:
             rows, matched = side.table.rows, found.scans - found.notes.pop(f"{side.name}_unmatched", 0)
             rejected = _grouped(rows.filter(rows["reason"].is_valid()))
@@ -131,7 +132,7 @@ class Inspector:
         if not self._bundle:
             condition.screen([scans])
         rows = measure_scans(self._bundle, scans) if self._bundle else narrow_rows(scans)
-        return rows.select([*VISIT, "doubts", "reason", "detail"])
+        return rows.select([*SCAN.names, "doubts", "reason", "detail"])
 
     def _advise(self, table: str | None, file: Location, layout: TableLayout) -> None:
         condition = self._reader.condition

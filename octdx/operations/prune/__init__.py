@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from octdx.errors import OctdxError
 from octdx.operations.prune.inventory import Holdings, take_inventory
 from octdx.pipeline.failures import failing_safely
-from octdx.pipeline.mirror import mirror_current
+from octdx.pipeline.heartbeat import is_alive
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.output import CohortOutput, Manifest
-from octdx.pipeline.presence import is_alive
+from octdx.pipeline.output import CohortOutput
+from octdx.pipeline.pieces import DamagedPieceError, read_piece
 from octdx.pipeline.run import withdraw_from
-from octdx.pipeline.withdrawal import count_withdrawn, warn_of_near_misses
-from octdx.pipeline.withdrawn_list import Withdrawn, check_sites_named
+from octdx.pipeline.steps import images
+from octdx.pipeline.tables import copy_current_tables
+from octdx.pipeline.withdrawal import count_withdrawn_scans, find_near_misses
+from octdx.pipeline.withdrawn_list import WithdrawnList, check_sites_named
 from octdx.programme import Programme
 from octdx.schema.tables import RUNS
 from octdx.storage import Location, StoredFile
@@ -43,7 +44,7 @@ class Pruning(NamedTuple):
 @failing_safely()
 @waiting_once()
 def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
-    """Changes nothing."""
+    """List what can be deleted, without changing anything."""
     root, pruning = Location.of(programme.output), Pruning([], {}, [])
     cohorts, drafts = take_inventory(root)
     for name, held in sorted(cohorts.items()):
@@ -57,8 +58,8 @@ def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
                     check_sites_named(programme, name)
                     output = CohortOutput(root, name)
                     found = list(_removals(output, held, programme.withdrawn, keep_runs))
-                    warnings = warn_of_near_misses(output, programme.withdrawn)
-                pruning.warnings.extend(f"Cohort {name}: {warning}" for warning in warnings)
+                    near_misses = find_near_misses(output, programme.withdrawn)
+                pruning.warnings.extend(f"Cohort {name}: {finding.message}" for finding in near_misses)
                 pruning.removals.extend(found)
             except OctdxError as error:
                 pruning.left[name] = str(error)
@@ -70,14 +71,16 @@ def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
 @failing_safely()
 @waiting_once()
 def prune(programme: Programme, shown: Pruning, keep_runs: int = 1) -> Pruning:
-    """Deletes what was shown and can still go: runs may have come and gone while the user read the list."""
+    """Delete what was shown and can still go: runs may have come and gone while the user read the list."""
     root, failed = Location.of(programme.output), {}
     for name in (name for name in programme.cohorts if any(each.cohort == name for each in shown.removals)):
         try:
             with failing_safely():
                 if any(each.cohort == name and each.why == REPLACED for each in shown.removals):
-                    withdraw_from(programme, name, Observer())
-                mirror_current(CohortOutput(root, name))  # a killed run may have left an older run's tables
+                    withdrawal = withdraw_from(programme, name, Observer())
+                    if withdrawal and withdrawal.error:
+                        raise OctdxError(withdrawal.detail)
+                copy_current_tables(CohortOutput(root, name))  # a killed run may have left an older run's tables
         except OctdxError as error:
             failed[name] = str(error)
     agreed = {file.location for each in shown.removals for file in each.files}
@@ -96,28 +99,28 @@ def prune(programme: Programme, shown: Pruning, keep_runs: int = 1) -> Pruning:
 
 def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_runs: int) -> Iterator[Removal]:
     current = output.current()
-    withdrawn, history = Withdrawn.read_for_run(listed, current or {}), []
+    withdrawn, history = WithdrawnList.read_for_run(listed, current), []
     if current:
         output.check_whole(current)  # or else an older run may be all that is left
-        history = output.run_table(current["run_id"], RUNS.name).read_table()["run_id"].to_pylist()
-        if is_replaced := any(count_withdrawn(output, current, withdrawn)):
+        history = output.run_table(current.run_id, RUNS.name).read_table()["run_id"].to_pylist()
+        if is_replaced := any(count_withdrawn_scans(output, current, withdrawn)):
             history.append("the run without them")
     elif held.results:
         raise OctdxError(f"It has tables but no {output.pointer}. Run it, and prune again.")
     for run_id, files in sorted(held.runs.items()):
-        if current and run_id == current["run_id"]:
+        if current and run_id == current.run_id:
             why = REPLACED if is_replaced else None
         elif run_id not in history:
             why = "never published, or not in the history"
         elif run_id not in history[-keep_runs:]:
             why = "old"
         else:
-            why = _fault_of_run(output, run_id, listed)
+            why = _reason_to_remove_run(output, run_id, listed)
         if why:
             yield Removal(output.cohort, f"run {run_id}", why, files)
-    pieces = defaultdict(list)
+    pieces, in_use = defaultdict(list), current.input.index.work_files if current else set()
     for file in held.pieces:
-        pieces[_fault_of_piece(file.location, current or {}, withdrawn)].append(file)
+        pieces[_reason_to_remove_piece(file.location, in_use, withdrawn)].append(file)
     for why, files in pieces.items():
         if why:
             yield Removal(output.cohort, "scored pieces", why, files)
@@ -125,20 +128,22 @@ def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_run
         yield Removal(output.cohort, "drafts and scratch files", "left by a killed run", leftovers)
 
 
-def _fault_of_run(output: CohortOutput, run_id: str, listed: str | None) -> str | None:
+def _reason_to_remove_run(output: CohortOutput, run_id: str, listed: str | None) -> str | None:
     try:
         manifest = output.read_manifest(run_id)
-        holds = any(count_withdrawn(output, manifest, Withdrawn.read_for_run(listed, manifest)))
+        holds = any(count_withdrawn_scans(output, manifest, WithdrawnList.read_for_run(listed, manifest)))
     except (FileNotFoundError, ValueError):
         return "damaged"
     return HOLDS_WITHDRAWN if holds else None
 
 
-def _fault_of_piece(file: Location, current: Manifest, withdrawn: Withdrawn) -> str | None:
-    if file.name.removesuffix(".arrow") not in current.get("pieces", ()):
+def _reason_to_remove_piece(file: Location, in_use: set[str], withdrawn: WithdrawnList) -> str | None:
+    if file.name not in in_use:
         return "not used by the current run"
+    if not withdrawn:
+        return None
     try:
-        holds = withdrawn and pc.any(withdrawn.among(read_arrow(file, columns=["person_id"])["person_id"])).as_py()
-    except pa.ArrowInvalid:
+        rows = read_arrow(file, ["person_id"]) if file.name.endswith(images.SUFFIX) else read_piece(file)[1]
+    except (DamagedPieceError, pa.ArrowInvalid):
         return "damaged"
-    return HOLDS_WITHDRAWN if holds else None
+    return HOLDS_WITHDRAWN if withdrawn.includes_any(rows["person_id"]) else None

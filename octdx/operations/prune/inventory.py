@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from octdx.pipeline import presence
+from octdx.pipeline import heartbeat
 from octdx.pipeline.output import FOLDERS
 from octdx.storage import Location, StoredFile
 from octdx.storage.listing import list_all
@@ -18,8 +18,8 @@ _KINDS = {
     "pointers": rf"current/{_COHORT}\.json",
     "leftovers": rf"(work/|runs/(?=[^/]+/{_RUN}/)){_COHORT}/(({_RUN}/)?{_DRAFT}|{_RUN}/[^/]+\.arrow)",
     "runs": rf"runs/{_COHORT}/(?P<run>{_RUN})/.+",
-    "pieces": rf"work/{_COHORT}/[0-9a-f]{{32}}(-[0-9a-f]{{8}})?\.arrow",
-    "markers": rf"work/{_COHORT}/{_RUN}{re.escape(presence.SUFFIX)}",
+    "pieces": rf"work/{_COHORT}/[0-9a-f]{{32}}(-[0-9a-f]{{8}})?\.arrows?",
+    "markers": rf"work/{_COHORT}/{_RUN}{re.escape(heartbeat.SUFFIX)}",
 }
 
 
@@ -40,13 +40,13 @@ class Holdings:
 
     @property
     def everything(self) -> list[StoredFile]:
-        """So ordered that no table outlasts the pointer, and the pointer never names a missing run."""
+        """All of them, so ordered that no table outlasts the pointer, and the pointer never names a missing run."""
         runs = [file for files in self.runs.values() for file in files]
         return [*self.tables, *self.pointers, *runs, *self.pieces, *self.leftovers, *self.markers]
 
 
 def take_inventory(root: Location) -> tuple[dict[str, Holdings], list[StoredFile]]:
-    """Each cohort's files, and the drafts of tables and pointers, which do not say whose they are."""
+    """List each cohort's files, and the drafts of tables and pointers, which do not say whose they are."""
     cohorts: dict[str, Holdings] = defaultdict(Holdings)
     drafts, known = [], set()
     for file in (file for folder in FOLDERS for file in list_all(root / folder)):

@@ -1,1 +1,1 @@
-"""plan -> images -> score -> assemble -> summarise -> publish. release.py has the last two."""
+"""The five steps of a run: plan, score, assemble, summarise and publish. Each takes what the one before returned."""

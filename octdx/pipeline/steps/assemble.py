@@ -1,110 +1,76 @@
-"""On a worker: gathers one partition's people from every piece, and decides their results."""
+"""Step 3, on workers: gathers each partition's people from every piece, and decides their results and referrals."""
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from octdx.pipeline import withdrawn_list
-from octdx.pipeline.job import Job, Run
-from octdx.pipeline.steps.outdated import Outdated
-from octdx.pipeline.steps.score import BUCKETS
-from octdx.schema.tables import REJECTS
-from octdx.scoring.deciding import Decided, decide_people
-from octdx.scoring.referrals import refer
-from octdx.storage import Location
-from octdx.storage.arrow import read_arrow, read_whole, write_arrow
-
-PARTITION_ROWS = 250_000
-
-
-class Partition(NamedTuple):
-    buckets: range
-    pieces: list[str]
+from octdx.inputs.images.sharing import IMAGE_DIGESTS, reject_shared_images, shared_images
+from octdx.pipeline.context import Run, ScoringRun, StepRunner
+from octdx.pipeline.failures import OutdatedPlanError
+from octdx.pipeline.manifest import InputRecord, PieceReceipt, WithdrawnRecord
+from octdx.pipeline.partitions import StoredPartitions
+from octdx.pipeline.pieces import DamagedPieceError, count_shares, read_share
+from octdx.pipeline.steps.score import ScoredInput
+from octdx.pipeline.withdrawn_list import totals_of_withdrawn
+from octdx.scoring.deciding import decide_people
+from octdx.stats.totals import Totals
+from octdx.storage import concurrently
 
 
-class Assembled(NamedTuple):
-    results: Location
-    rejects: Location
-    ungraded: Location
-    referrals: Location
-    columns: list[str]  # of the results
-    rows_used: int
-    rows_rejected: int
+@dataclass(frozen=True, repr=False)
+class Assembly:
+    """A run's stored partitions, and what its manifest will say of them."""
+
+    run: Run
+    partitions: StoredPartitions
+    totals: Totals
+    matched: dict[str, int]  # the results that each side table has a row for
+    withdrawn: WithdrawnRecord
+    input: InputRecord
 
 
-class Assembly(NamedTuple):
-    """Every partition's rows, left in the store so that no process need hold them all. A run is made from these."""
-
-    parts: list[Assembled]
-    rows_withdrawn: int
-
-    def results(self, *columns: str) -> Iterator[pa.Table]:
-        return (read_arrow(part.results, columns=columns) for part in self.parts)
-
-    def rejects(self) -> Iterator[pa.Table]:
-        yield from (read_arrow(part.rejects) for part in self.parts)
-        if self.rows_withdrawn:
-            anonymous = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
-            yield anonymous.take(pa.repeat(0, self.rows_withdrawn))
-
-    def ungraded(self) -> pa.Table:
-        return pa.concat_tables(read_arrow(part.ungraded) for part in self.parts)
-
-    def referrals(self) -> pa.Table:
-        return pa.concat_tables(read_arrow(part.referrals) for part in self.parts)
-
-    @contextmanager
-    def at_hand(self) -> Iterator["Assembly"]:
-        """With the results on this machine's disk. In a store, each column of each part costs several requests."""
-        with TemporaryDirectory() as folder:
-            parts = []
-            for part in self.parts:
-                if not part.results.is_local:
-                    (copy := Location.of(folder) / part.results.name).write(read_whole(part.results), durable=False)
-                    part = part._replace(results=copy)
-                parts.append(part)
-            yield self._replace(parts=parts)
-
-    def has(self, name: str) -> bool:
-        return name in self.parts[0].columns
-
-    def column(self, name: str) -> pa.ChunkedArray:
-        """All null if the results lack it, as those of a published run lack what was never published."""
-        if not self.has(name):
-            return pa.chunked_array([pa.nulls(len(self.column("score")))])
-        return pa.concat_tables(self.results(name))[name]
+class _Assembling(NamedTuple):
+    run: ScoringRun
+    pieces: list[PieceReceipt]
+    partitions: StoredPartitions
+    shared_images: np.ndarray  # the digests of images that several people name, who may be in different partitions
 
 
-def bucket_ranges(rows: int, partition_rows: int = PARTITION_ROWS) -> list[range]:
-    count = min(math.ceil(rows / partition_rows), BUCKETS)
-    return [range(BUCKETS * n // count, BUCKETS * (n + 1) // count) for n in range(count)]
+def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int) -> Assembly:
+    """Make as many partitions as the cohort's size calls for."""
+    run, index = scored.run, scored.record.index
+    partitions = StoredPartitions(run.folder, count_shares(scored.record.rows_read, partition_rows))
+    pieces = [receipt.model_copy(update={"files": []}) for receipt in index.receipts if receipt.name]  # to travel light
+    shared = _find_shared_images(run, pieces) if index.images else np.empty(0, np.uint64)
+    work = _Assembling(run, pieces, partitions, shared)
+    of_partitions = steps.map("assemble", _assemble_partition, work, range(len(partitions)))
+    totals = sum(of_partitions, totals_of_withdrawn(sum(receipt.rows_withdrawn for receipt in index.receipts)))
+    matched = {side.name: totals.results - totals.notes[f"{side.name}_unmatched"] for side in run.reader.sides}
+    return Assembly(run, partitions, totals, matched, run.withdrawn.record(), scored.record)
 
 
-def assemble_partition(job: Job, part: Partition) -> Assembled:
+def _assemble_partition(work: _Assembling, number: int) -> Totals:
+    rows = pa.concat_tables(
+        concurrently(lambda piece: _read(work.run, piece, number, len(work.partitions)), work.pieces)
+    )
+    partition = decide_people(work.run.bundle, reject_shared_images(rows, work.shared_images), work.run.latest_date)
+    work.partitions.save(number, partition)
+    return Totals.of(partition)
+
+
+def _find_shared_images(run: Run, pieces: list[PieceReceipt]) -> np.ndarray:
+    def images_named(piece: PieceReceipt) -> pa.Table:
+        rows = _read(run, piece, 0, 1)
+        return rows.select([name for name in ("person_id", IMAGE_DIGESTS) if name in rows.column_names])
+
+    return shared_images(pa.concat_tables(map(images_named, pieces), promote_options="default"))
+
+
+def _read(run: Run, piece: PieceReceipt, partition: int, partitions: int) -> pa.Table:
     try:
-        most = len(part.buckets) >= BUCKETS / 4
-        pieces = [read_arrow(job.output.piece(name), part.buckets, most=most) for name in part.pieces]
-    except (FileNotFoundError, pa.ArrowInvalid):
-        raise Outdated(
-            "A scored piece was removed or damaged during the run. Leave `work/` alone, and run again."
-        ) from None
-    return set_aside(job, part.buckets, decide_people(job.bundle, pa.concat_tables(pieces)))
-
-
-def set_aside(run: Run, buckets: range, decided: Decided) -> Assembled:
-    tables = {
-        "results": decided.results,
-        "rejects": decided.rejects,
-        "ungraded": decided.ungraded,
-        "referrals": refer(decided.results, decided.ungraded, run.condition.per_eye),
-    }
-    files = {name: run.scratch / f"{name}-{buckets.start}.arrow" for name in tables}
-    for name, table in tables.items():
-        write_arrow(files[name], table)
-    results, rejects, ungraded, referrals = files.values()
-    columns = decided.results.column_names
-    return Assembled(results, rejects, ungraded, referrals, columns, decided.rows_used, decided.rejects.num_rows)
+        return read_share(run.output.work, piece, partition, partitions)
+    except DamagedPieceError:
+        message = "A scored piece was removed or damaged during the run. Leave `work/` alone, and run again."
+        raise OutdatedPlanError(message) from None

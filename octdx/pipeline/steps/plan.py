@@ -1,89 +1,163 @@
-"""Cuts the input into pieces, each named by all that its result depends on."""
+"""Step 1: lists the input, and cuts it into pieces. Files that the current run has scored stay in their pieces."""
 
+import hashlib
 import math
 import sys
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise, starmap
+from functools import cache
+from itertools import chain, pairwise, starmap
+from pathlib import Path
 
+from pydantic_core import to_json
+
+from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import PLAIN_TEXT, is_parquet, is_readable, lines, opened
 from octdx.inputs.formats.parquet import row_group_sizes
-from octdx.pipeline.job import Job
-from octdx.pipeline.output import digest
-from octdx.pipeline.steps.images import Planned, plan_images, uses_images
-from octdx.pipeline.steps.outdated import unchanging
+from octdx.pipeline.context import ScoringRun, StepRunner
+from octdx.pipeline.failures import expecting_no_change
+from octdx.pipeline.findings import UNREAD_FILES, Finding
+from octdx.pipeline.manifest import Manifest, PieceIndex, digest
+from octdx.pipeline.steps.images import PlannedImage, plan_images, uses_images
 from octdx.pipeline.workers.version import code_version
-from octdx.storage import StoredFile
+from octdx.programme import Programme
+from octdx.storage import StoredFile, concurrently
 
-PIECE_BYTES = 32 << 20
-FILES_PER_BUNDLE = 256  # on average
+FILES_PER_PIECE = 256  # of small files, on average
+
+# The source that a piece's rows can depend on, besides the folder of its own condition.
+SCORING_SOURCE = (
+    "schema/**/*",
+    "inputs/**/*",
+    "learning/**/*",
+    "conditions/*",
+    "stats/ranks.py",
+    "models.py",
+    "scoring/measuring.py",
+    "scoring/file_checks.py",
+    "pipeline/pieces.py",
+    "pipeline/withdrawn_list.py",
+    "pipeline/steps/images.py",
+    "pipeline/steps/score.py",
+)
 
 
 @dataclass(frozen=True, repr=False)
-class Slice:
+class FileSlice:
     file: StoredFile
-    parts: range | None = None  # None for the whole file
+    parts: range | None = None  # row groups or blocks of lines; None for the whole file
 
 
 @dataclass(frozen=True, repr=False)
 class Piece:
-    slices: tuple[Slice, ...]
-    fingerprint: str
-    stored: tuple[str, ...]  # the names in `work/` with this fingerprint, of which one may be reusable
-    images: tuple[Planned, ...] = ()
+    slices: tuple[FileSlice, ...]
+    images: tuple[PlannedImage, ...]
+    fingerprint: str  # of all that its rows depend on and that is known before they are read
 
 
-def plan(job: Job, files: Sequence[StoredFile], piece_bytes: int = PIECE_BYTES) -> list[Piece]:
-    context = [code_version(), job.bundle.model_id, job.reader.layout.model_dump_json(), job.reader.keep]
-    stored = defaultdict(list)
-    for name in job.output.piece_names():
-        stored[name.partition("-")[0]].append(name)
-    sides = {file.location for file in job.side_files}  # which may lie among the scans
-    pieces, has_images = [], uses_images(job)
-    for slices in _cut([file for file in files if file.location not in sides], piece_bytes):
-        sources = [(each.file.location.url, each.file.size, each.file.version, str(each.parts)) for each in slices]
-        images = tuple(_images_in(job, slices)) if has_images else ()
-        fingerprint = digest([context, sources, *(each.name for each in images)])
-        pieces.append(Piece(tuple(slices), fingerprint, tuple(stored[fingerprint]), images))
-    return pieces
+@dataclass(frozen=True, repr=False)
+class Plan:
+    run: ScoringRun
+    pieces: list[Piece]
+    index: PieceIndex  # the current run's, or an empty one if that was scored in another way
+    lists_digest: str  # of the `withdrawn` list and the side tables
+    findings: list[Finding]
+
+    @property
+    def digest(self) -> str:
+        """A digest of all that the run would be made from, as far as that is known without reading it."""
+        return self.digest_with([self.lists_digest, *(piece.fingerprint for piece in self.pieces)])
+
+    def digest_with(self, parts: Sequence[str]) -> str:
+        """Hash these parts with all else that the tables depend on: the code, and how the cohort is summarised."""
+        return digest([code_version(), to_json(self.run.analysis).decode(), parts])
 
 
-def sources_digest(job: Job, pieces: Sequence[Piece]) -> str:
-    """Of all that the run would be made from, as far as that is known without reading it."""
-    sides = [(file.location.url, file.size, file.version) for file in job.side_files]
-    return digest([[piece.fingerprint for piece in pieces], sides, job.analysis.to_json(), job.withdrawn.digest()])
+def make_plan(
+    run: ScoringRun, programme: Programme, current: Manifest | None, steps: StepRunner, piece_bytes: int
+) -> Plan:
+    return steps.do("plan", lambda: _plan(run, programme, current, piece_bytes))
 
 
-def _images_in(job: Job, slices: Sequence[Slice]) -> Iterator[Planned]:
+def file_key(file: StoredFile) -> str:
+    return digest([file.location.url, file.size, file.version])
+
+
+@cache
+def scoring_version(condition: str) -> str:
+    """Hash the source that can change a piece of this condition, so that other upgrades score nothing again."""
+    package = Path(__file__).parents[2]
+    found = {path for pattern in (*SCORING_SOURCE, f"conditions/{condition}/**/*") for path in package.glob(pattern)}
+    sources = sorted(path for path in found if path.suffix in (".py", ".toml"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece_bytes: int) -> Plan:
+    cohort = programme.cohorts[run.output.cohort]
+    # These, and the side tables, may lie in an input folder.
+    other_files = [programme.withdrawn, *(each.standard_population for each in programme.cohorts.values())]
+    exclude = [*cohort.exclude, *filter(None, other_files)]
+    inputs = find_inputs(cohort.input, exclude, run.output.own_folders, run.condition.images)
+    side_files = {file.location for file in run.side_files}
+    files = {file_key(file): file for file in inputs.files if file.location not in side_files}
+
+    model = [scoring_version(run.condition.name), run.bundle.digest]
+    scoring = digest([model, run.reader.layout.model_dump_json(), run.keep, piece_bytes])
+    is_scored_alike = current and current.input.index.scoring_digest == scoring
+    index = current.input.index if current and is_scored_alike else PieceIndex(scoring_digest=scoring)
+
+    intact = [receipt.files for receipt in index.receipts if all(each.key in files for each in receipt.files)]
+    known = {each.key for own in intact for each in own}
+    groups = [
+        *([FileSlice(files[each.key], each.parts and range(*each.parts)) for each in own] for own in intact),
+        *_cut([file for key, file in files.items() if key not in known], piece_bytes),
+    ]
+    groups.sort(key=lambda slices: slices[0].file.location.url)  # and a file's own pieces stay in order
+    has_images = uses_images(run)
+
+    def piece(slices: list[FileSlice]) -> Piece:
+        images = tuple(_images_in(run, slices, digest(model))) if has_images else ()
+        sources = [(file_key(each.file), str(each.parts)) for each in slices]
+        return Piece(tuple(slices), images, digest([scoring, sources, *(each.name for each in images)]))
+
+    lists = digest([run.withdrawn.digest(), *map(file_key, run.side_files)])
+    return Plan(run, list(map(piece, groups)), index, lists, [UNREAD_FILES] if inputs.passed_over else [])
+
+
+def _images_in(run: ScoringRun, slices: Sequence[FileSlice], model: str) -> Iterator[PlannedImage]:
     for each in slices:
-        with unchanging(each.file):
-            yield from plan_images(job, each.file.location, each.parts)
+        with expecting_no_change(each.file):
+            yield from plan_images(run, each.file.location, each.parts, model)
 
 
-def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[Slice]]:
-    bundle: list[Slice] = []
-    for file in files:
-        if file.size > piece_bytes and is_parquet(file.location):
-            yield from ([Slice(file, groups)] for groups in _row_group_ranges(file, piece_bytes))
-        elif file.size > piece_bytes and is_readable(file.location, PLAIN_TEXT):
-            yield from ([Slice(file, blocks)] for blocks in _block_ranges(file, piece_bytes))
-        elif file.size > piece_bytes / 16:  # of narrow rows, that is already tens of thousands
-            yield [Slice(file)]
-        else:
-            bundle.append(Slice(file))
-            # Some names always end a bundle, so a new file changes the bundles near it and no others.
-            ends_bundle = zlib.crc32(file.location.url.encode()) % FILES_PER_BUNDLE == 0
-            if ends_bundle or sum(each.file.size for each in bundle) >= piece_bytes / 8:
-                yield bundle
-                bundle = []
-    if bundle:
-        yield bundle
+def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[FileSlice]]:
+    """Cut large files into several pieces, and join small ones."""
+    small_bytes = piece_bytes / 16  # of narrow rows, that is already tens of thousands
+    large = [file for file in files if file.size > small_bytes]
+    yield from ([each] for each in chain.from_iterable(concurrently(lambda file: _slices(file, piece_bytes), large)))
+    joined: list[FileSlice] = []
+    for file in (file for file in files if file.size <= small_bytes):
+        joined.append(FileSlice(file))
+        # Some names always end a piece, so that most of a failed run's pieces are cut alike after a file is mended.
+        ends_piece = zlib.crc32(file.location.url.encode()) % FILES_PER_PIECE == 0
+        if ends_piece or sum(each.file.size for each in joined) >= piece_bytes / 8:
+            yield joined
+            joined = []
+    if joined:
+        yield joined
+
+
+def _slices(file: StoredFile, piece_bytes: int) -> list[FileSlice]:
+    if file.size > piece_bytes and is_parquet(file.location):
+        return [FileSlice(file, groups) for groups in _row_group_ranges(file, piece_bytes)]
+    if file.size > piece_bytes and is_readable(file.location, PLAIN_TEXT):
+        return [FileSlice(file, blocks) for blocks in _block_ranges(file, piece_bytes)]
+    return [FileSlice(file)]
 
 
 def _row_group_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
-    with unchanging(file), opened(file.location) as stream:
+    with expecting_no_change(file), opened(file.location) as stream:
         sizes = row_group_sizes(stream)
     start, held = 0, 0
     for end, size in enumerate(sizes, start=1):
@@ -94,7 +168,7 @@ def _row_group_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
 
 
 def _block_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
-    """Few, since each piece has to pass over the lines before its own. The last goes on to the end of the file."""
+    """Cut a text file into few ranges, since each has to pass over the lines before it. The last has no end."""
     blocks = math.ceil(file.size / lines.BLOCK_CHARACTERS)
     count = max(1, min(blocks, math.isqrt(file.size // (2 * piece_bytes))))
     return starmap(range, pairwise([*(blocks * number // count for number in range(count)), sys.maxsize]))

@@ -1,117 +1,161 @@
-"""On a worker: reads one piece from the store and leaves its narrow rows in `work/`."""
+"""Step 2, on workers: reads and measures each piece that has not been scored, and leaves its rows in `work/`."""
 
-import zlib
-from collections.abc import Iterator
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from octdx.inputs.hashing import hash_texts
 from octdx.inputs.pool import Pool
-from octdx.pipeline.job import Job
-from octdx.pipeline.steps.images import looking_up
-from octdx.pipeline.steps.outdated import unchanging
-from octdx.pipeline.steps.plan import Piece
+from octdx.pipeline.context import ScoringRun, StepRunner
+from octdx.pipeline.failures import expecting_no_change, file_changed
+from octdx.pipeline.findings import NEAR_MISS, Finding, FindingKind
+from octdx.pipeline.manifest import FileReceipt, InputRecord, PieceReceipt, digest
+from octdx.pipeline.pieces import DamagedPieceError, fingerprint_in, read_piece, write_piece
+from octdx.pipeline.steps.images import look_up_reduced, reduce_images, still_to_reduce
+from octdx.pipeline.steps.plan import Piece, Plan, file_key
+from octdx.schema.rows import DOUBTS
 from octdx.schema.scans import as_array
-from octdx.scoring.checks import Tally, tally
+from octdx.scoring.file_checks import RowCount, check_files, count_rows
 from octdx.scoring.measuring import measure_scans
-from octdx.storage.arrow import decode_arrow, encode_arrow, read_whole
+from octdx.stats.disclosure import disclose
+from octdx.storage import SMALL_FILE_BYTES, StoredFile, concurrently, list_all
 
-BUCKETS = 32  # of people; a partition is a range of them
-
-
-class Receipt(NamedTuple):
-    name: str | None  # in `work/`; None for a piece without rows
-    tallies: list[Tally]
-    withdrawn: int  # scans that are counted in the tallies, and not stored
-    reused: bool
-    near_miss: bool = False  # whether a stored id is almost one of the withdrawn
+log = logging.getLogger(__name__)
 
 
-def score_piece(job: Job, piece: Piece) -> Receipt:
-    for name in piece.stored:
-        if receipt := _reuse(job, piece, name):
-            return receipt
-    if not (batches := list(filter(len, _measured(job, piece)))):
-        return Receipt(None, [], 0, reused=False)
-    rows, tallies = _without_withdrawn(job, pa.concat_tables(batches))
-    withdrawn = sum(map(len, batches)) - len(rows)
+@dataclass(frozen=True, repr=False)
+class ScoredInput:
+    run: ScoringRun
+    record: InputRecord  # its index has a receipt for each piece
+
+
+class _PieceTask(NamedTuple):
+    piece: Piece
+    stored: list[str]  # the files in `work/` with its fingerprint, of which one may still be right
+
+
+def score(plan: Plan, steps: StepRunner, trust_index: bool = True) -> ScoredInput:
+    """Get a receipt for every piece, and check each file by its row counts."""
+    run = plan.run
+    in_work = {file.location.name: file.size for file in list_all(run.output.work)}
+    images = [image for piece in plan.pieces for image in piece.images if image.files]
+    if batches := still_to_reduce(images, in_work):
+        steps.map("images", reduce_images, run, batches)
+
+    receipts = _indexed_receipts(plan, in_work) if trust_index else {}
+    stored = defaultdict(list)
+    for name in in_work:
+        stored[fingerprint_in(name)].append(name)
+    tasks = [_PieceTask(piece, stored[piece.fingerprint]) for piece in plan.pieces if piece.fingerprint not in receipts]
+    done = steps.map("score", _score_or_reuse, run, tasks)
+    receipts |= {receipt.fingerprint: receipt for receipt, _ in done}
+    in_order = [receipts[piece.fingerprint] for piece in plan.pieces]
+    pieces_scored = sum(not is_reused for _, is_reused in done)
+    log.info("Pieces: %s scored, %s reused.", disclose(pieces_scored), disclose(len(in_order) - pieces_scored))
+
+    rows_read = check_files(_row_counts(plan.pieces, in_order), run.condition)
+    findings = [Finding(FindingKind.SIDE_TABLE, warning) for warning in run.reader.warnings()]
+    index = {"lists_digest": plan.lists_digest, "receipts": in_order, "images": [image.name for image in images]}
+    record = InputRecord(
+        rows_read=rows_read,
+        pieces_scored=pieces_scored,
+        pieces_reused=len(in_order) - pieces_scored,
+        index=plan.index.model_copy(update=index),
+        sources_digest=plan.digest,
+        contents_digest=plan.digest_with([receipt.name for receipt in in_order if receipt.name]),
+        findings=[*findings, *([NEAR_MISS] if any(receipt.has_near_miss for receipt in in_order) else [])],
+    )
+    return ScoredInput(run, record)
+
+
+def _indexed_receipts(plan: Plan, in_work: dict[str, int]) -> dict[str, PieceReceipt]:
+    """Take the current run's receipts as they are, unless the `withdrawn` list or a side table has changed since."""
+    if plan.index.lists_digest != plan.lists_digest:
+        return {}
+    still_there = (each for each in plan.index.receipts if not each.name or in_work.get(each.name) == each.size)
+    return {receipt.fingerprint: receipt for receipt in still_there}
+
+
+def _row_counts(pieces: Sequence[Piece], receipts: Sequence[PieceReceipt]) -> Iterator[RowCount]:
+    for piece, receipt in zip(pieces, receipts, strict=True):
+        for own, (_, _, counts) in zip(piece.slices, receipt.files, strict=True):
+            yield from (RowCount(own.file.location.url, *count) for count in counts)
+
+
+def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bool]:
+    """Give a piece's receipt, and whether a stored file could be reused."""
+    for name in task.stored:
+        try:
+            receipt, rows = read_piece(run.output.work / name)
+        except DamagedPieceError:
+            continue
+        is_up_to_date = receipt.people_digest == _people_digest(run, rows, receipt.list_length)
+        if is_up_to_date and not run.withdrawn.includes_any(rows["person_id"]):
+            return _noting_near_miss(run, receipt, rows), True
+    return _score_piece(run, task.piece), False
+
+
+def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
+    batches = list(filter(len, _measure(run, piece)))
+    if not batches:
+        return PieceReceipt(fingerprint=piece.fingerprint, files=_file_receipts(piece, []))
+    rows, withdrawn = pa.concat_tables(batches), []
     del batches  # so that no more than two copies of the rows are ever held
-    rows, buckets = _by_bucket(rows.drop_columns("doubts"))  # which the tallies now hold
-    listed = len(job.withdrawn) if withdrawn else 0
-    about = {"tallies": tallies, "withdrawn": withdrawn, "listed": listed, "context": _context(job, rows, listed)}
-    data = encode_arrow(rows.schema, buckets, about)
-    job.output.piece(name := _name(piece, data)).write(data, durable=False)
-    return Receipt(name, tallies, withdrawn, reused=False, near_miss=job.withdrawn.nearly_among(rows["person_id"]))
+    if run.withdrawn.includes_any(rows["person_id"]):
+        # Only a count of them stays. They count as valid, so that a withdrawal never makes a file mostly invalid.
+        of_withdrawn = count_rows(rows.filter(run.withdrawn.includes(rows["person_id"])))
+        withdrawn = [RowCount(count.file, None, None, count.rows) for count in of_withdrawn]
+        rows = run.withdrawn.remove_from(rows)
+    list_length = len(run.withdrawn) if withdrawn else 0
+    receipt = PieceReceipt(
+        fingerprint=piece.fingerprint,
+        people_digest=_people_digest(run, rows, list_length),
+        list_length=list_length,
+        rows_withdrawn=sum(count.rows for count in withdrawn),
+        files=_file_receipts(piece, [*count_rows(rows), *withdrawn]),
+    )
+    return _noting_near_miss(run, write_piece(run.output.work, receipt, rows.drop_columns(DOUBTS.name)), rows)
 
 
-def _measured(job: Job, piece: Piece) -> Iterator[pa.Table]:
-    measure, look, pool = partial(measure_scans, job.bundle), looking_up(job, piece.images), Pool()
+def _measure(run: ScoringRun, piece: Piece) -> Iterator[pa.Table]:
+    measure, look, pool = partial(measure_scans, run.bundle), look_up_reduced(run, piece.images), Pool()
+    small = [
+        each.file for each in piece.slices if each.file.size <= SMALL_FILE_BYTES and not each.file.location.is_local
+    ]
+    fetched = dict(zip(small, concurrently(StoredFile.fetch, small), strict=True))
     for each in piece.slices:
-        with unchanging(each.file):
-            yield from map(measure, job.reader.read_file(each.file.location, each.parts, look, pool))
+        if each.file not in fetched:
+            with expecting_no_change(each.file):
+                yield from map(measure, run.reader.read_file(each.file.location, each.parts, look, pool))
+        elif in_memory := fetched[each.file]:
+            yield from map(measure, run.reader.read_file(in_memory, each.parts, look, pool))
+        else:
+            raise file_changed(each.file)
     yield from map(measure, pool.scans())
 
 
-def bucket_of(person_ids: pa.Array) -> np.ndarray:
-    return (hash_texts(person_ids) % BUCKETS).astype(np.uint8)
-
-
-def _name(piece: Piece, data: pa.Buffer) -> str:
-    """With the checksum, a name never stands for two contents, and any damage shows."""
-    return f"{piece.fingerprint}-{zlib.crc32(data):08x}"
-
-
-def _context(job: Job, rows: pa.Table, listed: int) -> list[str]:
-    """What the rows depend on that is not known until they have been read, and so is not in the fingerprint."""
-    return [job.reader.joined_digest(as_array(rows["person_id"])), job.withdrawn.digest(listed)]
-
-
-def _reuse(job: Job, piece: Piece, name: str) -> Receipt | None:
-    try:
-        data = read_whole(job.output.piece(name))
-    except FileNotFoundError:
-        return None
-    if _name(piece, data) != name:
-        return None
-    rows, about = decode_arrow(data)
-    if job.withdrawn and pc.any(job.withdrawn.among(rows["person_id"])).as_py():
-        return None
-    if about["context"] != _context(job, rows, about["listed"]):
-        return None
-    tallies, near_miss = [Tally(*each) for each in about["tallies"]], job.withdrawn.nearly_among(rows["person_id"])
-    return Receipt(name, tallies, about["withdrawn"], reused=True, near_miss=near_miss)
-
-
-def _without_withdrawn(job: Job, rows: pa.Table) -> tuple[pa.Table, list[Tally]]:
-    """Nothing of them stays but a count: not even the name of a file that holds nobody else."""
-    if not job.withdrawn or not pc.any(gone := job.withdrawn.among(rows["person_id"])).as_py():
-        return rows, tally(rows)
-    kept = rows.filter(pc.invert(gone))
-    kept = pa.table(list(map(_without_unused_texts, kept.columns)), kept.schema)
-    tallies = tally(kept)
-    files = {each.file for each in tallies}
-    # They count as valid, so that a withdrawal never makes a file mostly invalid.
-    left = [
-        Tally(each.file if each.file in files else None, None, None, each.rows) for each in tally(rows.filter(gone))
+def _file_receipts(piece: Piece, counts: Sequence[RowCount]) -> list[FileReceipt]:
+    by_file = defaultdict(list)
+    for count in counts:
+        by_file[count.file].append((count.reason, count.detail, count.rows, count.doubts))
+    return [
+        FileReceipt(
+            file_key(each.file),
+            None if each.parts is None else (each.parts.start, each.parts.stop),
+            by_file[each.file.location.url],
+        )
+        for each in piece.slices
     ]
-    return kept, [*tallies, *left]
 
 
-def _without_unused_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not pa.types.is_dictionary(column.type):
-        return column
-    return column.cast(column.type.value_type).dictionary_encode().cast(column.type)
+def _people_digest(run: ScoringRun, rows: pa.Table, list_length: int) -> str:
+    """Hash what a piece depends on that is not known until its people are."""
+    return digest([run.reader.joined_digest(as_array(rows["person_id"])), run.withdrawn.digest(list_length)])
 
 
-def _by_bucket(rows: pa.Table) -> tuple[pa.Table, list[pa.RecordBatch]]:
-    """The rows in order, and as one batch for each bucket, so that a partition fetches its own people and no others."""
-    bucket = bucket_of(as_array(rows["person_id"]))
-    rows = rows.take(np.argsort(bucket, kind="stable"))
-    batch = pa.record_batch(list(map(as_array, rows.columns)), rows.schema)
-    ends = np.cumsum(np.bincount(bucket, minlength=BUCKETS))
-    return rows, [batch[start:end] for start, end in pairwise([0, *ends])]
+def _noting_near_miss(run: ScoringRun, receipt: PieceReceipt, rows: pa.Table) -> PieceReceipt:
+    return receipt.model_copy(update={"has_near_miss": run.withdrawn.nearly_includes_any(rows["person_id"])})

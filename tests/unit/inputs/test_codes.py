@@ -11,14 +11,14 @@ from octdx.inputs.doubts import piles_in
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
 from octdx.schema.columns import Number
-from octdx.scoring.checks import check_files, tally
+from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import narrow_rows
 from tests.unit.inputs.reading import frame, outcomes, reader_of
 
 
 def check(condition, cells, **layout):
     reader = reader_of(condition=condition, **layout)
-    check_files(tally(*map(narrow_rows, reader.read(FrameSource(frame(**cells)), None))), reader.condition)
+    check_files(count_rows(*map(narrow_rows, reader.read(FrameSource(frame(**cells)), None))), reader.condition)
 
 
 @pytest.mark.parametrize("condition", REGISTRY)

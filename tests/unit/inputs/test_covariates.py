@@ -12,7 +12,7 @@ from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.covariates import loading
 from octdx.inputs.layout import Layout
 from octdx.programme import load_programme
-from octdx.scoring.checks import Tally, check_files
+from octdx.scoring.file_checks import RowCount, check_files
 from octdx.storage import Location
 from tests.cohorts import cohort
 from tests.unit.inputs.reading import pick, read, reader_of
@@ -197,6 +197,10 @@ def test_the_transformer_joins_by_the_real_ids(side):
 
 
 def test_withdrawn_rows_do_not_hide_that_a_covariate_is_empty(sector_model):
-    tallies = [Tally("a", None, None, 20, "empty age"), Tally("a", None, None, 2), Tally("b", None, None, 9, "")]
+    counts = [
+        RowCount("a", None, None, 20, "empty age"),
+        RowCount("a", None, None, 2),
+        RowCount("b", None, None, 9, ""),
+    ]
     with pytest.raises(OctdxError, match="needs age, which is empty throughout a file"):
-        check_files(tallies, sector_model.bundle.condition)
+        check_files(counts, sector_model.bundle.condition)

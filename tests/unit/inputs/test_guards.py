@@ -8,7 +8,7 @@ from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
 from octdx.inputs.standard import read_standard
-from octdx.scoring.checks import check_files, tally
+from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import narrow_rows
 from octdx.storage import Location
 from tests.unit.inputs.reading import frame, pick, read, reader_of
@@ -48,7 +48,7 @@ def test_a_file_may_not_lack_the_date_or_circle_that_others_have(name, value, sa
     def rows_read(*files, **layout):
         reader = reader_of(**layout)
         batches = [scans for file in files for scans in reader.read_file(Location.of(file))]
-        return check_files([each for scans in batches for each in tally(narrow_rows(scans))], reader.condition)
+        return check_files([each for scans in batches for each in count_rows(narrow_rows(scans))], reader.condition)
 
     named, other = (saved(f"person_id,eye,{each}\na,OD,{value}\n", f"{each}.csv") for each in (name, "other"))
     blank = saved(f"person_id,eye,{name}\n" + "a,OD,\n" * 20)

@@ -11,8 +11,8 @@ import pytest
 
 from octdx.errors import OctdxError
 from octdx.inputs.layout import Layout
-from octdx.scoring.checks import check_files, tally
 from octdx.scoring.deciding import decide_people
+from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.storage import Location
 from tests.cohorts import cohort
@@ -89,9 +89,9 @@ def assert_same_tables(sector_model, tmp_path):
         bundle = sector_model.bundle
         batches = reader_for(bundle, Layout.of(layout)).read_file(Location.of(file))
         rows = pa.concat_tables(measure_scans(bundle, scans) for scans in batches)
-        check_files(tally(rows), bundle.condition)
+        check_files(count_rows(rows), bundle.condition)
         results, rejects, *_ = decide_people(bundle, rows)
-        unlike = ["source_file", "source_row", "scan:position", "scan:hash"]
+        unlike = ["source_file", "source_row", "scan:hash"]
         return results.drop_columns(unlike).to_pandas(), rejects.num_rows
 
     def assert_same_tables(file, layout=None):

@@ -18,8 +18,8 @@ from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
 from octdx.operations.fit import Trainer
 from octdx.schema.columns import BadImage, Picture
-from octdx.scoring.deciding import settle_visits
 from octdx.scoring.measuring import narrow_rows
+from octdx.scoring.visits import choose_scans
 from tests.ms_maps import each_layer, layers_in, map_cohort, saved_again
 
 MIRROR = each_layer(np.fliplr)
@@ -36,7 +36,7 @@ def screened(frame, method=None, **layout):
     """The batches, the positions to learn from, and why each other row is not."""
     trainer = Trainer.fitting("ms", Layout.of(layout), method)
     trainer.screen(batches := list(trainer.reader.read(FrameSource(frame), None)))
-    order, rejects = settle_visits(narrow_rows(*batches))
+    order, rejects = choose_scans(narrow_rows(*batches))
     return batches, order, {row["source_row"] - 1: row["detail"] for row in rejects.to_pylist()}
 
 

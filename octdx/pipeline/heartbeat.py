@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from octdx.pipeline.job import new_run_id
-from octdx.pipeline.output import CohortOutput
+from octdx.errors import OctdxError
+from octdx.pipeline.output import CohortOutput, new_run_id
 from octdx.storage import STORE_ERRORS, Location
 
 SUFFIX = ".running"
@@ -19,30 +19,30 @@ BEAT_SECONDS, SILENT_SECONDS = 60, 600
 
 
 @contextmanager
-def present_in(output: CohortOutput) -> Iterator[None]:
+def heartbeat(output: CohortOutput) -> Iterator[None]:
+    """Keep a marker in `work/` fresh during the block. If the store fails, the run's own requests report that."""
     marker, done = output.work / f"{new_run_id()}{SUFFIX}", threading.Event()
 
     def beat() -> None:
-        marker.write(json.dumps({"host": socket.gethostname(), "pid": os.getpid(), "time": time.time()}).encode())
+        while True:
+            with suppress(OctdxError, *STORE_ERRORS):
+                own = {"host": socket.gethostname(), "pid": os.getpid(), "time": time.time()}
+                marker.write(json.dumps(own).encode(), durable=False)
+            if done.wait(BEAT_SECONDS):
+                return
 
-    def keep_beating() -> None:
-        while not done.wait(BEAT_SECONDS):
-            with suppress(*STORE_ERRORS):
-                beat()
-
-    beat()
-    (heart := threading.Thread(target=keep_beating, daemon=True)).start()
+    (thread := threading.Thread(target=beat, daemon=True)).start()
     try:
         yield
     finally:
         done.set()
-        heart.join()
-        with suppress(*STORE_ERRORS):
+        thread.join()
+        with suppress(OctdxError, *STORE_ERRORS):
             marker.remove()
 
 
 def is_alive(marker: Location) -> bool:
-    """A killed run leaves its marker behind."""
+    """Tell whether a marker's run is still going. A killed run leaves its marker behind."""
     try:
         last = json.loads(marker.read())
     except (FileNotFoundError, ValueError):

@@ -1,0 +1,120 @@
+"""Takes one cohort through the five steps, unless its current run already holds its input."""
+
+import logging
+import operator
+import time
+from collections.abc import Callable, Sequence
+from datetime import date
+from functools import partial
+from typing import Any
+
+from octdx.errors import OctdxError
+from octdx.pipeline.context import Options, ScoringRun, StepRunner, check_same_keep, start_run
+from octdx.pipeline.failures import OutdatedPlanError
+from octdx.pipeline.loss import check_list_not_shortened, check_no_loss
+from octdx.pipeline.manifest import Manifest
+from octdx.pipeline.outcome import Outcome, RunState, RunSummary
+from octdx.pipeline.output import CohortOutput
+from octdx.pipeline.steps.assemble import assemble
+from octdx.pipeline.steps.plan import Plan, make_plan
+from octdx.pipeline.steps.publish import publish
+from octdx.pipeline.steps.score import ScoredInput, score
+from octdx.pipeline.steps.summarise import summarise
+from octdx.pipeline.withdrawn_list import check_sites_named
+from octdx.pipeline.workers import Workers
+from octdx.programme import Programme
+from octdx.schema.tables import PERFORMANCE, STRATA
+from octdx.stats.statistics import Row
+from octdx.storage import Location, concurrently
+
+REPLAN_PAUSES = (0, 5, 20)  # seconds, for an export that is still being written
+
+log = logging.getLogger(__name__)
+
+
+def score_cohort(
+    programme: Programme, output: CohortOutput, workers: Workers, options: Options, alongside: Sequence[str]
+) -> Outcome:
+    """Score and publish a cohort, and start again if its input changes meanwhile. A failure is raised."""
+    check_sites_named(programme, output.cohort)
+    steps, pauses, is_first_try = StepRunner(workers, options.observer), list(REPLAN_PAUSES), True
+
+    def take_steps(run: ScoringRun, current: Manifest | None) -> Outcome:
+        baseline = None if options.accept_loss else current
+        if baseline:
+            check_list_not_shortened(run, baseline, programme.withdrawn)
+
+        plan = make_plan(run, programme, current, steps, options.piece_bytes)
+        if unchanged := _unchanged(current, plan):
+            return unchanged
+        check_same_keep(run, alongside)
+
+        scored = score(plan, steps, trust_index=is_first_try)
+        if unchanged := _unchanged(current, plan, scored):
+            return unchanged
+
+        with run.cleaning_up_on_failure():
+            assembly = assemble(scored, steps, options.partition_rows)
+            if baseline:
+                check_no_loss(assembly, baseline)
+            summary = summarise(assembly, steps)
+            return publish(summary, steps, partial(_may_replace, run, current)).with_findings(*plan.findings)
+
+    while True:
+        run, current = start_run(programme, output)
+        try:
+            return take_steps(run, current)
+        except OctdxError as error:
+            is_outdated = isinstance(error, OutdatedPlanError)
+            if not pauses or not (is_outdated or any(file.has_changed() for file in run.side_files)):
+                raise
+        log.info("The input or a scored piece changed during the run, so it is planned again.")
+        time.sleep(pauses.pop(0))
+        is_first_try = False
+
+
+def _may_replace(run: ScoringRun, current_at_start: Manifest | None, run_id: str) -> bool:
+    """Of two runs that overlap, let the one that started later stay current.
+
+    Comparing only with a run that is new since the start keeps one wrong clock from blocking every later run.
+    """
+    return run_id < run.run_id or (current_at_start is not None and run_id == current_at_start.run_id)
+
+
+def _unchanged(current: Manifest | None, plan: Plan, scored: ScoredInput | None = None) -> Outcome | None:
+    """Describe the current run if a new one would be the same.
+
+    Most often the plan shows that. But a side table or the `withdrawn` list may have changed only for people who are
+    not in this cohort, which shows once the pieces have been checked.
+    """
+    if not current:
+        return None
+    run, record = plan.run, scored.record if scored else current.input
+    is_same = (
+        record.contents_digest == current.input.contents_digest if scored else plan.digest == record.sources_digest
+    )
+    has_future_scan_come = (current.totals.first_future_date or date.max) <= run.latest_date
+    # A shorter list has been accepted by now, and only a new run records that.
+    if not is_same or has_future_scan_come or run.withdrawn.has_lost_since(current.withdrawn):
+        return None
+    reads: list[Callable[[], Any]] = [
+        partial(run.output.is_whole, current),
+        *(partial(_read_rows, run.output.run_table(current.run_id, each.name)) for each in (STRATA, PERFORMANCE)),
+    ]
+    is_whole, strata, performance = concurrently(operator.call, reads)
+    if not is_whole or strata is None or performance is None:
+        return None
+    summary = RunSummary.of(run.output, run.condition, current, strata, performance)
+    findings = (*record.findings, *current.findings, *plan.findings)
+    return Outcome(run.output.cohort, RunState.UNCHANGED, findings, summary)
+
+
+def _read_rows(file: Location) -> list[Row] | None:
+    """Read a table of statistics as the run computed it. None if the file is lost or damaged."""
+    try:
+        rows = file.read_table().drop_columns(["cohort", "run_id"]).to_pylist()
+    except (FileNotFoundError, ValueError):
+        return None
+    return [
+        {key: value for key, value in row.items() if value is not None or key in ("lower", "upper")} for row in rows
+    ]

@@ -1,0 +1,149 @@
+"""What the steps need to know about the run that they are part of."""
+
+import json
+import logging
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+from time import perf_counter
+from typing import TypeVar
+
+from octdx.conditions import Condition
+from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.reader import Reader
+from octdx.inputs.standard import read_standard
+from octdx.models import Bundle, load_bundle
+from octdx.pipeline.manifest import Manifest
+from octdx.pipeline.observer import Observer, T
+from octdx.pipeline.output import CohortOutput, current_runs, new_run_id
+from octdx.pipeline.withdrawn_list import WithdrawnList
+from octdx.pipeline.workers import Workers
+from octdx.programme import Programme
+from octdx.schema.names import plain
+from octdx.schema.stratifiers import ALL
+from octdx.scoring.analysis import Analysis
+from octdx.scoring.measuring import reader_for
+from octdx.scoring.visits import latest_possible_date
+from octdx.storage import STORE_ERRORS, Location, StoredFile, concurrently, list_all
+
+PIECE_BYTES = 32 << 20
+PARTITION_ROWS = 262_144
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    observer: Observer = field(default_factory=Observer)
+    accept_loss: bool = False
+    piece_bytes: int = PIECE_BYTES
+    partition_rows: int = PARTITION_ROWS  # at most, on average
+
+
+@dataclass(frozen=True)
+class StepRunner:
+    """Does a run's steps where its observer can see them."""
+
+    workers: Workers
+    observer: Observer
+
+    def do(self, step: str, work: Callable[[], T]) -> T:
+        """Do a step in this process."""
+        started = perf_counter()
+        result = self.observer.step(step, work)
+        log.info("Step %s took %.1f s.", step, perf_counter() - started)
+        return result
+
+    def map(self, step: str, work: Callable[[Shared, Item], T], shared: Shared, items: Sequence[Item]) -> list[T]:
+        """Do a step on the workers, with a task for each item."""
+        return self.do(step, partial(self.workers.map, work, shared, items, self.observer) if items else list)
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """All that it takes to summarise and publish one cohort. It travels with each task."""
+
+    run_id: str
+    output: CohortOutput
+    condition: Condition
+    model_id: str
+    keep: tuple[str, ...]
+    analysis: Analysis
+    withdrawn: WithdrawnList
+
+    @property
+    def folder(self) -> Location:
+        return self.output.run(self.run_id)
+
+    @contextmanager
+    def cleaning_up_on_failure(self) -> Iterator[None]:
+        """Remove the run's files if the block fails before the commit. On a full disk, that makes room for `status`."""
+        try:
+            yield
+        except BaseException:
+            with suppress(OctdxError, *STORE_ERRORS):
+                files = [file.location for file in list_all(self.folder)]
+                if self.output.manifest(self.run_id) not in files:  # with one, the run may have been committed
+                    concurrently(lambda file: file.remove(empty_folders_below=self.output.root), files)
+            raise
+
+
+@dataclass(frozen=True, repr=False)
+class ScoringRun(Run):
+    """All that it takes to score the cohort's input as well."""
+
+    bundle: Bundle
+    reader: Reader
+    latest_date: date  # a later scan is rejected
+
+    @property
+    def side_files(self) -> list[StoredFile]:
+        return [file for side in self.reader.sides for file in side.files]
+
+
+def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, Manifest | None]:
+    """Read all that a cohort's settings name, and the manifest of its current run."""
+    run_id = new_run_id()  # first, so that a later run never has an older list of the withdrawn
+    cohort, keep = programme.cohorts[output.cohort], programme.keep
+    reads: list[Callable] = [
+        lambda: WithdrawnList.read(programme.withdrawn, cohort.layout),
+        lambda: load_bundle(Location.of(cohort.model)),
+        lambda: read_standard(Location.of(cohort.standard_population)) if cohort.standard_population else (),
+        output.current,
+    ]
+    withdrawn, bundle, standard, current = concurrently(operator.call, reads)
+    condition = bundle.condition
+    if current and current.condition != condition.name:
+        raise ConfigurationError(f"This cohort holds {current.condition} results. Give the new one another name.")
+    _check_keep(keep, condition)
+    analysis = Analysis(cohort.strata, cohort.layout.decimal, list(standard), bundle.scorer.reference)
+    analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
+    reader = reader_for(bundle, cohort.layout, keep)
+    shared = (run_id, output, condition, bundle.model_id, keep, analysis, withdrawn)
+    return ScoringRun(*shared, bundle, reader, latest_possible_date()), current
+
+
+def check_same_keep(run: Run, alongside: Sequence[str]) -> None:
+    """Refuse a `keep` that differs from another cohort's: a BI tool reads a table's folder as one table."""
+    for other in current_runs(run.output.root, apart_from=[run.output.cohort, *alongside]):
+        if other.keep != run.keep:
+            raise ConfigurationError(
+                f"Cohort {other.cohort} in this output has keep = {json.dumps(other.keep)}, and a table has the same "
+                "columns in every cohort. Use that `keep`, run both cohorts together, or name another output."
+            )
+
+
+def _check_keep(keep: Sequence[str], condition: Condition) -> None:
+    # SQL engines ignore case, so names that differ only in that would collide too.
+    taken = {plain(name) for name in condition.results_table().names}
+    taken |= {plain(each.name) for each in (ALL, *condition.stratifiers)}
+    for name in keep:
+        if plain(name) in taken or not plain(name):
+            raise ConfigurationError(f"The results already have a column like {name!r}. Remove it from `keep`.")
+        taken.add(plain(name))

@@ -1,0 +1,50 @@
+"""What a run has found that its user should know. A finding can reach logs, so it names no person and no file."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class FindingKind(StrEnum):
+    UNREAD_FILES = "unread_files"
+    SIDE_TABLE = "side_table"
+    NEAR_MISS = "near_miss"
+    STATISTICS = "statistics"  # drift, or figures that could not be computed
+    RESULTS = "results"  # blank columns, or an implausible share of flags
+    LATER_RUN_STAYS = "later_run_stays"
+    ONLY_WITHDRAWAL = "only_withdrawal"
+    WITHDRAWN_REMOVED = "withdrawn_removed"
+    WITHDRAWN_MAY_REMAIN = "withdrawn_may_remain"
+    WITHDRAWAL_FAILED = "withdrawal_failed"
+
+
+class Finding(NamedTuple):
+    kind: FindingKind
+    message: str
+
+
+UNREAD_FILES = Finding(
+    FindingKind.UNREAD_FILES,
+    "Some input files were not read: their format is unknown, or they lie beside CSV or Parquet files. "
+    "To read such a file, name it in an input of its own.",
+)
+NEAR_MISS = Finding(
+    FindingKind.NEAR_MISS,
+    "An id in the input differs from one in the `withdrawn` list only in leading zeros or in case, and was not taken "
+    "out. If it is the same person, add the id to the end of the list as the input has it.",
+)
+LATER_RUN_STAYS = Finding(
+    FindingKind.LATER_RUN_STAYS, "A run that started later finished first. Its tables stay current."
+)
+ONLY_WITHDRAWAL = Finding(
+    FindingKind.ONLY_WITHDRAWAL, "This run only takes withdrawn people out of the run before it. No input was read."
+)
+WITHDRAWN_REMOVED = Finding(
+    FindingKind.WITHDRAWN_REMOVED, "Newly withdrawn people were taken out of this cohort's tables all the same."
+)
+WITHDRAWN_MAY_REMAIN = Finding(
+    FindingKind.WITHDRAWN_MAY_REMAIN, "Withdrawn people may still be in this cohort's tables."
+)
+
+
+def warn_of_unread_files(files: int) -> list[str]:
+    return [UNREAD_FILES.message] if files else []

@@ -1,0 +1,106 @@
+"""Reads the runs of output format 1 as if they were of today's. Only output.py knows of this."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from octdx.conditions import find_condition
+from octdx.inputs.hashing import hash_texts
+from octdx.pipeline.findings import FindingKind
+from octdx.pipeline.manifest import Manifest
+from octdx.pipeline.partitions import StoredPartitions
+from octdx.schema.fields import KEPT
+from octdx.schema.rows import N_SCANS, Partition, to_frame
+from octdx.schema.scans import as_array
+from octdx.schema.stratifiers import Deciles
+from octdx.scoring.deciding import describe_results, traits_of
+from octdx.scoring.referrals import refer
+from octdx.storage import Location
+
+_BUCKETS, _PARTITION_ROWS = 32, 250_000  # its tables hold people in the order of their buckets
+
+
+def migrate(stored: dict[str, Any]) -> dict[str, Any]:
+    """Convert a manifest. Its pieces are of another format, so the next run scores the input again."""
+    summary = stored["summary"]
+    unchanged = ("format_version", "octdx_version", "cohort", "run_id", "finished_at", "condition", "model_id", "keep")
+    return {name: stored[name] for name in (*unchanged, "tables", "sizes", "analysis")} | {
+        "partitions": min(math.ceil(stored["rows_read"] / _PARTITION_ROWS), _BUCKETS),
+        "totals": {
+            "rows_used": stored["rows_used"],
+            "rejections": {reason: {detail: rows} for reason, detail, rows in summary["rejects"]},
+            "notes": summary["notes"],
+            "simulated": stored["simulated"],
+            "latest_exam_date": stored["latest_exam_date"],
+        },
+        "matched": stored["matched"],
+        "findings": [(FindingKind.RESULTS, warning) for warning in summary["warnings"]],
+        "withdrawn": {
+            "id_layout": stored["id_layout"],
+            "digest": stored["digests"]["withdrawn"],
+            "length": stored["withdrawn_length"],
+            "members_digest": stored["withdrawn_members"],
+        },
+        "input": {name: stored[name] for name in ("rows_read", "pieces_scored", "pieces_reused")},
+    }
+
+
+class RebuiltPartitions(StoredPartitions):
+    """The partitions of a run that kept only its tables. They lack the columns that were never published."""
+
+    def __init__(self, run_folder: Location, manifest: Manifest) -> None:
+        super().__init__(run_folder, manifest.partitions)
+        self._manifest, self._condition = manifest, find_condition(manifest.condition)
+
+    def load(self, number: int) -> Partition:
+        results = self._results(number)
+        traits = traits_of(self._condition, results.column_names)
+        ungraded = self._with_prefixes(self._read("_ungraded", number))
+        ungraded = to_frame(ungraded, ungraded.column_names).rename({"referral:reason": "reason"})
+        rejected_on = pl.col("referral:day").clip(lower_bound=pl.date(1, 1, 1).cast(pl.Int64)).cast(pl.Date)
+        referrals = refer(results, ungraded.with_columns(rejected_on=rejected_on), traits, self._condition.per_eye)
+        return Partition(results, self._rejects(number), referrals)
+
+    def load_columns(self, number: int, table: str, columns: Sequence[str]) -> pa.Table:
+        return (self._results(number) if table == "results" else self._rejects(number)).select(columns)
+
+    def _results(self, number: int) -> pa.Table:
+        stored = self._read(self._condition.name, number)
+        deciles = [each.name for each in self._condition.stratifiers if isinstance(each, Deciles)]
+        columns = {
+            name: stored[name] if name in stored.schema.names else pa.nulls(len(stored), type_)
+            for name, type_, _ in self._condition.results_table(self._manifest.keep).fields
+            if name not in ("cohort", "run_id", "model_id", *deciles)
+        }
+        columns.setdefault("eye", pa.nulls(len(stored), pa.string()))
+        columns["simulated"] = pa.repeat(self._manifest.totals.simulated, len(stored))
+        if "_scan_counts.parquet" in self._manifest.sizes:  # which has the results' rows, in their order
+            counts = self._read("_scan_counts", number)
+            columns |= {name: counts[name] for name in (N_SCANS.name, "eye")}
+        return describe_results(self._with_prefixes(pa.table(columns)))
+
+    def _rejects(self, number: int) -> pa.Table:
+        rejects = self._read("rejects", number).drop_columns(["cohort", "run_id"])
+        rejects = rejects.filter(np.asarray(rejects["reason"]) != "withdrawn")  # the manifest counts those
+        return rejects.append_column("exam_date", pa.nulls(len(rejects), pa.date32()))
+
+    def _with_prefixes(self, rows: pa.Table) -> pa.Table:
+        names = (KEPT + name if name in self._manifest.keep else name for name in rows.column_names)
+        return rows.rename_columns([name.removeprefix("measured:") for name in names])
+
+    def _read(self, table: str, number: int) -> pa.Table:
+        """Read one partition's rows. They lie together, so most row groups are passed over."""
+        buckets = range(_BUCKETS * number // len(self), _BUCKETS * (number + 1) // len(self))
+        with (self.run_folder / f"{table}.parquet").open(read_ahead=False) as stream:
+            parquet = pq.ParquetFile(stream, pre_buffer=True)
+            found = [parquet.schema_arrow.empty_table()]
+            for group in range(parquet.num_row_groups):
+                people = as_array(parquet.read_row_group(group, ["person_id"])["person_id"])
+                if len(people) and (is_own := np.isin(hash_texts(people) % _BUCKETS, buckets)).any():
+                    found.append(parquet.read_row_group(group).filter(is_own))
+        return pa.concat_tables(found)

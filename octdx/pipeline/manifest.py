@@ -1,0 +1,130 @@
+"""A run's manifest.json: what the run holds, and what a later run needs to know. It holds no id or file name."""
+
+import hashlib
+import json
+from datetime import date, datetime
+from typing import Any, NamedTuple, TypedDict
+
+from pydantic import BaseModel, ConfigDict
+
+from octdx.pipeline.findings import Finding
+from octdx.scoring.analysis import Analysis
+from octdx.stats.totals import Totals
+
+FORMAT_VERSION = 2
+
+
+def digest(value: Any) -> str:
+    """Hash any value that JSON can hold."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class FileReceipt(NamedTuple):
+    """What became of the rows of one file, or of the part of it that is in one piece."""
+
+    key: str  # a digest of the file's path, size and version, since a file can be named after a person
+    parts: tuple[int, int] | None  # a range of row groups or blocks of lines; None for the whole file
+    row_counts: list[tuple[str | None, str | None, int, str | None]]  # each a RowCount without its file
+
+
+class PieceBlock(NamedTuple):
+    end: int  # the offset in the piece's file
+    checksum: int
+
+
+class PieceReceipt(_Record):
+    """A scored piece."""
+
+    fingerprint: str  # of all that its rows depend on and that is known before they are read
+    people_digest: str = ""  # of the rest: its people's rows in side tables, and the list that people were left out by
+    list_length: int = 0  # of the `withdrawn` list, if anyone was left out
+    rows_withdrawn: int = 0  # which the files' row counts include, and the blocks do not
+    files: list[FileReceipt]
+    blocks: list[PieceBlock] = []
+    name: str | None = None  # of its file in `work/`; None for a piece without rows
+    size: int = 0
+    has_near_miss: bool = False  # whether one of its ids is almost one on the `withdrawn` list
+
+
+class PieceIndex(_Record):
+    """A run's pieces. The next run takes them from here, without opening them."""
+
+    scoring_digest: str = ""  # of the model, the layout, `keep` and the code that scores
+    lists_digest: str = ""  # of the `withdrawn` list and the side tables that the pieces were checked against
+    receipts: list[PieceReceipt] = []
+    images: list[str] = []  # the files in `work/` that hold reduced images
+
+    @property
+    def work_files(self) -> set[str]:
+        return {*(receipt.name for receipt in self.receipts if receipt.name), *self.images}
+
+
+class InputRecord(_Record):
+    """What a run was made from."""
+
+    rows_read: int
+    pieces_scored: int = 0
+    pieces_reused: int = 0
+    index: PieceIndex = PieceIndex.model_construct()
+    # A later run that has either digest has nothing new. A run that only withdraws people has neither.
+    sources_digest: str | None = None  # known before anything is read
+    contents_digest: str | None = None  # known once the pieces are scored
+    findings: list[Finding] = []
+
+
+class WithdrawnRecord(_Record):
+    """The `withdrawn` list that a run was made with."""
+
+    id_layout: dict[str, Any]  # the keys of the cohort's layout that shape its ids
+    digest: str
+    # By these, a list that has lost an id is known.
+    length: int
+    members_digest: str
+
+
+class RunFacts(TypedDict):
+    """A run's figures in the `runs` and `status` tables."""
+
+    rows_read: int
+    rows_used: int
+    rows_rejected: int
+    pieces_scored: int
+    pieces_reused: int
+    simulated: bool
+    latest_exam_date: date | None
+
+
+class Manifest(_Record):
+    format_version: int = FORMAT_VERSION
+    octdx_version: str
+    cohort: str
+    run_id: str
+    finished_at: datetime
+    condition: str
+    model_id: str
+    keep: tuple[str, ...]
+    tables: list[str]  # the published ones
+    partitions: int
+    sizes: dict[str, int]  # of every other file in the run's folder, by its path there
+    analysis: Analysis
+    totals: Totals
+    matched: dict[str, int]  # the results that each side table has a row for
+    findings: list[Finding]
+    withdrawn: WithdrawnRecord
+    input: InputRecord
+
+    @property
+    def facts(self) -> RunFacts:
+        return RunFacts(
+            rows_read=self.input.rows_read,
+            rows_used=self.totals.rows_used,
+            rows_rejected=self.totals.rows_rejected,
+            pieces_scored=self.input.pieces_scored,
+            pieces_reused=self.input.pieces_reused,
+            simulated=self.totals.simulated,
+            latest_exam_date=self.totals.latest_exam_date,
+        )

@@ -1,0 +1,121 @@
+"""Step 4, on two workers: one computes the cohort's statistics, while the other writes its large tables."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from octdx.pipeline import withdrawn_list
+from octdx.pipeline.context import Run, StepRunner
+from octdx.pipeline.findings import Finding, FindingKind
+from octdx.pipeline.partitions import StoredPartitions
+from octdx.pipeline.steps.assemble import Assembly
+from octdx.schema.fields import KEPT, Table
+from octdx.schema.pages import Section
+from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
+from octdx.scoring.cohort_statistics import compute_statistics, load_column, results_with_deciles
+from octdx.scoring.referrals import rank_referrals
+from octdx.stats.statistics import Statistics
+from octdx.storage import concurrently
+
+ROW_GROUP = 1 << 16
+# The limit makes the writer soon give up on a dictionary for values that hardly repeat.
+_WRITING = {"dictionary_pagesize_limit": 1 << 14, "write_batch_size": 4096}
+
+TableRows = dict[Table, Iterable[pa.Table]]
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A run whose tables, all but `runs`, are in its folder. Nobody sees them until it is published."""
+
+    assembly: Assembly
+    tables: list[str]
+    statistics: Statistics
+    sections: list[Section]  # the condition's own part of the report
+    findings: list[Finding]
+
+
+def summarise(assembly: Assembly, steps: StepRunner) -> Summary:
+    tasks: list[Callable[[Run], Any]] = [
+        partial(_write_rows, assembly.partitions, withdrawn_list.rows_withdrawn(assembly.totals)),
+        partial(_write_statistics, assembly.partitions),
+    ]
+    on_any_started = replace(steps, workers=steps.workers.if_started())
+    of_rows, (of_statistics, statistics, sections) = on_any_started.map("summarise", _do, assembly.run, tasks)
+    findings = [
+        *(Finding(FindingKind.STATISTICS, warning) for warning in statistics.warnings),
+        *(Finding(FindingKind.RESULTS, warning) for warning in _warn_of_results(assembly, statistics)),
+    ]
+    return Summary(assembly, [*of_rows, *of_statistics], statistics, sections, findings)
+
+
+def _do(run: Run, task: Callable[[Run], Any]) -> Any:
+    return task(run)
+
+
+def _write_rows(stored: StoredPartitions, rows_withdrawn: int, run: Run) -> list[str]:
+    """Write the tables that have rows for people, one partition at a time."""
+    withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
+    with stored.download_locally() as partitions:
+        return _write_tables(
+            run,
+            {
+                run.condition.results_table(run.keep): results_with_deciles(partitions, run.condition),
+                REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
+                referrals_table(run.keep): [rank_referrals(pa.concat_tables(each.referrals for each in partitions))],
+            },
+        )
+
+
+def _write_statistics(stored: StoredPartitions, run: Run) -> tuple[list[str], Statistics, list[Section]]:
+    """Compute and write the tables that are about the cohort as a whole."""
+    with stored.download_locally() as partitions:
+        statistics = compute_statistics(partitions, run.condition, run.analysis, run.keep)
+        sections = list(run.condition.report(partial(load_column, partitions)))
+    tables: TableRows = {
+        STRATA: [STRATA.from_records(statistics.strata)],
+        PERFORMANCE: [PERFORMANCE.from_records(statistics.performance)],
+        DRIFT: [statistics.drift],
+    }
+    return _write_tables(run, tables), statistics, sections
+
+
+def _write_tables(run: Run, tables: TableRows) -> list[str]:
+    concurrently(lambda table: _write_table(run, table, tables[table]), tables)
+    return [table.name for table in tables]
+
+
+def _write_table(run: Run, table: Table, parts: Iterable[pa.Table]) -> None:
+    constants = {"cohort": run.output.cohort, "run_id": run.run_id, "model_id": run.model_id}
+    # Rows are in no order that would let a query skip row groups by any other column. The run's id in the footer is
+    # also what tells one run's file from another's in `tables/`.
+    with_statistics = [name for name in ("cohort", "run_id", "person_id", "rank") if name in table.names]
+    with (
+        run.output.run_table(run.run_id, table.name).replacing() as draft,
+        pq.ParquetWriter(draft, table.schema, write_statistics=with_statistics, **_WRITING) as writer,
+    ):
+        for rows in parts:
+            for start in range(0, rows.num_rows, ROW_GROUP):
+                writer.write_table(table.conform(rows.slice(start, ROW_GROUP), **constants))
+
+
+def _warn_of_results(assembly: Assembly, statistics: Statistics) -> Iterator[str]:
+    run, totals, everyone = assembly.run, assembly.totals, statistics.strata[0]
+    for name in run.keep:
+        if totals.blanks[KEPT + name] == totals.results:
+            yield f"No result has a value for {name}, which is in `keep`."
+    if totals.blanks["flagged"]:
+        yield "The model had too few controls to set a threshold, so `flagged` is null."
+    if run.condition.min_quality is not None and totals.blanks["quality"]:
+        yield "Some or all scans have no `quality`, so poor ones among them were not left out."
+    # In simulated data, cases may be common by design.
+    if everyone["n"] >= 50 and everyone.get("flagged_rate", 0) > 0.25 and not totals.simulated:
+        yield (
+            "Over a quarter of the results are flagged, far more than in a general population. Unless these are "
+            "patients, check the input's units, column names and orientation, and its device."
+        )

@@ -1,0 +1,88 @@
+"""The rows that pass between the steps of a run.
+
+They are held as Arrow tables, which also carry the model's own columns and the kept ones. A rule takes the few
+columns that it needs as a Polars frame.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+
+from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, KEPT, SOURCE_FILE, TEXT, Field, Table
+from octdx.schema.tables import EYE, PERSON_ID, SOURCE_ROW
+
+SCAN_HASH = "scan:hash"  # no column of the user's can have a name with this prefix
+
+SCAN = Table(
+    "scan",
+    (
+        SOURCE_FILE,
+        SOURCE_ROW,
+        PERSON_ID,
+        EYE,
+        Field("exam_date", DATE, "Null for an undated scan."),
+        Field("age", FLOAT, "Years at the visit."),
+        Field("sex", TEXT, "F or M."),
+        Field("site", TEXT, "As in the input."),
+        Field("quality", FLOAT, "On the device's scale."),
+        Field("label", INT32, "The input's diagnosis, 0 for a control."),
+        Field("simulated", BOOL, "Whether the scan is marked as simulated."),
+        Field(SCAN_HASH, INT64, "A hash of the values that were read, without the kept ones. It breaks ties."),
+    ),
+    "What every measured scan has, besides its measurements and its rejection.",
+)
+
+REJECTION = Table(
+    "rejection",
+    (
+        Field("reason", TEXT, "A code for why the scan is not used; null for a usable scan."),
+        Field("detail", TEXT, "The same in words, with the way out."),
+    ),
+    "Why a scan is not used.",
+)
+
+# A measured scan has this until the file checks have counted it.
+DOUBTS = Field("doubts", TEXT, "What is ordinary in one scan but a mistake throughout a file, joined by `;`.")
+
+# A model may give a scan this.
+LAST_RESORT = Field("last_resort", BOOL, "Whether it loses to any other usable scan of its eye and visit.")
+
+# A result has these besides the columns of its scan and the condition's published ones.
+N_SCANS = Field("n_scans", INT64, "The scans behind the result: 2 where it rests on both eyes.")
+
+
+class Partition(NamedTuple):
+    """All that a run has found about some of the cohort's people. Nobody is in two partitions.
+
+    Each table has a `person_id`, and nobody's rows depend on anybody else's.
+    """
+
+    results: pa.Table  # sorted by person, visit and eye
+    rejects: pa.Table
+    referrals: pa.Table  # not yet ranked
+
+
+def kept_columns(names: Iterable[str]) -> list[str]:
+    """Pick out the columns that the programme's `keep` asked for."""
+    return [name for name in names if name.startswith(KEPT)]
+
+
+def to_frame(rows: pa.Table, columns: Iterable[str]) -> pl.DataFrame:
+    """Take some columns as a Polars frame. A column that the rows lack is all null."""
+
+    def column(name: str) -> pl.Series:
+        if name not in rows.schema.names:
+            return pl.Series(name, pa.nulls(len(rows)))
+        is_encoded = pa.types.is_dictionary(rows[name].type)
+        return pl.Series(name, rows[name].cast(rows[name].type.value_type) if is_encoded else rows[name])
+
+    return pl.DataFrame([column(name) for name in dict.fromkeys(columns)])
+
+
+def with_columns(rows: pa.Table, columns: pl.DataFrame) -> pa.Table:
+    """Add a frame's columns to the rows, in place of any that have the same names."""
+    added = columns.to_arrow()
+    names = [*rows.column_names, *added.column_names]
+    return pa.table(dict(zip(names, [*rows.columns, *added.columns], strict=True)))

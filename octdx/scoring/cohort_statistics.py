@@ -1,0 +1,178 @@
+"""Computes a cohort's strata, performance and drift, reading a few columns of one partition at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from octdx.conditions import Condition
+from octdx.report.drift import drift_warnings
+from octdx.schema.rows import Partition, to_frame, with_columns
+from octdx.schema.stratifiers import ALL, Categories, Deciles, Stratifier
+from octdx.schema.tables import DRIFT, UNGRADABLE
+from octdx.scoring.analysis import Analysis
+from octdx.stats.drift import measure_drift
+from octdx.stats.labelled import Labelled, Selected, Variant
+from octdx.stats.performance import rank_among
+from octdx.stats.rates import Cell, cell_of
+from octdx.stats.statistics import Curve, Row, Statistics
+from octdx.stats.strata import Grouping, Label, decile_edges, decile_of, find_groupings
+from octdx.stats.sums import StratumSums
+from octdx.stats.verification import Verification
+
+_IS_TESTED = pl.col("is_labelled") & pl.col("is_new")  # the results that performance is computed from
+
+
+def compute_statistics(
+    partitions: Sequence[Partition], condition: Condition, analysis: Analysis, keep: Sequence[str] = ()
+) -> Statistics:
+    """Compute all that is published about a cohort as a whole."""
+    drift = DRIFT.without_run().from_records([])
+    if reference := analysis.reference:
+        drift = measure_drift(reference, (partition.results for partition in partitions)) or drift
+
+    chosen = analysis.stratifiers(condition, keep)
+    cohort = _CohortResults(partitions, condition, analysis.standard)
+    labelled = cohort.labelled()
+    strata: list[Row] = []
+    performance: list[Row] = []
+    curves: list[Curve] = []
+    for stratifier in dict.fromkeys([*chosen, condition.roc_stratifier]):
+        for stratum in cohort.strata(stratifier):
+            key = {"stratifier": stratifier.name, "stratum": stratum.label.name, "stratum_order": stratum.order}
+            if stratifier in chosen:
+                strata.append({**key, "lower": stratum.label.lower, "upper": stratum.label.upper, **stratum.figures})
+            if stratifier in chosen and stratum.n_labelled:
+                figures = labelled.figures(stratum.labelled_rows, stratum.verification)
+                performance += [{**key, "n_training": stratum.n_training, **row} for row in figures]
+            if stratifier in (ALL, condition.roc_stratifier):
+                name = condition.name_group(stratum.label)
+                curves += labelled.curves(name, stratum.labelled_rows, stratum.verification)
+    return Statistics(strata, performance, drift, curves, [*drift_warnings(drift), *cohort.warn_of_empty_cells()])
+
+
+def results_with_deciles(partitions: Sequence[Partition], condition: Condition) -> Iterator[pa.Table]:
+    """Give each partition's results with the columns that depend on the whole cohort."""
+    deciles = [each for each in condition.stratifiers if isinstance(each, Deciles)]
+    edges = {each: decile_edges(load_column(partitions, each.column).to_numpy()) for each in deciles}
+    for partition in partitions:
+        results = partition.results
+        for each in deciles:
+            decile = decile_of(each.column, edges[each]).alias(each.name)
+            results = with_columns(results, to_frame(results, [each.column]).select(decile))
+        yield results
+
+
+def load_column(partitions: Sequence[Partition], name: str) -> pa.ChunkedArray:
+    """Load one column of all results. It is null in a partition that lacks it."""
+    parts = (partition.results for partition in partitions)
+    columns = [
+        each.select([name]) if name in each.schema.names else pa.table({name: pa.nulls(len(each))}) for each in parts
+    ]
+    return pa.concat_tables(columns, promote_options="default")[name]
+
+
+class _SummedStratum(NamedTuple):
+    label: Label
+    order: int
+    figures: Row  # of the `strata` table
+    n_labelled: int
+    n_training: int
+    verification: Verification
+    labelled_rows: Selected  # among those of `_CohortResults.labelled`
+
+
+class _CohortResults:
+    """The results of all partitions. Only a few bytes of each result are held in memory."""
+
+    def __init__(self, partitions: Sequence[Partition], condition: Condition, standard: Sequence[Cell]) -> None:
+        self._partitions, self._variants, self._standard = partitions, condition.variants, standard
+        flags = list(dict.fromkeys(flag for _, flag in self._variants.values()))
+        self._held = [
+            results.select(
+                *flags,
+                person=pl.col("person_id").rle_id(),
+                is_new=~pl.col("in_training").cast(pl.Boolean).fill_null(False),  # the model was not fitted on it
+                is_labelled=pl.col("label").is_not_null(),
+                is_case=pl.col("label") > 0,
+                **({"cell": cell_of(standard)} if standard else {}),
+            )
+            for results in self._read([*flags, "person_id", "in_training", "label", "age", "sex"])
+        ]
+        # A model without a threshold gives null flags.
+        self._set_flags = [flag for flag in flags if not any(held[flag].has_nulls() for held in self._held)]
+
+    def strata(self, stratifier: Stratifier) -> Iterator[_SummedStratum]:
+        """Sum the strata that hold a result or an ungradable person. `all` is there even when it is empty."""
+        ungradable = self._ungradable(stratifier.columns)
+        for grouping in find_groupings(stratifier, self._read, ungradable):
+            sums, stratum_of_labelled = self._sum(grouping, stratifier.columns)
+            n_ungradable = Counter(ungradable.select(grouping.stratum).to_series().drop_nulls())
+            for number in sorted({*sums.by_stratum, *n_ungradable, *([0] if stratifier == ALL else [])}):
+                yield _SummedStratum(
+                    label=grouping.labels[number],
+                    order=grouping.first_order + number,
+                    figures=sums.figures(number) | {"n_ungradable": n_ungradable[number]},
+                    n_labelled=sums.of(number)["n_labelled"],
+                    n_training=sums.of(number)["n_training"],
+                    verification=sums.verification(number),
+                    labelled_rows=slice(None) if stratifier == ALL else np.flatnonzero(stratum_of_labelled == number),
+                )
+
+    def labelled(self) -> Labelled:
+        """Gather the labelled results that the model was not fitted on."""
+        is_case = self._of_tested(pl.col("is_case"))
+        whole, is_at_biased_site = np.zeros(len(Verification._fields), int), np.zeros(len(is_case), bool)
+        for site in self.strata(Categories("site", "site")):
+            whole += site.verification
+            is_at_biased_site[site.labelled_rows] = site.verification.is_biased()
+        variants = {
+            name: Variant(self._ranks(score), self._of_tested(pl.col(flag)) if flag in self._set_flags else None)
+            for name, (score, flag) in self._variants.items()
+        }
+        starts_person = self._of_tested(pl.col("person").diff().fill_null(1) > 0)
+        person = np.cumsum(starts_person, dtype=np.int32)
+        return Labelled(is_case, person, variants, is_at_biased_site, Verification(*whole).is_biased())
+
+    def warn_of_empty_cells(self) -> Iterator[str]:
+        filled = {number for held in self._held if self._standard for number in held["cell"].unique()}
+        if empty := [cell for number, cell in enumerate(self._standard) if number not in filled]:
+            ages = dict.fromkeys(f"{cell.low:g} ({cell.sex})" if cell.sex else f"{cell.low:g}" for cell in empty)
+            yield (
+                "Standardised rates are null, since no result lies in the standard population's groups from age "
+                f"{', '.join(ages)}. Cut the standard to the cohort's ages, or merge groups."
+            )
+
+    def _read(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        return (to_frame(partition.results, columns) for partition in self._partitions)
+
+    def _ungradable(self, columns: Sequence[str]) -> pl.DataFrame:
+        """Gather the ungradable people's scans, with the types that these columns have in the results."""
+        types = to_frame(self._partitions[0].results.slice(0, 0), columns).schema
+        referrals = (to_frame(partition.referrals, ["status", *columns]) for partition in self._partitions)
+        return pl.concat(each.filter(status=UNGRADABLE) for each in referrals).select(types.names()).cast(types)
+
+    def _sum(self, grouping: Grouping, columns: Sequence[str]) -> tuple[StratumSums, np.ndarray]:
+        """Sum a grouping's strata, and note the stratum of each labelled result."""
+        sums, of_labelled = StratumSums(self._set_flags, self._standard), []
+        for held, read in zip(self._held, self._read([*columns, "score"]), strict=True):
+            results = held.hstack(read.select("score", stratum=grouping.stratum.cast(pl.Int16)))
+            sums.add(results.drop_nulls("stratum"))
+            of_labelled.append(
+                results.select(pl.col("stratum").filter(_IS_TESTED).fill_null(-1)).to_series().to_numpy()
+            )
+        return sums, np.concatenate(of_labelled)
+
+    def _of_tested(self, value: pl.Expr) -> np.ndarray:
+        return np.concatenate([held.filter(_IS_TESTED).select(value).to_series().to_numpy() for held in self._held])
+
+    def _ranks(self, score: str) -> np.ndarray:
+        def scores(wanted: pl.Expr) -> Iterable[np.ndarray]:
+            for held, read in zip(self._held, self._read([score]), strict=True):
+                yield read[score].cast(pl.Float64).filter(held.select(wanted).to_series()).to_numpy()
+
+        of_cases = np.unique(np.concatenate(list(scores(_IS_TESTED & pl.col("is_case")))))
+        return np.concatenate([rank_among(of_cases, each) for each in scores(_IS_TESTED)])
