@@ -6,6 +6,7 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from octdx.pipeline import pieces
 from tests.cohorts import cohort
 
 NAME, ID, FILE, MEASUREMENT = "Quennell", "ZXID", "Wolstenholme", "31415.926"
@@ -68,6 +69,8 @@ def contents(folder):
             texts[path] += str(pq.read_table(pa.BufferReader(data)).to_pydict())
         elif data.startswith(b"ARROW1"):
             texts[path] += str(pa.ipc.open_file(data).read_all().to_pydict())
+        elif path.endswith(pieces.SUFFIX):
+            texts[path] += str(pieces.read_piece(folder / path.removeprefix(f"{folder.path}/"))[1].to_pydict())
         elif not path.endswith(".npz"):  # which holds only numbers
             data.decode()  # a new binary format needs its own branch here
         texts[path] = texts[path].replace(repr(BORN), BIRTH_DATES[0])

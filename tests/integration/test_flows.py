@@ -28,8 +28,7 @@ def unreliable(method, failures):
         return method(self, *arguments)
     return attempt
 
-Location.read = unreliable(Location.read, {"layout.toml": 1, "programme.toml": 2})
-Location.exists = unreliable(Location.exists, {"/slow/": 1, "/down/": 99})
+Location.read = unreliable(Location.read, {"layout.toml": 1, "programme.toml": 2, "/slow/": 1, "/down/": 99})
 
 root, waits = sys.argv[1], [0.1, 0.2]
 places = {"input": f"{root}/good", "model": f"{root}/model", "layout": f"{root}/layout.toml"}
