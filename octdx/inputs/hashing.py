@@ -32,13 +32,6 @@ def hash_scans(columns: dict[str, pa.Array], series: np.ndarray | None, rows: in
     return hashes.view(np.int64)
 
 
-def hash_groups(hashes: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
-    """One hash for each group of rows, whatever their order."""
-    sums = np.zeros(groups, np.uint64)
-    np.add.at(sums, group, _mix(hashes))  # mixed again, or two rows could trade a value unseen
-    return sums
-
-
 def _mix(numbers: np.ndarray) -> np.ndarray:
     return np.asarray(pd.util.hash_array(numbers))
 

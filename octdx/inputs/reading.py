@@ -71,7 +71,7 @@ class Reading:
             rows.prefix_sites()
         join = Join(columns, {side.name: side.table for side in self.sides})
         join.fill({*selection.fillable, *(CARRIED + name for name in self.keep)} - {AGE.name})
-        join.fill_from_fellows([name for name in self.layout.fellow_eye if name in selection.fillable], fellow)
+        join.fill_from_fellow_eye([name for name in self.layout.fellow_eye if name in selection.fillable], fellow)
 
         born, faults = columns.pop(BIRTH_DATE.name), rows.cell_faults.pop(BIRTH_DATE.name, [])
         if BIRTH_DATE.name in selection.present and columns[AGE.name].null_count:

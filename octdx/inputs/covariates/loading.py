@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -14,21 +14,21 @@ from octdx.inputs.cells.texts import trimmed, unwrapped
 from octdx.inputs.columns.header import likeness_for
 from octdx.inputs.columns.places import Places, locate
 from octdx.inputs.columns.selection import require
-from octdx.inputs.covariates.table import KEYS, OF_PERSON, Table
-from octdx.inputs.fates import judge_file
+from octdx.inputs.covariates.matching import KEYS, OF_PERSON, SideRows
+from octdx.inputs.fates import Fates, judge_file
 from octdx.inputs.files import find_inputs
-from octdx.inputs.formats import open_source
+from octdx.inputs.formats import naming_failures, open_source
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout, SideTable
 from octdx.inputs.rows import type_rows
 from octdx.schema.columns import EYE, PERSON_ID, SITE, Column, Image
 from octdx.schema.scans import Rejections, mask_of
-from octdx.storage import StoredFile, explaining_store_errors
+from octdx.storage import SMALL_FILE_BYTES, Location, StoredFile, concurrently, explaining_store_errors
 
 _OF_THE_SCAN = ("quality", "simulated")  # a biometer's quality is not the OCT's
 _MOST_TABLES_HELD = 16
 
-_held: dict[str, tuple[tuple[StoredFile, ...], Table]] = {}
+_held: dict[str, tuple[tuple[StoredFile, ...], SideRows]] = {}
 _loading = threading.Lock()
 
 
@@ -55,7 +55,8 @@ class Side:
         return cls(name, layout, tuple(files), passed_over, condition, keep, scans.ids_per_site)
 
     @property
-    def table(self) -> Table:
+    def table(self) -> SideRows:
+        """The rows, which each process reads when it first needs them."""
         key = repr((self.layout.model_dump_json(), self.condition.columns, self.keep, self.ids_per_site))
         with _loading:
             if key not in _held or _held[key][0] != self.files:
@@ -67,16 +68,15 @@ class Side:
                     raise _naming(self.name, error) from None
             return _held[key][1]
 
-    def _load(self) -> Table:
+    def _load(self) -> SideRows:
         parts: list[pa.Table] = []
         columns: dict[str, Column] = {}
-        for file in self.files:
-            own = list(self._read(file, columns))
+        for file, location in zip(self.files, concurrently(_fetch_if_small, self.files), strict=True):
+            own = list(self._read(location, columns)) if location else []
             # Every piece of a run must see the version that was planned with. Another attempt plans anew.
-            if file.has_changed():
+            if not location or (location.content is None and file.has_changed()):
                 raise StoreError("A file changed during the run. Run again when it is saved.", file.location.url)
-            fates = (zip(part["reason"].to_pylist(), part["detail"].to_pylist(), strict=True) for part in own)
-            judge_file(file.location.url, Counter(fate for part in fates for fate in part))
+            judge_file(file.location.url, _count_by_cause(own))
             parts += own
         if not columns:
             raise ConfigurationError(
@@ -87,7 +87,7 @@ class Side:
         declared = {each.name: each.type for each in (EYE, *self.condition.columns, *columns.values())}
         empty = pa.schema({name: declared[name] for name in (*KEYS, *columns)} | {"reason": pa.string()}).empty_table()
         rows = pa.concat_tables([empty, *parts], promote_options="default")
-        return Table(rows, list(columns.values()), self.layout.within_days)
+        return SideRows(rows, list(columns.values()), self.layout.within_days)
 
     @property
     def _keys(self) -> list[str]:
@@ -98,10 +98,10 @@ class Side:
         quality = ["quality"] if self.layout.min_quality is not None else []
         return places.only({*(each.name for each in _given(places)), *self._keys, *KEYS, *quality})
 
-    def _read(self, file: StoredFile, columns: dict[str, Column]) -> Iterator[pa.Table]:
-        """Adds the columns that the file gives to `columns`."""
-        layout, url = self.layout, file.location.url
-        with open_source(file.location, layout, likeness_for(self.condition.columns, layout)) as source:
+    def _read(self, file: Location, columns: dict[str, Column]) -> Iterator[pa.Table]:
+        """Yield a file's typed rows, and add the columns that it gives to `columns`."""
+        layout, url = self.layout, file.url
+        with open_source(file, layout, likeness_for(self.condition.columns, layout)) as source:
             places = self.places_in(source)
             require(places.names, self._keys)
             given = {each.name: each for each in _given(places) if each.name not in self._keys}
@@ -123,6 +123,19 @@ class Side:
                         | {"source_file": pa.repeat(url, count).dictionary_encode(), "source_row": records.numbers}
                         | Rejections(count, rows.faults).columns()
                     )
+
+
+def _fetch_if_small(file: StoredFile) -> Location | None:
+    with naming_failures(file.location):
+        return file.fetch() if file.size <= SMALL_FILE_BYTES else file.location
+
+
+def _count_by_cause(parts: Iterable[pa.Table]) -> Fates:
+    counts: Fates = Counter()
+    for rows in parts:
+        for each in rows.group_by(["reason", "detail"], use_threads=False).aggregate([([], "count_all")]).to_pylist():
+            counts[each["reason"], each["detail"]] += each["count_all"]
+    return counts
 
 
 def _given(places: Places) -> list[Column]:
