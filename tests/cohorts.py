@@ -6,6 +6,7 @@ from octdx.conditions import find_condition
 from octdx.conditions.glaucoma.exports import export
 from octdx.conditions.glaucoma.geometry import FORMS
 from octdx.conditions.glaucoma.simulator import Population, simulate_eyes
+from octdx.conditions.simulating import Imperfections
 
 
 def cohort(people, seed=0, form="profile", **population):
@@ -15,8 +16,9 @@ def cohort(people, seed=0, form="profile", **population):
     return frame
 
 
-def simulated(name, people, seed=0, shape=None):
+def simulated(name, people, seed=0, shape=None, **imperfections):
     """Any condition's, with no scan rejected for its quality."""
     condition = find_condition(name)
-    frame = pa.concat_tables(condition.simulate(people, seed, shape or condition.shapes[0])).to_pandas()
+    planted = [Imperfections(**imperfections)] if imperfections else []
+    frame = pa.concat_tables(condition.simulate(people, seed, shape or condition.shapes[0], *planted)).to_pandas()
     return frame.assign(quality=frame["quality"].clip(lower=16)) if "quality" in frame else frame

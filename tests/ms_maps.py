@@ -8,9 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from octdx.conditions.ms.maps.simulator import LOSS
-from octdx.operations.simulate import write_simulated
-from octdx.pipeline.observer import Observer
+from octdx.conditions import ImageFile
+from octdx.conditions.ms.maps.simulator import LOSS, simulate_maps
+from octdx.conditions.simulating import Imperfections
+from octdx.inputs.images.codecs import encode
 from octdx.storage import Location
 
 
@@ -20,11 +21,16 @@ def require_networks():
         (pytest.fail if os.environ.get("OCTDX_REQUIRE_PROGRAMS") else pytest.skip)("the extra `maps` is not installed")
 
 
-def map_cohort(folder, people, seed):
+def map_cohort(folder, people, seed, **imperfections):
     """Four rows a person: two visits of the right eye, then of the left. Without the `simulated` mark."""
-    write_simulated("ms", Location.of(folder), people, seed, Observer(), "maps")
-    frame = pd.concat(map(pd.read_parquet, sorted(folder.glob("*.parquet"))), ignore_index=True)
-    return frame.drop(columns="simulated").assign(maps=f"{folder}/" + frame.maps, slo=f"{folder}/" + frame.slo)
+    tables = []
+    for each in simulate_maps(people, seed, Imperfections(**imperfections)):
+        if isinstance(each, ImageFile):
+            (Location.of(folder) / each.path).write(encode(each.path, each.picture), durable=False)
+        else:
+            tables.append(each.to_pandas())
+    frame = pd.concat(tables, ignore_index=True)
+    return frame.assign(maps=f"{folder}/" + frame.maps, slo=f"{folder}/" + frame.slo)
 
 
 def layers_in(file):

@@ -1,4 +1,4 @@
-"""One result's features beside the training controls'."""
+"""Shows one result's features beside the training controls'."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the conditions share whose models choose among numeric columns, to which a user can add their own."""
+"""Reads and screens the numeric columns among which a model chooses, the user's own included."""
 
 from collections.abc import Iterable, Sequence
 from typing import ClassVar, Self
@@ -62,7 +62,7 @@ class TabularCondition(Condition):
         return set(available)
 
     def offered(self, batches: Sequence[Scans]) -> list[str]:
-        """The features that any training file has."""
+        """Name the features that any training file has."""
         present = {name for scans in batches for name in scans.present}
         return [column.name for column in (*self.features, *self.own_features) if column.name in present]
 
@@ -72,7 +72,7 @@ class TabularCondition(Condition):
         screen_features(batches, self.offered(batches), self.labels_of)
 
     def labels_of(self, scans: pa.Table) -> np.ndarray:
-        """NaN for a scan that is not learnt from."""
+        """Return the labels, with NaN for a scan that is not learnt from."""
         return np.asarray(scans["label"].to_numpy(), float)
 
 

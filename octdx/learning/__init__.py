@@ -1,1 +1,1 @@
-"""What conditions share when they fit: feature selection, classifiers as arrays, validation by person, and cards."""
+"""Holds what conditions share when they fit: feature selection, classifiers, calibration and validation."""

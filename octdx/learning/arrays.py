@@ -1,4 +1,4 @@
-"""A model's arrays by name. Each part of a model keeps its own under a prefix."""
+"""Names a model's arrays. Each part of a model keeps its own under a prefix."""
 
 from collections.abc import Mapping
 

@@ -42,3 +42,9 @@ def flag_out_of_fold(
     others = (is_control & (fold != each) for each in range(FOLDS))
     thresholds = [threshold_for(scores[rows], people[rows], specificity) for rows in others]
     return None if None in thresholds else np.asarray(scores > np.array(thresholds)[fold])
+
+
+def robust_sd(values: np.ndarray) -> np.ndarray:
+    """Estimate the SD along the first axis from the quartiles, which a few outliers cannot inflate."""
+    low, high = np.quantile(values, [0.25, 0.75], axis=0)
+    return np.asarray((high - low) / 2 / _UPPER_QUARTILE_SDS)

@@ -1,19 +1,19 @@
-"""A fitted classifier: which features it reads, how it prepares them, and its predictor."""
+"""Applies a fitted classifier: picks its features, adjusts and scales them, and calls its predictor."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from octdx.learning.arrays import Arrays, prefixed, under
 from octdx.learning.covariates import Covariates, Values
 from octdx.learning.predictors import PREDICTORS, GaussianKernel, Linear, Predictor
+from octdx.learning.settings import ClassifierSettings, CovariateSettings
 
 
 @dataclass(frozen=True)
 class Adjustment:
-    """What the covariates add to each feature in the controls."""
+    """Removes from each feature what the covariates add to it in the controls."""
 
     covariates: Covariates
     slopes: np.ndarray  # (covariates, features), for each SD
@@ -27,9 +27,21 @@ class Adjustment:
     def remove_from(self, features: np.ndarray, values: Values) -> np.ndarray:
         return features - Linear(self.slopes, np.zeros(features.shape[1]))(self.covariates.standardised(values)[0])
 
+    def store(self) -> tuple[list[CovariateSettings], dict[str, np.ndarray]]:
+        settings = [
+            CovariateSettings(name=name, mean=held.mean, sd=held.sd, low=held.low, high=held.high)
+            for name, held in self.covariates.ranges.items()
+        ]
+        return settings, {"slopes": self.slopes, "correlations": self.covariates.correlations}
+
+    @classmethod
+    def restore(cls, settings: list[CovariateSettings], arrays: Arrays) -> "Adjustment":
+        ranges = {each["name"]: each for each in settings}
+        return cls(Covariates.restore(ranges, ranges, arrays["correlations"]), arrays["slopes"])
+
 
 class Healthy(NamedTuple):
-    """Where the controls lie, in standardised features."""
+    """Marks out where the controls lie, in standardised features."""
 
     centre: np.ndarray
     radius: np.ndarray  # a scalar: nine in ten are nearer than this
@@ -40,7 +52,7 @@ class Healthy(NamedTuple):
         return cls(centre, np.array(np.quantile(np.linalg.norm(controls - centre, axis=1), 0.9)))
 
     def worst_on_the_way(self, features: np.ndarray, predictor: Predictor) -> np.ndarray:
-        """Beyond the radius, a row scores no less than those between it and the controls.
+        """Score each row beyond the radius no lower than the points between it and the controls.
 
         A kernel fades away from its support vectors, and so would take the worst eyes for ordinary ones.
         """
@@ -64,7 +76,7 @@ class Classifier:
     healthy: Healthy | None = None
 
     def __call__(self, values: Values) -> np.ndarray:
-        """(rows, outputs), from features and covariates by name.
+        """Compute (rows, outputs) from features and covariates by name.
 
         A feature is held within its training range, outside which no classifier has been tested.
         """
@@ -73,7 +85,7 @@ class Classifier:
         return self.healthy.worst_on_the_way(features, self.predictor) if self.healthy else self.predictor(features)
 
     def features(self, values: Values) -> np.ndarray:
-        """(rows, names), adjusted for the covariates."""
+        """Return (rows, names), adjusted for the covariates."""
         features = np.stack([values[name] for name in self.names]).T
         return self.adjustment.remove_from(features, values) if self.adjustment else features
 
@@ -94,32 +106,26 @@ class Classifier:
             *(self.adjustment.covariates.notes(values) if self.adjustment else ()),
         ]
 
-    def store(self, prefix: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """Its settings, and its arrays with `prefix` before their names."""
-        settings: dict[str, Any] = {
-            "family": self.family,
-            "features": list(self.names),
-            "predictor": type(self.predictor).__name__,
-            "holds_training_rows": self.holds_training_rows,
-        }
-        arrays = {
-            "scaling": self.scaling,
-            **self.predictor._asdict(),
-            **(self.healthy._asdict() if self.healthy else {}),
-        }
+    def store(self, prefix: str) -> tuple[ClassifierSettings, dict[str, np.ndarray]]:
+        """Return the settings, and the arrays with `prefix` before their names."""
+        settings = ClassifierSettings(
+            family=self.family,
+            features=list(self.names),
+            predictor=type(self.predictor).__name__,
+            holds_training_rows=self.holds_training_rows,
+        )
+        arrays = {"scaling": self.scaling, **self.predictor._asdict()}
+        if self.healthy:
+            arrays |= self.healthy._asdict()
         if self.adjustment:
-            covariates = self.adjustment.covariates
-            settings["covariates"] = [{"name": name, **held._asdict()} for name, held in covariates.ranges.items()]
-            arrays |= {"slopes": self.adjustment.slopes, "correlations": covariates.correlations}
+            settings["covariates"], of_adjustment = self.adjustment.store()
+            arrays |= of_adjustment
         return settings, prefixed(prefix, arrays)
 
     @classmethod
-    def restore(cls, settings: Mapping[str, Any], arrays: Arrays, prefix: str) -> "Classifier":
-        own = under(prefix, arrays)
-        kind, adjustment = PREDICTORS[settings["predictor"]], None
-        if "covariates" in settings:
-            ranges = {each["name"]: each for each in settings["covariates"]}
-            adjustment = Adjustment(Covariates.restore(ranges, ranges, own["correlations"]), own["slopes"])
+    def restore(cls, settings: ClassifierSettings, arrays: Arrays, prefix: str) -> "Classifier":
+        own, kind = under(prefix, arrays), PREDICTORS[settings["predictor"]]
+        adjustment = Adjustment.restore(settings["covariates"], own) if "covariates" in settings else None
         predictor = kind(*(own[name] for name in kind._fields))
         healthy = Healthy(own["centre"], own["radius"]) if "radius" in own else None
         return cls(settings["family"], tuple(settings["features"]), own["scaling"], predictor, adjustment, healthy)

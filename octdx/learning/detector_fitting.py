@@ -1,15 +1,16 @@
 """Fits a detector, and measures it by nested validation. It loads scikit-learn, which detector.py must not."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from octdx.learning.calibration import threshold_for
+from octdx.learning.controls import screen_controls
 from octdx.learning.detector import Detector
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 from octdx.learning.recipe import Recipe
+from octdx.learning.settings import NestedResults
 
 Method = Callable[[Examples], Recipe]  # makes every choice that depends on the data
 Groups = Callable[[Examples], dict[str, np.ndarray]]  # masks by name
@@ -17,19 +18,22 @@ Groups = Callable[[Examples], dict[str, np.ndarray]]  # masks by name
 THRESHOLD_SEED = 100  # other folds than those that chose the recipe, which happen to suit it
 
 
-def fit_detector(examples: Examples, recipe: Recipe, specificity: float) -> Detector:
+def fit_detector(examples: Examples, method: Method, specificity: float) -> tuple[Detector, Recipe]:
+    """Fit without the controls that are plainly not healthy, and return the recipe that the method chose too."""
+    is_set_aside, specificity = screen_controls(examples, specificity)
+    recipe = method(examples := examples[~is_set_aside])
     held = HeldOut(examples, recipe, seed=THRESHOLD_SEED)
     healthy = held.collect(lambda classifier, test: classifier(test.values)[:, 0])[held.examples.is_control]
     centre, spread = float(healthy.mean()), float(healthy.std()) or 1.0
     threshold = threshold_for((healthy - centre) / spread, held.examples.person[held.examples.is_control], specificity)
-    return Detector(recipe(examples), centre, spread, threshold)
+    return Detector(recipe(examples), centre, spread, threshold), recipe
 
 
 def validate_detector(
     examples: Examples, method: Method, specificity: float, repeats: int, others: Groups = lambda _: {}
-) -> dict[str, Any]:
-    """Figures for everyone, each sex and any `others`. Features, classifier and threshold are new in each fold."""
-    held = HeldOut(examples, lambda train: fit_detector(train, method(train), specificity), repeats)
+) -> NestedResults:
+    """Measure a method in everyone, each sex and any `others`. The whole fit is repeated in each fold."""
+    held = HeldOut(examples, lambda train: fit_detector(train, method, specificity)[0], repeats)
     scores = held.collect(lambda detector, test: detector.score(test.values))
     thresholds = [detector.threshold for detector in held.models]
     flags = None if None in thresholds else scores > np.array(thresholds)[held.fold]

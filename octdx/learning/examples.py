@@ -1,18 +1,18 @@
-"""Labelled rows of features, as every step of fitting takes them."""
+"""Holds labelled rows of features, as every step of fitting takes them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from octdx.errors import ConfigurationError, OctdxError
+from octdx.errors import OctdxError
 from octdx.learning.covariates import Values
 from octdx.schema.scans import as_array
 
 
 def person_numbers(scans: pa.Table) -> np.ndarray:
-    """From 0, in the order in which people first appear."""
+    """Number the people from 0, in the order in which they first appear."""
     return np.asarray(as_array(scans["person_id"]).dictionary_encode().indices.to_numpy())
 
 
@@ -24,15 +24,24 @@ class Examples:
     person: np.ndarray  # integers
     covariates: Values
     pictures: Values = field(default_factory=dict)  # (rows, pixels), for a recipe that makes features of them
+    carried: Values = field(default_factory=dict)  # what follows the rows into folds, and is never learnt from
+    directions: Mapping[str, int] = field(default_factory=dict)  # 1 if disease raises a feature, and -1 if it lowers it
 
     def __len__(self) -> int:
         return len(self.label)
 
     def __getitem__(self, rows: np.ndarray) -> "Examples":
-        covariates, pictures = (
-            {name: values[rows] for name, values in each.items()} for each in (self.covariates, self.pictures)
+        covariates, pictures, carried = (
+            {name: values[rows] for name, values in each.items()}
+            for each in (self.covariates, self.pictures, self.carried)
         )
-        return Examples(self.names, self.features[rows], self.label[rows], self.person[rows], covariates, pictures)
+        features, label, person = self.features[rows], self.label[rows], self.person[rows]
+        return Examples(self.names, features, label, person, covariates, pictures, carried, self.directions)
+
+    @property
+    def signs(self) -> np.ndarray:
+        """Return each feature's direction, or 0 where it is unknown."""
+        return np.array([self.directions.get(name, 0) for name in self.names])
 
     @property
     def is_control(self) -> np.ndarray:
@@ -44,11 +53,11 @@ class Examples:
 
     @property
     def values(self) -> Values:
-        """Features, covariates and pictures by name, as a classifier takes them."""
+        """Return features, covariates and pictures by name, as a classifier takes them."""
         return {**self.covariates, **self.pictures, **dict(zip(self.names, self.features.T, strict=True))}
 
     def only(self, places: Sequence[int] | np.ndarray) -> "Examples":
-        """With the features at these places."""
+        """Keep the features at these places."""
         return replace(self, names=tuple(self.names[at] for at in places), features=self.features[:, places])
 
     def varying(self) -> "Examples":
@@ -60,16 +69,4 @@ class Examples:
             raise OctdxError(
                 f"This needs usable scans with label {label} from at least {fewest} people, "
                 f"and there are {found}. {advice}"
-            )
-
-    def refuse_reversed_labels(self, directions: np.ndarray, advice: str) -> None:
-        """A classifier would learn those just as well, and then flag the healthy.
-
-        `directions` is 1 for a feature that rises with the disease, -1 for one that falls, and 0 where unknown.
-        """
-        sickness = (self.features / self.features.std(axis=0)) @ directions
-        if directions.any() and np.corrcoef(sickness, self.label)[0, 1] < -min(0.6, 4 / np.sqrt(self.people)):
-            raise ConfigurationError(
-                f"The controls look worse than the cases, so the labels look reversed. {advice}: correct them, or "
-                "the layout's `codes`."
             )

@@ -1,4 +1,4 @@
-"""The kinds of classifier. scikit-learn fits each on standardised features, and only its arrays are kept."""
+"""Fits each kind of classifier with scikit-learn on standardised features, and keeps only its arrays."""
 
 from collections.abc import Callable
 from typing import Any
@@ -31,12 +31,12 @@ def gaussian_svm(features: np.ndarray, labels: np.ndarray, class_weight: str | N
 
 
 def quadratic_discriminant(features: np.ndarray, labels: np.ndarray) -> Linear:
-    """For two classes, of which one may vary more than the other."""
+    """Fit for two classes, of which one may vary more than the other."""
     return as_quadratic(QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.1, tol=0).fit(features, labels))
 
 
 def linear_discriminant(features: np.ndarray, labels: np.ndarray) -> Linear:
-    """An output for each class: its log probability, up to a constant."""
+    """Fit an output for each class: its log probability, up to a constant."""
     fitted = as_linear(LinearDiscriminantAnalysis().fit(features, labels))
     if len(fitted.intercepts) > 1:
         return fitted
@@ -44,7 +44,7 @@ def linear_discriminant(features: np.ndarray, labels: np.ndarray) -> Linear:
 
 
 def ordinal_regression(features: np.ndarray, labels: np.ndarray) -> Linear:
-    """Proportional odds. An output for each class but the last: the log odds of lying above it.
+    """Fit proportional odds, with an output for each class but the last: the log odds of lying above it.
 
     Each row is asked that question for each class, of one logistic regression with an intercept for each.
     """
@@ -76,7 +76,7 @@ def as_gaussian_kernel(svm: SVC) -> GaussianKernel:
 
 
 def as_quadratic(qda: QuadraticDiscriminantAnalysis) -> Linear:
-    """The difference of the two classes' log densities, multiplied out."""
+    """Multiply out the difference of the two classes' log densities."""
     weights, intercept = 0.0, 0.0
     for sign, mean, axes, variances, prior in zip(
         (-1, 1), qda.means_, qda.rotations_, qda.scalings_, qda.priors_, strict=True

@@ -1,5 +1,6 @@
-"""From the columns of scans to a classifier's features. A feature is never imputed: it is the evidence."""
+"""Checks the columns that serve as a classifier's features. A feature is never imputed: it is the evidence."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -17,6 +18,19 @@ _CODES = (0, -1, *SUSPECT_CODES, *SURE_CODES)
 _FEWEST_DISTINCT_VALUES = 10  # with fewer, as in a grade, 0 is no stranger than any other
 
 Labels = Callable[[pa.Table], np.ndarray]  # NaN for a scan that is not learnt from
+
+# Words by which a column's name may mean the opposite of the thickness or volume that it mentions.
+_DERIVED = re.compile(r"diff|asym|loss|lost|ratio|change|delta|atroph|thinning|defect|deviat|score|index|grade|class")
+
+
+def directions_by_name(names: Iterable[str], falling: str, rising: str = "") -> dict[str, int]:
+    """Tell from the names of a user's own features which way the disease moves them. The patterns are lower-case."""
+    directions = {}
+    for name in names:
+        falls, rises = (bool(pattern and re.search(pattern, name.casefold())) for pattern in (falling, rising))
+        if falls != rises and not _DERIVED.search(name.casefold()):
+            directions[name] = 1 if rises else -1
+    return directions
 
 
 def require_features(needed: Iterable[str], available: frozenset[str]) -> None:
@@ -53,7 +67,7 @@ def reject_absurd(batches: Sequence[Scans], name: str) -> None:
 
 
 def screen_features(batches: Sequence[Scans], names: Sequence[str], labels_of: Labels) -> None:
-    """Rejects the labelled scans that lack a feature which most have. A feature that many lack is left out instead."""
+    """Reject the labelled scans that lack a feature which most have. A feature that many lack is left out instead."""
     table = pa.concat_tables(scans.table.filter(scans.rejections.usable) for scans in batches)
     labels, kept, complete = labels_of(table), [], np.ones(table.num_rows, bool)
     groups = [labels == each for each in np.unique(labels[~np.isnan(labels)])]
@@ -67,7 +81,7 @@ def screen_features(batches: Sequence[Scans], names: Sequence[str], labels_of: L
 
 
 def complete_features(labelled: pa.Table, names: Sequence[str]) -> list[str]:
-    """Those that `screen_features` kept, if they vary."""
+    """Name the features that `screen_features` kept, if they vary."""
     kept = [name for name, values in values_in(labelled, names).items() if np.ptp(values) > 0]  # NaN if any is
     if not kept:
         raise OctdxError(
@@ -78,9 +92,9 @@ def complete_features(labelled: pa.Table, names: Sequence[str]) -> list[str]:
 
 
 def plausible_ranges(own: Iterable[str], values: Values) -> dict[str, list[float] | None]:
-    """Limits for a user's own features, which declare none, so that another unit or a code like 999 is rejected.
+    """Set limits for a user's own features, so that another unit or a code like 999 is rejected.
 
-    None for one that was left out of `values`.
+    A feature that was left out of `values` gets None.
     """
     return {name: _plausible_range(values[name]) if name in values else None for name in own}
 

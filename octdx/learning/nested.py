@@ -1,4 +1,4 @@
-"""Cross-validation by person of a whole way of fitting, with whatever it chooses along the way."""
+"""Cross-validates by person a whole way of fitting, with whatever it chooses along the way."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,12 +18,12 @@ MOST_LEFT_OUT_SINGLY = 200  # rows; beyond that, ten folds give the same for far
 
 
 def repeats_for(examples: Examples) -> int:
-    """How the folds fall matters less as they grow."""
+    """Choose how many fold assignments to average. The assignment matters less as the folds grow."""
     return min(10, max(1, 400 // examples.people))
 
 
 class HeldOut(Generic[Fitted]):
-    """Every example once for each repeat, with a model that never saw its person."""
+    """Holds every example once for each repeat, with a model that never saw its person."""
 
     def __init__(self, examples: Examples, fit: Callable[[Examples], Fitted], repeats: int = 1, seed: int = 0) -> None:
         shuffles = [folds_of(examples.person, examples.label, seed + repeat) for repeat in range(repeats)]
@@ -39,7 +39,7 @@ class HeldOut(Generic[Fitted]):
     def figures(
         self, cases: np.ndarray, scores: np.ndarray, flags: np.ndarray | None, among: np.ndarray | None = None
     ) -> dict[str, float]:
-        """As in the `performance` table, for one repeat on average, and without those that are undefined.
+        """Compute the `performance` table's figures for one repeat on average, without those that are undefined.
 
         AUROC is the mean of the folds'. Pooled scores would come from different models, each leaning against the
         class that its fold holds most of, and would put pure noise well below 0.5.
@@ -61,7 +61,7 @@ class HeldOut(Generic[Fitted]):
 
 
 def best_recipe(examples: Examples, recipes: Sequence[Recipe]) -> Recipe:
-    """By AUROC on people held out. The first stays unless another beats it by more than chance easily would."""
+    """Choose by AUROC on people held out. The first stays unless another beats it by more than chance easily would."""
 
     def auroc(recipe: Recipe) -> float:
         held = HeldOut(examples, recipe)
@@ -74,7 +74,7 @@ def best_recipe(examples: Examples, recipes: Sequence[Recipe]) -> Recipe:
 
 
 def leave_one_out(examples: Examples, recipe: Recipe) -> dict[str, float]:
-    """As papers do it, which flatters: by record rather than by person, and pooled. Flags are at the boundary."""
+    """Validate as papers do, which flatters: by record, with pooled scores, and with flags at the boundary."""
     fold = np.arange(len(examples))
     if len(fold) > MOST_LEFT_OUT_SINGLY:
         fold = folds_of(fold, examples.label, folds=10)

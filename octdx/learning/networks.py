@@ -1,4 +1,4 @@
-"""The one training loop for neural networks, and running them. A trained network is only its weights."""
+"""Trains and runs neural networks. A trained network is only its weights."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ Architecture = Callable[[tuple[int, ...]], nn.Module]  # from the shape of one i
 
 @contextmanager
 def reproducibly(seed: int) -> Iterator[None]:
-    """On one thread sums keep their order. The caller's own random numbers and threads are left as they were."""
+    """Run seeded and on one thread, where sums keep their order. The caller's own state is restored after."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -30,7 +30,7 @@ def reproducibly(seed: int) -> Iterator[None]:
 
 
 def train(architecture: Architecture, inputs: np.ndarray, label: np.ndarray) -> Weights:
-    """For a set number of epochs: a small study has nobody to spare for deciding when to stop.
+    """Train for a set number of epochs, since a small study has nobody to spare for deciding when to stop.
 
     Both labels weigh the same, so networks that saw different shares of cases give comparable logits.
     """
@@ -60,7 +60,7 @@ def weights_of(network: nn.Module) -> Weights:
 
 
 def restored(build: Callable[[], nn.Module], weights: Weights, exact: bool = True) -> nn.Module:
-    """`exact` is double precision. In single, a row's result moves with the size of its batch by over 1e-6."""
+    """Rebuild a network, in double precision if `exact`. In single, a result moves with its batch by over 1e-6."""
     with torch.device("meta"):  # spares drawing weights that would only be replaced
         network = build()
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()}, assign=True)
@@ -68,7 +68,7 @@ def restored(build: Callable[[], nn.Module], weights: Weights, exact: bool = Tru
 
 
 def run(network: nn.Module, inputs: np.ndarray) -> np.ndarray:
-    """(rows, outputs), for at least one row."""
+    """Compute (rows, outputs), for at least one row."""
     precision = next(network.parameters()).dtype
     with torch.inference_mode(), reproducibly(seed=0):
         batches = (torch.tensor(inputs[at : at + BATCH], dtype=precision) for at in range(0, len(inputs), BATCH))

@@ -1,4 +1,4 @@
-"""Fitted estimators as plain arrays. Each maps (rows, features) to (rows, outputs), as scikit-learn's own would.
+"""Holds fitted estimators as arrays. Each maps (rows, features) to (rows, outputs), as scikit-learn's own would.
 
 A row is computed alone and in a fixed order: a matrix product would differ in its last bits with the batch size.
 """
@@ -15,7 +15,7 @@ _CLASSES = 4  # at a time; a constant, so that the loop over them is unrolled
 
 
 class Linear(NamedTuple):
-    """Linear in the features and, if it has weights for them, in their products two by two."""
+    """Sums the weighted features and, if it has weights for them, their products two by two."""
 
     weights: np.ndarray  # (terms, outputs)
     intercepts: np.ndarray  # (outputs,)
@@ -42,7 +42,7 @@ class GaussianKernel(NamedTuple):
 
 
 class Trees(NamedTuple):
-    """A forest's mean class shares. Within a tree, nodes are numbered from 0, parents before their children."""
+    """Averages a forest's class shares. Within a tree, nodes are numbered from 0, parents before their children."""
 
     first_split: np.ndarray  # (trees + 1,) where each tree starts in `splits`
     splits: np.ndarray  # (splits, 4) int32: the node, its feature, and its left and right child
@@ -51,7 +51,7 @@ class Trees(NamedTuple):
     shares: np.ndarray  # (nodes, classes)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        """Compares places among a feature's thresholds, of which a vector holds twice as many as of the values."""
+        """Compare places among a feature's thresholds, of which a vector holds twice as many as of the values."""
         places, cuts = [], np.empty(len(self.splits), np.intp)
         for feature, values in enumerate(features.T.astype(np.float32)):
             own = self.splits[:, 1] == feature
@@ -84,7 +84,7 @@ def _kernel_sums(rows: np.ndarray, support: np.ndarray, weights: np.ndarray, gam
 def _sum_leaves(
     columns: np.ndarray, first_split: np.ndarray, splits: np.ndarray, first_node: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """Offers every split to a whole block of rows: in vector instructions that beats following each row's path."""
+    """Offer every split to a whole block of rows: in vector instructions that beats following each row's path."""
     rows, classes = columns.shape[1], shares.shape[1]
     sums = np.empty((rows, classes))
     at, block = np.empty(_BLOCK, columns.dtype), np.zeros((len(columns), _BLOCK), columns.dtype)

@@ -1,4 +1,4 @@
-"""How a classifier is made from examples, with nothing left to choose. Validation repeats all of it in each fold."""
+"""Makes a classifier from examples, with nothing left to choose. Validation repeats all of it in each fold."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -42,5 +42,5 @@ class Recipe:
         return Classifier(self.title, chosen.names, scaling, predictor, adjustment, healthy)
 
     def keeping(self, names: Sequence[str]) -> "Recipe":
-        """With its features already chosen."""
+        """Return this recipe with its features already chosen."""
         return replace(self, select=lambda examples: [examples.names.index(name) for name in names])

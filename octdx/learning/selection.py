@@ -1,4 +1,4 @@
-"""Ways to choose features. Each returns the places of those to keep, and at least one."""
+"""Chooses features. Each way returns the places of those to keep, and at least one."""
 
 import numpy as np
 from sklearn.feature_selection import RFECV
@@ -15,7 +15,7 @@ ELIMINATION_TREES = 50
 
 
 def aurocs_of(examples: Examples) -> np.ndarray:
-    """Each feature's AUROC: above 0.5 if it is higher in the cases."""
+    """Compute each feature's AUROC, which is above 0.5 if it is higher in the cases."""
     controls = np.sort(examples.features[examples.is_control], axis=0).T
     cases = examples.features[~examples.is_control].T
     below = [
@@ -26,7 +26,7 @@ def aurocs_of(examples: Examples) -> np.ndarray:
 
 
 def best_by_auroc(examples: Examples, count: int | None = None) -> np.ndarray:
-    """The best first, in whichever direction each differs."""
+    """Rank the features by AUROC, in whichever direction each differs."""
     return np.argsort(-np.abs(aurocs_of(examples) - 0.5), kind="stable")[:count]
 
 
@@ -39,7 +39,7 @@ def split_on_by_tree(examples: Examples, splits: int) -> np.ndarray:
 
 
 def not_collinear(examples: Examples) -> np.ndarray:
-    """Drops the feature with the highest variance inflation factor, until none is above MOST_VIF."""
+    """Drop the feature with the highest variance inflation factor, until none is above MOST_VIF."""
     kept = np.flatnonzero(np.ptp(examples.features, axis=0) > 0)
     while len(kept) > 1:
         correlations = np.corrcoef(examples.features[:, kept], rowvar=False)
@@ -51,7 +51,7 @@ def not_collinear(examples: Examples) -> np.ndarray:
 
 
 def stepwise_by_wilks(examples: Examples) -> np.ndarray:
-    """Enters the feature that lowers Wilks' lambda most, and removes any that no longer earns its place."""
+    """Enter the feature that lowers Wilks' lambda most, and remove any that no longer earns its place."""
     features = examples.features / examples.features.std(axis=0).clip(1e-300)
     classes, of_row = np.unique(examples.label, return_inverse=True)
     means = np.stack([features[of_row == each].mean(axis=0) for each in range(len(classes))])
@@ -82,7 +82,7 @@ def stepwise_by_wilks(examples: Examples) -> np.ndarray:
 
 
 def surviving_elimination(examples: Examples) -> np.ndarray:
-    """Recursive elimination by a forest's importances, down to the number with the best Brier score out of fold."""
+    """Eliminate by a forest's importances, down to the number with the best Brier score out of fold."""
     if len(examples.names) == 1:
         return np.arange(1)
     folds = PredefinedSplit(folds_of(examples.person, examples.label, folds=3))

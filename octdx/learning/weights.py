@@ -1,4 +1,4 @@
-"""What the rest of octdx needs to know about neural networks, without loading PyTorch."""
+"""Names networks' weights and checks for their libraries, without loading PyTorch."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec

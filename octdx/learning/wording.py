@@ -1,9 +1,10 @@
 """Puts figures and methods into words, for every condition's card. Counts follow disclosure control."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from octdx.learning.calibration import controls_needed
+from octdx.learning.settings import ClassifierSettings, ModelSettings, SevereSettings, TrainingSettings
 from octdx.stats.disclosure import disclose, disclose_rate
 
 Settings = Mapping[str, Any]  # a model's, or those of a part of it
@@ -13,6 +14,7 @@ PERFORMANCE_HEADS = ("cases", "controls", "AUROC (95% interval)", "sensitivity",
 
 
 def performance_cells(figures: Figures) -> tuple[str, ...]:
+    """Give one row of a table with PERFORMANCE_HEADS."""
     cases, controls = figures["n_cases"], figures["n_controls"]
     found, alarms = flagged_counts(figures)
     return (
@@ -25,7 +27,7 @@ def performance_cells(figures: Figures) -> tuple[str, ...]:
 
 
 def flagged_counts(figures: Figures) -> tuple[int | None, int | None]:
-    """Of the cases, and of the controls."""
+    """Count the flagged cases and the flagged controls."""
     return (
         round(figures["sensitivity"] * figures["n_cases"]) if "sensitivity" in figures else None,
         round((1 - figures["specificity"]) * figures["n_controls"]) if "specificity" in figures else None,
@@ -39,11 +41,41 @@ def auroc_text(figures: Figures) -> str:
     return f"{figures['auroc']:.3f}{interval}"
 
 
-def classifier_text(classifier: Settings) -> str:
+def out_of_fold_text(figures: Figures) -> str:
+    """State sensitivity and specificity. The text is empty if there was no threshold."""
+    return ", ".join(f"{name} {figures[name]:.0%}" for name in ("sensitivity", "specificity") if name in figures)
+
+
+def set_aside_text(count: int, unit: str, show: Callable[[int], str] = "{:,}".format) -> str:
+    """Say how many of the controls' scans were not learnt from. The text is empty if none."""
+    return f"{show(count)} of the controls' {unit}, as plainly not healthy" if count else ""
+
+
+def training_text(training: TrainingSettings, unit: str) -> str:
+    """Write a card's sentences on the controls that were set aside and the covariates that were imputed."""
+    text = ""
+    if set_aside := set_aside_text(training["set_aside"], unit, disclose):
+        text += f" Set aside: {set_aside}. They are not learnt from, but they count as controls in the figures below."
+    if imputed := imputed_text(training["imputed"]):
+        text += f" Imputed in training: {imputed}."
+    return text
+
+
+def severe_text(disease: str, severe: SevereSettings) -> str:
+    """Write a card's sentence on the limits that overrule the classifier."""
+    if not severe["features"]:
+        return ""
+    return (
+        f" Severe {disease} in {', '.join(severe['features'])} is flagged whatever the classifier gives. "
+        "The figures below are of the classifier alone."
+    )
+
+
+def classifier_text(classifier: ClassifierSettings) -> str:
     return f"{classifier['family']} on {', '.join(classifier['features'])}"
 
 
-def covariates_text(classifier: Settings) -> str:
+def covariates_text(classifier: ClassifierSettings) -> str:
     return ", ".join(each["name"] for each in classifier.get("covariates", ())) or "nothing"
 
 
@@ -63,8 +95,8 @@ def threshold_text(threshold: float | None, specificity: float) -> str:
     return f"a score above {threshold:.2f}, for {100 * specificity:g}% specificity on out-of-fold controls"
 
 
-def screening_text(disease: str, figures: Figures, settings: Settings) -> str:
-    """At the `specificity` and `prevalence` of a model's settings."""
+def screening_text(disease: str, figures: Figures, settings: ModelSettings) -> str:
+    """State the PPV at a model's specificity and prevalence."""
     # The few controls of a study cannot show that fewer are flagged than the threshold was set for.
     specificity, prevalence = min(settings["specificity"], figures.get("specificity", 1)), settings["prevalence"]
     ppv = ppv_text(figures, specificity, figures["n_controls"], prevalence)
@@ -72,7 +104,7 @@ def screening_text(disease: str, figures: Figures, settings: Settings) -> str:
 
 
 def ppv_text(figures: Figures, specificity: float, controls: int, prevalence: float) -> str:
-    """The share of the flagged that have the disease. No set of controls can show that none is ever flagged."""
+    """State the share of the flagged that have the disease. No set of controls can show that none is ever flagged."""
     sensitivity = figures.get("sensitivity") if figures.get("n_cases", 0) >= 10 else None
     hits = prevalence * (1 if sensitivity is None else sensitivity)
     alarms = (1 - prevalence) * (1 - min(specificity, 1 - 1 / (controls + 1)))

@@ -1,5 +1,7 @@
 """Dementia from volumes on disk to published tables."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,26 +68,62 @@ def test_a_volume_scores_the_same_in_any_format_and_not_on_another_grid(people, 
     assert "44 × 52 × 44 voxels of 4 × 4 × 4 mm" in scored.rejects.detail.item()
 
 
-def turned(people, folder, turn, rows):
-    """With headers that do not tell."""
-    people = people.copy()
-    for row in rows:
-        scan = nib.load(people.mri_masked[row])
-        nib.Nifti1Image(turn(np.asarray(scan.dataobj)), scan.affine).to_filename(file := folder / f"{row}.nii")
-        people.loc[row, "mri_masked"] = str(file)
-    return people
-
-
 @pytest.mark.parametrize("turn", [lambda each: each[:, :, ::-1], np.transpose])
 def test_a_volume_that_lies_another_way_is_rejected(turn, people, mri_model, tmp_path):
     cases = people.index[people.label == 1]
     assert mri_model.training_rejects.empty
     with pytest.warns(UserWarning, match="bad_image"):
-        rejects = mri_model.score(turned(people, tmp_path, turn, cases[:6])).rejects
+        rejects = mri_model.score(rewritten(people, tmp_path, "mri_masked", turn, cases[:6])).rejects
     assert set(rejects.person_id) == set(people.person_id[cases[:6]])
     assert rejects.detail.str.contains("flipped or turned").all()
     with pytest.raises(octdx.ConfigurationError, match="dementia look flipped or turned"):
-        octdx.fit("dementia", turned(people, tmp_path, turn, cases))
+        octdx.fit("dementia", rewritten(people, tmp_path, "mri_masked", turn, cases))
+
+
+def rewritten(people, folder, column, change, rows, voxel=1.0):
+    """Change these rows' volumes, with headers that do not tell."""
+    people = people.copy()
+    for row in rows:
+        scan = nib.load(people[column][row])
+        affine = scan.affine @ np.diag([voxel, voxel, voxel, 1])
+        nib.Nifti1Image(change(np.asarray(scan.dataobj).copy()), affine).to_filename(file := folder / f"{row}.nii")
+        people.loc[row, column] = str(file)
+    return people
+
+
+def without_the_top(volume):
+    volume[:, :, -10:] = 0  # 16 mm of the brain
+    return volume
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "voxel"),
+    [
+        *(
+            ("mri_masked", partial(np.roll, shift=voxels, axis=axis), 1)
+            for axis in range(3)
+            for voxels in (-4, 2, 4)  # of 4 mm
+        ),
+        ("mri_masked", lambda each: (each + 30.0) * (each > 0), 1),
+        *((column, without_the_top, 1) for column in ("mri_masked", "mri_segmented")),
+        *((column, np.asarray, voxel) for column in ("mri_masked", "mri_segmented") for voxel in (0.9, 1.1)),
+    ],
+)
+def test_a_shifted_offset_cut_or_rescaled_volume_is_ungradable(column, change, voxel, people, mri_model, tmp_path):
+    cases = people.index[people.label == 1][:8]
+    with pytest.warns(UserWarning, match="bad_image"):
+        scored = mri_model.score(rewritten(people, tmp_path, column, change, cases, voxel))
+    assert list(scored.rejects.index) == list(cases) and scored.rejects.detail.str.startswith(column).all()
+    assert set(scored.referrals.query("status == 'ungradable'").person_id) == set(people.person_id[cases])
+
+
+@pytest.mark.filterwarnings("ignore:Some rows were not used")
+def test_such_volumes_are_not_learnt_from_and_a_whole_group_of_them_is_refused(people, tmp_path):
+    only_segmented, cases = people.drop(columns="mri_masked"), people.index[people.label == 1]
+    some = rewritten(only_segmented, tmp_path, "mri_segmented", np.asarray, cases[:2], 1.1)
+    assert list(octdx.fit("dementia", some).training_rejects.index) == list(cases[:2])
+    with pytest.raises(octdx.ConfigurationError, match=r"with dementia differ.*same atlas"):
+        octdx.fit("dementia", rewritten(people, tmp_path, "mri_masked", partial(np.roll, shift=4, axis=2), cases))
 
 
 def test_a_model_from_images_takes_no_other_volumes_and_one_from_a_table_opens_no_image(people, mri_model):

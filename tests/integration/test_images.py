@@ -163,3 +163,10 @@ def test_an_image_of_several_people_is_neither_learnt_from_nor_scored(study):
     scored = model.score(people)
     assert list(model.training_rejects.index) == list(scored.rejects.index) == [1, 2, 15]
     assert set(scored.referrals.query("status == 'ungradable'").person_id) == {"P001x", "P002x", "P015x"}
+
+
+def test_an_image_of_several_people_is_found_across_files_and_partitions(study, tmp_path):
+    people = share_an_image(study)
+    files = [write(people[:10], tmp_path / "a.csv"), write(people[10:], tmp_path / "b.parquet")]
+    score(files, study.model, study.output, options=Options(piece_bytes=1, partition_rows=2))
+    assert study.rejects() == dict.fromkeys(["P001x", "P002x", "P015x"], "bad_image")

@@ -66,7 +66,7 @@ def test_on_shuffled_labels_only_person_wise_validation_stays_at_chance(method, 
 @pytest.mark.parametrize("method", ["lopez-dorado", "ortiz"])
 def test_severe_loss_of_any_pattern_is_flagged(method, fitted, others, tmp_path):
     model, healthy = fitted(method), others[others.label == 0]
-    assert model.score(healthy).results.notes.isna().all()
+    assert set(model.score(healthy).results.notes.dropna()) <= {"diffuse_thinning"}
     above_the_fovea = np.hypot(*np.indices((24, 24)) - np.array([4, 11.5])[:, None, None]) < 3
     for share in (0.6, 0.3, np.where(above_the_fovea, 0.1, 1), np.where(above_the_fovea, 0, 1)):
         thin = each_layer(lambda each, share=share: each * share)
@@ -74,6 +74,23 @@ def test_severe_loss_of_any_pattern_is_flagged(method, fitted, others, tmp_path)
         results = model.score(eyes).results
         assert results.flagged.tolist() == [True] * 6 and set(results.notes) == {"severe_thinning"}
     assert "far thinner" in model.explain(eyes, eyes.person_id.iloc[0])
+
+
+@every_method
+def test_a_diffuse_loss_of_a_fifth_is_flagged(method, fitted, others, tmp_path):
+    healthy, thin = others[others.label == 0], each_layer(lambda each: each * 0.8)
+    inner = saved_again(healthy, tmp_path, lambda layers: thin(layers) | {"inl": layers["inl"]})
+    assert fitted(method).score(inner).results.flagged.all()
+    # With the spared layer as thin, only the level shows it, and the thickest retinas are still within the norm.
+    assert fitted(method).score(saved_again(healthy, tmp_path, thin)).results.flagged.mean() > 0.6
+
+
+@pytest.mark.filterwarnings("ignore:.*set aside")
+def test_a_failed_scan_among_the_controls_is_set_aside(study, tmp_path):
+    rows = study.index[study.label == 0][[0, 6]]
+    spoiled = saved_again(study, tmp_path, lambda layers: layers | {"gcl": layers["gcl"] * 0.4}, rows)
+    model = octdx.fit("ms", spoiled, method="ortiz")
+    assert set(rows) <= set(model.set_aside.index) and "Set aside: " in model.card
 
 
 def test_the_card_shows_the_three_protocols(fitted):

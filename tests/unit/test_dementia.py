@@ -14,7 +14,7 @@ from octdx.conditions.dementia.eigenbrains import best_eigenbrain
 from octdx.conditions.dementia.evaluation import as_in_paper, ten_fold
 from octdx.conditions.dementia.methods import METHODS
 from octdx.conditions.dementia.simulator import VOXEL_MM, phantom
-from octdx.conditions.dementia.volumes import reduce_masked, reduce_segmented
+from octdx.conditions.dementia.volumes import TISSUES, reduce_masked, reduce_segmented
 from octdx.learning.examples import Examples
 from octdx.schema.columns import BadImage, Picture
 from tests.cohorts import simulated
@@ -39,7 +39,7 @@ def padded(brain):
 def test_tissue_volumes_count_voxels_of_the_headers_size():
     labels = np.repeat([1, 2, 3], [4, 12, 8]).reshape(2, 3, 4) * 0.99999
     expected = {"csf_mm3": 20_000, "grey_matter_mm3": 60_000, "white_matter_mm3": 40_000}
-    assert reduce_segmented(padded(labels)) == expected
+    assert {name: reduce_segmented(padded(labels))[name] for name in TISSUES} == expected
 
 
 @pytest.mark.parametrize("order", list(permutations((1, 2, 3)))[1:])
@@ -47,7 +47,7 @@ def test_another_coding_of_the_tissues_is_refused_and_atrophy_is_not(order):
     for csf in (0.1, 0.25, 0.5):
         labels = phantom(csf, 0.4 * (1 - csf), 5, np.zeros(3))
         tissues = reduce_segmented(Picture({"": labels}, VOXEL_MM))
-        assert tissues["csf_mm3"] / sum(tissues.values()) == pytest.approx(csf, abs=0.02)
+        assert tissues["csf_mm3"] / sum(tissues[name] for name in TISSUES) == pytest.approx(csf, abs=0.02)
     with pytest.raises(BadImage, match="Number them so"):
         reduce_segmented(Picture({"": np.array([0, *order])[phantom(0.22, 0.32, 5, np.zeros(3))]}, VOXEL_MM))
 
@@ -191,3 +191,32 @@ def test_the_card_says_when_an_eigenbrain_is_mostly_one_person(model):
         found = best_eigenbrain(pixels, np.arange(80) == 0 if warned else examples.label, examples.features)
         facts = describe(model.bundle.scorer.settings | {"eigenbrains": {"axial": found._asdict()}})
         assert ("a patient's image" in facts["eigenbrains"]) == warned
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_severe_atrophy_is_flagged_whatever_the_cases_were_like(method, people, monkeypatch):
+    """These cases differ from the controls only in a feature of the user's."""
+    monkeypatch.setattr("octdx.conditions.dementia.evaluation.as_in_paper", lambda *_: [])
+    monkeypatch.setattr("octdx.conditions.dementia.fit.repeats_for", lambda _: 1)
+    training = people.query("label == 0")[["person_id", "age", "sex", "nwbv"]][:80].assign(label=[0, 1] * 40)
+    training["own"] = np.random.default_rng(0).normal(10, 1, 80) + 6 * training.label
+    fitted = octdx.fit("dementia", training, method=method, features=["own"])
+    results = fitted.score(training[:2].assign(age=70, own=10, nwbv=[0.765, 0.765 * 0.83])).results
+    assert results.flagged.tolist() == [False, True] and "severe_atrophy" in results.notes.iloc[1]
+
+
+@pytest.mark.filterwarnings("ignore:.*set aside")
+def test_a_failed_segmentation_among_the_controls_is_set_aside(model, people):
+    spoiled = people.copy()
+    spoiled.loc[failed := people.index[people.label == 0][:4], "nwbv"] *= 0.6
+    fitted = octdx.fit("dementia", spoiled)
+    assert set(failed) <= set(fitted.set_aside.index) and "Set aside: " in fitted.card
+    assert (fitted.score(people).results.flagged == model.score(people).results.flagged).mean() > 0.95
+
+
+def test_planting_imperfections_changes_only_controls_labels_and_measurements():
+    clean, planted = simulated("dementia", 20_000), simulated("dementia", 20_000, undiagnosed=0.05, failed=0.02)
+    controls = planted.label == 0
+    assert clean.label[controls].mean() == pytest.approx(0.05, abs=0.006)
+    assert (planted.nwbv != clean.nwbv)[controls].mean() == pytest.approx(0.02, abs=0.004)
+    assert planted[~controls].equals(clean[~controls]) and planted.age.equals(clean.age)

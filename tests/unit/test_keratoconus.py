@@ -12,6 +12,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:Some rows were not used")
 PROBABILITIES = [f"probability_{stage}" for stage in STAGES]
 
 
+def overruled(results):
+    noted = results.notes.fillna("").str.contains("far_from_healthy")
+    assert noted.mean() < 0.01
+    return noted
+
+
 @pytest.fixture
 def training():
     return simulated("keratoconus", 152, seed=1)
@@ -38,7 +44,8 @@ def test_the_simulator_has_the_published_moments_and_directions():
 def test_the_default_flags_at_its_specificity_and_stages_the_flagged(model, eyes):
     results = model.score(eyes).results
     np.testing.assert_allclose(results[PROBABILITIES].sum(axis=1), 1)
-    np.testing.assert_allclose(results.score, results[PROBABILITIES] @ np.arange(4))
+    own = results[~overruled(results)]
+    np.testing.assert_allclose(own.score, own[PROBABILITIES] @ np.arange(4))
     assert results.flagged.equals(results.stage > 0)
     assert results.score[results.flagged].min() > results.score[~results.flagged].max()
     assert 0.02 < results.flagged[results.label == 0].mean() < 0.08
@@ -54,7 +61,8 @@ def test_the_papers_methods_stage_by_cut_offs(method, training, eyes, tmp_path, 
     restored = octdx.load_model(tmp_path)
     results, cut_offs = restored.score(eyes).results, restored.bundle.scorer.stager.cut_offs
     assert (tuple(cut_offs) == methods.PAPER_CUT_OFFS) == (method == "paper")
-    assert results.stage.tolist() == (results[PROBABILITIES].to_numpy() / cut_offs).argmax(axis=1).tolist()
+    own = results[~overruled(results)]
+    assert own.stage.tolist() == (own[PROBABILITIES].to_numpy() / cut_offs).argmax(axis=1).tolist()
     assert results.flagged.equals(results.stage > 0) and (results.stage == results.label).mean() > 0.55
     with pytest.raises(octdx.ConfigurationError, match="own cut-offs"):
         octdx.fit("keratoconus", training, method=method, specificity=0.99)
@@ -130,3 +138,33 @@ def test_an_eye_without_a_feature_is_rejected(model, eyes):
 def test_training_data_that_cannot_give_a_model(change, words, training):
     with pytest.raises(octdx.OctdxError, match=words):
         octdx.fit("keratoconus", change(training))
+
+
+@pytest.mark.parametrize("method", ["ordinal", "lda"])
+def test_advanced_keratoconus_is_flagged_whatever_the_cases_were_like(method, eyes):
+    """These cases differ from the controls in one parameter alone, and in the opposite way in the others."""
+    training = simulated("keratoconus", 400, seed=4).query("label == 0").reset_index(drop=True)
+    training["label"] = (training.index // 2 % 2).astype(int)
+    training["a2_deflection_area_mm2"] *= 1 + 2 * training.label
+    training[["arth", "spa1"]] = training[["arth", "spa1"]].mul(1 + 0.4 * training.label, axis=0)
+    advanced = eyes.query("label == 3 and arth < 110").assign(a2_deflection_area_mm2=0.24)
+    results = octdx.fit("keratoconus", training, method=method).score(advanced).results
+    assert len(results) > 100 and results.flagged.all() and (results.stage == 1).all()
+    assert results.notes.str.contains("far_from_healthy").mean() > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:.*set aside")
+def test_controls_that_are_plainly_not_healthy_are_set_aside_counted_and_listed(training):
+    advanced, healthy = training.index[training.label == 3][:5], training.index[training.label == 0]
+    training.loc[advanced, "label"] = 0
+    training.loc[healthy[0], "pachy_um"] = 940
+    fitted = octdx.fit("keratoconus", training)
+    assert {*advanced, healthy[0]} <= set(fitted.set_aside.index) and len(fitted.set_aside) <= 8
+    assert fitted.describe()["set aside"].startswith(f"{len(fitted.set_aside)} of") and "Set aside: " in fitted.card
+    assert fitted.describe()["out of fold"].startswith("sensitivity ")
+
+
+def test_reversed_labels_are_told_by_the_name_of_a_users_own_feature(training):
+    eyes = training[["person_id", "eye"]].assign(label=(training.label == 0).astype(int), Kmax=400 / training.radius_mm)
+    with pytest.raises(octdx.ConfigurationError, match="look reversed"):
+        octdx.fit("keratoconus", eyes, features=["Kmax"])

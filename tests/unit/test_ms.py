@@ -1,3 +1,4 @@
+import warnings
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from octdx.learning import families
 from octdx.learning.recipe import Recipe
 from octdx.learning.selection import best_by_auroc
 from tests.cohorts import simulated
+from tests.validation.imperfect_study import without_nested_validation
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some rows were not used")
 
@@ -67,7 +69,9 @@ def test_one_usable_eye_is_scored_and_noted_at_the_same_specificity(model):
     assert len(results) == 4000 and len(scored.rejects) == 2000
     assert (results.notes.str.contains("one_eye") == (results.eyes == "OS")).all()
     assert results[results.eyes == "OS"].inter_eye_rule.isna().all()
-    flagged = results.groupby(["label", "eyes"]).flagged.mean()
+    with without_nested_validation():  # one threshold from 200 controls is off by 1.5 points on average
+        fits = [model, *(octdx.fit("ms", simulated("ms", 400, seed)) for seed in (4, 5))]
+    flagged = pd.concat(each.score(eyes).results for each in fits).groupby(["label", "eyes"]).flagged.mean()
     assert flagged[0].between(0.02, 0.08).all() and flagged[1].min() > 0.6
     assert results.score[results.flagged].min() > results.score[~results.flagged].max()
 
@@ -139,7 +143,7 @@ def test_the_papers_method_and_its_card(paper_shaped_model, tmp_path, eyes):
 
 def test_a_kernel_does_not_lose_an_eye_far_thinner_than_any_it_saw(paper_shaped_model, eyes):
     result = paper_shaped_model.score(eyes[:2].assign(**dict(zip(PAPER_FEATURES, (40, 130, 130), strict=True)))).results
-    assert result.flagged.item() and result.notes.item() == "feature_out_of_range"
+    assert result.flagged.item() and result.notes.item() == "feature_out_of_range;severe_thinning"
 
 
 def test_the_default_does_not_mistake_age_for_disease():
@@ -237,3 +241,62 @@ def test_a_code_in_a_users_own_feature_is_not_learnt_from(eyes):
     eyes["own"] = np.random.default_rng(0).normal(30, 2, len(eyes))
     eyes.loc[[1, 5, 9], "own"] = 999
     assert list(quick_fit(eyes, features=["own"]).training_rejects.index) == [1, 5, 9]
+
+
+@pytest.mark.parametrize("code", [0, 99, 999])
+def test_a_code_in_many_rows_of_a_users_own_feature_is_not_learnt_from(code, eyes):
+    eyes["own"] = np.random.default_rng(0).normal(30, 4, len(eyes))
+    eyes.loc[:8, "own"] = code
+    assert list(quick_fit(eyes, features=["own"]).training_rejects.index) == list(range(9))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_severe_thinning_of_either_eye_is_flagged_whatever_the_cases_were_like(method, eyes):
+    """These cases differ from the controls only in their letters, so the classifier learns nothing of thickness."""
+    columns = ["person_id", "eye", "age", "rnfl_g_um", "gcipl_um"]
+    training = simulated("ms", 100, seed=6).query("label == 0")[columns].reset_index(drop=True)
+    training["label"] = (training.index // 2 % 2).astype(int)
+    training["low_contrast_letters"] = np.random.default_rng(0).normal(45, 3, 100) - 20 * training.label
+    with without_nested_validation():
+        fitted = octdx.fit("ms", training, method=method)
+    healthy = eyes[columns][:6].assign(rnfl_g_um=104.0, gcipl_um=72.0, low_contrast_letters=45)
+    healthy.loc[0, "rnfl_g_um"], healthy.loc[3, "gcipl_um"] = (
+        0.68 * training[["rnfl_g_um", "gcipl_um"]][training.label == 0].median()
+    )
+    results = fitted.score(healthy).results
+    assert results.flagged.tolist() == [True, True, False]
+    assert results.notes.fillna("").str.contains("severe_thinning").tolist() == [True, True, False]
+
+
+@pytest.mark.filterwarnings("ignore:.*set aside")
+def test_controls_that_are_plainly_not_healthy_are_set_aside_counted_and_listed():
+    eyes = simulated("ms", 40, seed=7)  # just enough controls for a threshold, which they must not lose
+    failed, undiagnosed = eyes.person_id[eyes.label == 0].unique()[:2]
+    eyes.loc[(eyes.person_id == failed) & (eyes.eye == "OS"), "gcipl_um"] *= 1.9
+    eyes.loc[eyes.person_id == undiagnosed, list(PAPER_FEATURES)] *= 0.75
+    eyes.loc[:7, "axial_length_mm"] = np.nan
+    fitted = octdx.fit("ms", eyes)
+    assert {failed, undiagnosed} <= set(fitted.set_aside.person_id) and fitted.bundle.scorer.threshold is not None
+    assert fitted.describe()["set aside"].startswith(f"{len(fitted.set_aside) // 2} of")
+    assert "Set aside: &lt;5" in fitted.card and "axial_length_mm 10%" in fitted.card
+
+
+def test_fit_states_its_sensitivity_and_specificity_out_of_fold(model):
+    figures = main_detector(model)["results"][0]
+    assert model.describe()["out of fold"] == "sensitivity {sensitivity:.0%}, specificity {specificity:.0%}".format(
+        **figures
+    )
+
+
+def test_reversed_labels_are_found_with_only_a_users_own_features():
+    eyes = simulated("ms", 96)
+    own = eyes[["person_id", "eye"]].assign(
+        label=1 - eyes.label, mRNFL=eyes.gclpp_total_um, x=eyes.retina_inner_nasal_um
+    )
+    with pytest.raises(octdx.ConfigurationError, match="look reversed"):
+        quick_fit(own, features=["mRNFL"])
+    with pytest.warns(UserWarning, match="vary more than the cases"):
+        quick_fit(own, features=["x"])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        quick_fit(own.assign(label=eyes.label, rnfl_loss=200 - own.mRNFL), features=["x", "rnfl_loss"])
+    assert not [each for each in caught if "reversed" in str(each.message)]

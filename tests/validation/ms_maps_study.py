@@ -15,7 +15,6 @@ SEEDS, PEOPLE, NEW_PEOPLE = (11, 12, 13), 96, 200
 
 def trial(method, study, others, seed):
     model = octdx.fit("ms", study, method=method)
-    model.bundle.scorer.thinning = None  # the table is of the networks alone
     results = model.score(others).results
     by_chance = aurocs_of(octdx.fit("ms", shuffled(study, seed), method=method))
     return {

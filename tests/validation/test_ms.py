@@ -28,17 +28,19 @@ def test_real_layers(public_data):
     eyes = pd.read_csv(public_data / "jhu_ms_layers/thickness_features.csv")
     layers = [name for name in eyes if name.startswith("thickness_")]
     found = {}
-    for method in ("adjusted", "paper", "kenney"):
-        model = octdx.fit("ms", eyes.assign(eye="OD"), method=method, features=layers)
-        found[method] = main_figures(model)
+    for method, assignments in (("adjusted", 8), ("paper", 2), ("kenney", 2)):
+        figures = []
+        for seed in range(assignments):  # other ids give other folds
+            renamed = eyes.assign(subject_id=np.random.default_rng(seed).permutation(35), eye="OD")
+            model = octdx.fit("ms", renamed, method=method, features=layers)
+            figures.append(main_figures(model))
+        found[method] = pd.DataFrame(figures).agg(["mean", "min", "max"])
         ranking = model.bundle.scorer.settings["detectors"]["one_eye"]["ranking"]
         assert {row["feature"] for row in ranking} == {MEAN + name for name in layers}
-        print(method, model.describe())
-    # Other ids give other folds.
-    renamed = (eyes.assign(subject_id=np.random.default_rng(seed).permutation(35), eye="OD") for seed in range(5))
-    others = [main_figures(octdx.fit("ms", each, features=layers))["nested"] for each in renamed]
-    print("with other folds:", np.round(others, 3))
-    assert found["adjusted"]["nested"] >= 0.72
+        print(method, found[method].round(3), sep="\n")
+    assert found["adjusted"].nested["mean"] >= 0.70
+    with pytest.raises(octdx.ConfigurationError, match="look reversed"):
+        octdx.fit("ms", eyes.assign(eye="OD", label=1 - eyes.label), features=layers)
 
 
 def test_the_inter_eye_rule_in_real_people(public_data):

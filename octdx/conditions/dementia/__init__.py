@@ -1,1 +1,1 @@
-"""Dementia from structural MRI: brain volumes, symmetry and eigenbrains, for a support vector machine."""
+"""Scores dementia from structural MRI: brain volumes, symmetry and eigenbrains, in a support vector machine."""

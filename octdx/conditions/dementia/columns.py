@@ -1,4 +1,4 @@
-"""What dementia reads, and what it adds to the results."""
+"""Declares the columns that dementia reads, and those that it adds to the results."""
 
 import re
 from dataclasses import replace
@@ -26,6 +26,11 @@ FEATURES = (
     _tissue("csf", 1e4, "csf", "csf_volume"),
 )
 DIRECTIONS = {"nwbv": -1, "grey_matter_mm3": -1, "csf_mm3": 1}
+# In the name of a user's own feature.
+FALLING, RISING = r"hippoc|entorh|amygd|cortex|cortical|gr[ae]y.?matter|brain.?vol", r"ventric|wmh|hyperintens"
+
+SEVERE, SEVERE_SDS = "severe_atrophy", 4
+SEVERE_LOSSES = {"nwbv": (0.05, 0.15), "grey_matter_mm3": (0.05, 0.3)}  # the least and greatest share of the norm
 
 MASKED = Image("mri_masked", reduce_masked, VOLUMES, aliases=("masked", "masked_path", "masked_image"))
 SEGMENTED = Image(

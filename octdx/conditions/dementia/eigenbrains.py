@@ -1,8 +1,10 @@
-"""Principal components of one slice of every brain, of which a model keeps one for each plane."""
+"""Finds principal components of one slice of every brain, of which a model keeps one for each plane."""
 
 from typing import NamedTuple
 
 import numpy as np
+
+from octdx.conditions.dementia.settings import EigenbrainSettings
 
 CANDIDATES = 10  # the paper's choices were the 4th and the 7th
 MOST_SLICES = 500  # the time to find components grows with their square
@@ -15,19 +17,19 @@ class Eigenbrain(NamedTuple):
     largest_share: float  # of that variance, from one training slice
 
     @property
-    def settings(self) -> dict[str, float]:
-        """All but the axis, which is stored as an array."""
+    def settings(self) -> EigenbrainSettings:
+        """Return all but the axis, which is stored as an array."""
         return {"offset": self.offset, "number": self.number, "largest_share": self.largest_share}
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """A coefficient for each row. A matrix product would differ in its last bits with the number of rows."""
+        """Compute each row's coefficient. A matrix product would differ in its last bits with the number of rows."""
         return np.asarray((np.ascontiguousarray(pixels) * self.axis).sum(axis=-1, dtype=np.float64) - self.offset)
 
 
 def best_eigenbrain(pixels: np.ndarray, labels: np.ndarray, others: np.ndarray) -> Eigenbrain | None:
-    """The candidate that best follows the labels once `others`, (rows, features), are regressed out of both.
+    """Choose the candidate that best follows the labels once the `others` features are regressed out of both.
 
-    None if the slices are all alike.
+    Return None if the slices are all alike.
     """
     from scipy.linalg import eigh
 

@@ -1,4 +1,4 @@
-"""The paper's protocol and ablations, and how much of any result is age."""
+"""Runs the paper's protocol and ablations, and measures how much of any result is age."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,7 @@ _FIGURES = ("accuracy", "ppv", "sensitivity", "mcc", "auroc")
 
 
 def shuffles_for(examples: Examples) -> int:
-    """20 up to 500 people. How the folds fall matters less as they grow."""
+    """Give 20 fold assignments up to 500 people, and fewer above, where the assignment matters less."""
     return min(20, max(1, 5_000_000 // examples.people**2))
 
 
@@ -28,7 +28,7 @@ def the_old(examples: Examples) -> dict[str, np.ndarray]:
 
 
 def age_alone(examples: Examples) -> list[dict[str, Any]]:
-    """Age itself as the score, which needs no fitting."""
+    """Measure age itself as the score, which needs no fitting."""
     age, cases = examples.covariates["age"], ~examples.is_control
     groups = {"all": ~np.isnan(age), **the_old(examples)}
     return [
@@ -54,7 +54,7 @@ def as_in_paper(examples: Examples, recipe: Recipe, shuffles: int) -> list[dict[
 
 
 def ten_fold(examples: Examples, recipe: Recipe, shuffles: int) -> dict[str, float]:
-    """Means over the folds, with flags at the SVM's own boundary. Where nobody is flagged, PPV and MCC are 0."""
+    """Average over the folds, with flags at the SVM's own boundary. Where nobody is flagged, PPV and MCC are 0."""
     found, recipe = [], replace(recipe, may_fade=True)
     for seed in range(shuffles):
         fold = folds_of(examples.person, examples.label, seed, PAPER_FOLDS)

@@ -1,4 +1,4 @@
-"""The ways to fit: on features adjusted for age and sex, or as in the paper with both among the features."""
+"""Fits an SVM on features adjusted for age and sex, or as in the paper with both among the features."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""A fitted dementia model."""
+"""Scores people with a fitted dementia model."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,36 +8,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions.dementia import card
-from octdx.conditions.dementia.atrophy import SEVERE, atrophy
-from octdx.conditions.dementia.columns import EIGENBRAINS, FIELDS, MASKED, OLD, TRAITS
+from octdx.conditions.dementia.alignment import Geometry, Orientation
+from octdx.conditions.dementia.columns import EIGENBRAINS, FIELDS, MASKED, OLD, SEVERE, TRAITS
 from octdx.conditions.dementia.eigenbrains import Eigenbrain
-from octdx.conditions.dementia.orientation import Orientation
+from octdx.conditions.dementia.settings import DementiaSettings
 from octdx.conditions.dementia.sources import Sources, images_in
 from octdx.conditions.scorer import Scorer
 from octdx.learning.arrays import under
 from octdx.learning.covariates import require_covariates, values_in
 from octdx.learning.detector import Detector
 from octdx.learning.features import reject_incomplete, require_features
-from octdx.learning.floors import floored
+from octdx.learning.severity import SevereLimits, floored
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans, join_notes
 
 AGE_SQUARED = "age_squared"
-ORIENTATION = "orientation."
+ORIENTATION, GEOMETRY = "orientation.", "geometry."  # prefixes of arrays
 
 
 def covariates_in(scans: pa.Table) -> dict[str, np.ndarray]:
-    """A brain shrinks faster as it ages, so a straight line would leave the healthy old looking ill."""
+    """Return age, its square and sex. With a straight line in age, the healthy old would look ill."""
     values = values_in(scans, TRAITS)
     return values | {AGE_SQUARED: np.square(values["age"] - OLD)}
 
 
-class DementiaScorer(Scorer):
-    def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+class DementiaScorer(Scorer[DementiaSettings]):
+    def __init__(self, settings: DementiaSettings, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(settings, arrays)
         self.detector = Detector.restore(self.settings["detector"], self.arrays, "")
         self.sources = Sources(**self.settings["sources"])
-        self.orientation = Orientation(**own) if (own := under(ORIENTATION, self.arrays)) else None
+        self.orientation = Orientation(**under(ORIENTATION, self.arrays)) if self.sources.grid else None
+        self.geometry = Geometry(**own) if (own := under(GEOMETRY, self.arrays)) else None
+        self.severe = SevereLimits.restore(self.settings["severe"], self.arrays)
         self.eigenbrains = {
             plane: Eigenbrain(self.arrays[f"eigenbrain.{plane}"], **each)
             for plane, each in self.settings["eigenbrains"].items()
@@ -66,6 +68,8 @@ class DementiaScorer(Scorer):
         reject_incomplete(scans, self._needed)
         if self.orientation:
             self.orientation.reject_turned(scans)
+        if self.geometry:
+            self.geometry.reject_misfits(scans)
         usable = zip(images_in(scans, MASKED), scans.rejections.usable, strict=True)
         volumes = [each if is_usable else None for each, is_usable in usable]
         values = {
@@ -75,12 +79,10 @@ class DementiaScorer(Scorer):
         values |= values_in(scans.table, (name for name in self.measurements if name not in values))
         measured = {name: pa.array(values[name], from_pandas=True) for name in self.measurements}
         values |= covariates_in(scans.table)
-        scores = self.detector.score(values)
+        excess = self.severe.excess(values)
+        scores = floored(self.detector.score(values), excess, self.threshold)
         notes = [each for each in self.detector.classifier.notes(values) if not each[0].startswith(AGE_SQUARED)]
-        if limit := self.settings.get("severe_sd"):
-            excess = atrophy(self.detector.classifier, values) - limit
-            scores = floored(scores, excess, self.threshold)
-            notes.append((SEVERE, excess > 0))
+        notes.append((SEVERE, excess > 0))
         if self.sources.grid:
             notes.append(("orientation_assumed", np.array([bool(each and each["assumed"]) for each in volumes])))
         return {

@@ -1,4 +1,4 @@
-"""Simulated people, and phantoms of their heads. Every number here is assumed, to try the software and no more."""
+"""Simulates people, and phantoms of their heads. Every number here is assumed, to try the software and no more."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -9,7 +9,7 @@ import pyarrow as pa
 from octdx.conditions.condition import ImageFile
 from octdx.conditions.dementia.columns import MASKED, OLD, SEGMENTED
 from octdx.conditions.dementia.volumes import TISSUES
-from octdx.conditions.simulating import simulate_visits
+from octdx.conditions.simulating import Imperfections, simulate_visits
 from octdx.schema.columns import Picture
 
 VOXEL_MM = (4.0, 4.0, 4.0)
@@ -19,7 +19,7 @@ _HEAD_MM3 = 4 / 3 * np.pi * np.prod(_HEAD_MM)
 _INTENSITIES = np.array([0, 40, 110, 170])  # outside, CSF, grey and white matter
 
 
-def simulate(people: int, seed: int, with_images: bool) -> Iterator[pa.Table | ImageFile]:
+def simulate(people: int, seed: int, with_images: bool, imperfections: Imperfections) -> Iterator[pa.Table | ImageFile]:
     for rng, columns in simulate_visits(people, seed):
         columns |= _examine(rng, len(columns["person_id"]))
         if with_images:
@@ -34,11 +34,11 @@ def simulate(people: int, seed: int, with_images: bool) -> Iterator[pa.Table | I
                 masked = (scan.clip(1, 255) * (labels > 0)).astype(np.uint8)
                 for column, values in ((MASKED, masked), (SEGMENTED, labels)):
                     yield ImageFile(str(columns[column.name][at]), Picture({"": values}, VOXEL_MM))
-        yield pa.table(columns)
+        yield imperfections.plant(pa.table(columns), ["nwbv", *TISSUES], seed)  # which leaves images whole
 
 
 def phantom(csf: float, white: float, horns_mm: float, shift_mm: np.ndarray) -> np.ndarray:
-    """Nested ellipsoids that take these shares of the head, with a sixth of the CSF in the middle."""
+    """Draw nested ellipsoids that take these shares of the head, with a sixth of the CSF in the middle."""
     right, front, top = (axis - shift for axis, shift in zip(_axes(), shift_mm, strict=True))
     share = ((right / _HEAD_MM[0]) ** 2 + (front / _HEAD_MM[1]) ** 2 + (top / _HEAD_MM[2]) ** 2) ** 1.5
     labels = np.array([1, 3, 2, 1, 0], np.uint8)[np.searchsorted([csf / 6, csf / 6 + white, 1 - 5 * csf / 6, 1], share)]
@@ -52,7 +52,7 @@ def _axes() -> tuple[np.ndarray, ...]:
 
 
 def _examine(rng: np.random.Generator, people: int) -> dict[str, np.ndarray]:
-    """As in the paper's sample, only the old have dementia, and many controls are young."""
+    """Draw people's columns. As in the paper's sample, only the old have dementia, and many controls are young."""
     age = np.where(rng.random(people) < 0.4, rng.uniform(20, OLD, people), rng.uniform(OLD, 92, people))
     is_woman = rng.random(people) < 0.6
     label = ((age >= OLD) & (rng.random(people) < 0.5)).astype(int)

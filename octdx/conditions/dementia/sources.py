@@ -1,4 +1,4 @@
-"""Which images a model's features come from, and those features as columns like any other."""
+"""Adds the features that come from images to the scans, as columns like any other."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class Sources(NamedTuple):
 
     @classmethod
     def of(cls, batches: Sequence[Scans]) -> "Sources":
-        """In training scans. The grid is their commonest."""
+        """Find which images the training scans have, and their commonest grid."""
         grids = Counter(tuple(each["grid"].tolist()) for scans in batches for each in images_in(scans, MASKED) if each)
         segmented = any(any(images_in(scans, SEGMENTED)) for scans in batches)
         return cls(segmented, list(max(sorted(grids), key=grids.__getitem__)) if grids else None)
@@ -30,7 +30,7 @@ class Sources(NamedTuple):
         return dict.fromkeys(TISSUES * self.segmented, SEGMENTED) | dict.fromkeys(SYMMETRIES * bool(self.grid), MASKED)
 
     def added_to(self, scans: Scans) -> Scans:
-        """The same scans with those features. Rejects the images that cannot be compared with the others."""
+        """Return the scans with those features, and reject the images that cannot be compared with the others."""
         columns = dict(zip(scans.table.column_names, scans.table.columns, strict=True))
         for name, image in self.features.items():
             columns[name] = pa.array([each and each[name].item() for each in images_in(scans, image)], pa.float64())

@@ -1,1 +1,1 @@
-"""Keratoconus and its stage, from the Corvis ST's measurements of how a cornea yields to a puff of air."""
+"""Stages keratoconus from the Corvis ST's measurements of how a cornea yields to a puff of air."""

@@ -1,40 +1,42 @@
-"""What a keratoconus model tells its user: a few lines after fitting, and its card."""
+"""Describes a keratoconus model to its user, in a few lines after fitting and on its card."""
 
 from collections.abc import Callable, Iterator, Sequence
 
 from octdx.conditions.keratoconus.columns import STAGES
+from octdx.conditions.keratoconus.settings import KeratoconusSettings, KeratoconusTraining, KeratoconusValidation
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
-from octdx.learning.wording import Settings
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose, disclose_rate
 
 
-def describe(settings: Settings) -> dict[str, str]:
+def describe(settings: KeratoconusSettings) -> dict[str, str]:
     stager, training, validation = settings["stager"], settings["training"], settings["validation"]
     detection = validation["detection"][0]
     facts = {
         "eyes": _eyes(training, "{:,}".format),
         "not used": ", ".join(f"{eyes:,} {code}" for code, eyes in training["not_used"].items() if eyes),
+        "set aside": wording.set_aside_text(training["set_aside"], "eyes"),
         "left out": wording.left_out_text(training["left_out"]),
         "classifier": wording.classifier_text(stager),
         "stages": _missing_stages(stager["stages"]),
         "flags": _rule(settings),
+        "out of fold": wording.out_of_fold_text(detection),
         "nested accuracy": f"{validation['accuracy']:.1%}" if "accuracy" in validation else "",
         "nested AUROC": f"{wording.auroc_text(detection)}, for any keratoconus" if "auroc" in detection else "",
     }
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def sections(settings: Settings) -> Iterator[Section]:
+def sections(settings: KeratoconusSettings) -> Iterator[Section]:
     facts, training, validation = describe(settings), settings["training"], settings["validation"]
     not_used = ", ".join(f"{disclose(eyes)} {code}" for code, eyes in training["not_used"].items() if eyes)
-    yield Section("Data", f"Eyes: {_eyes(training, disclose)}.{f' Not used: {not_used}.' * bool(not_used)}")
+    data = f"Eyes: {_eyes(training, disclose)}." + (f" Not used: {not_used}." if not_used else "")
+    yield Section("Data", data + wording.training_text(training, "eyes"))
     score = "the expected stage" if len(settings["stager"]["stages"]) > 1 else "in healthy SDs towards keratoconus"
     stages = f" Stages: {facts['stages']}." if "stages" in facts else ""
-    yield Section(
-        "Method", f"Classifier: {facts['classifier']}. The score is {score}. Flags: {facts['flags']}.{stages}"
-    )
+    method = f"Classifier: {facts['classifier']}. The score is {score}. Flags: {facts['flags']}.{stages}"
+    yield Section("Method", method + wording.severe_text("change", settings["severe"]))
     detection = [(row["index"], row["eyes"], *wording.performance_cells(row)) for row in validation["detection"]]
     yield Section(
         "Detection of any keratoconus",
@@ -54,7 +56,7 @@ def sections(settings: Settings) -> Iterator[Section]:
         )
 
 
-def _eyes(training: Settings, show: Callable[[int], str]) -> str:
+def _eyes(training: KeratoconusTraining, show: Callable[[int], str]) -> str:
     counts = ", ".join(f"{show(eyes)} {stage}" for stage, eyes in zip(STAGES, training["eyes"], strict=True) if eyes)
     return f"{counts}, of {show(training['people'])} people"
 
@@ -66,7 +68,7 @@ def _missing_stages(seen: Sequence[int]) -> str:
     return f"never {' or '.join(unseen)}, which the data lacks" if unseen else ""
 
 
-def _rule(settings: Settings) -> str:
+def _rule(settings: KeratoconusSettings) -> str:
     if cut_offs := settings["stager"]["cut_offs"]:
         return f"a stage above 0, by the cut-offs {', '.join(f'{each:.2f}' for each in cut_offs)}"
     return wording.threshold_text(settings["stager"]["threshold"], settings["specificity"])
@@ -79,7 +81,7 @@ def confusion_section(title: str, text: str, confusion: Sequence[Sequence[int]])
     return Section(title, f"{text} Accuracy: {disclose_rate(right, eyes)}.", [Grid(heads, rows)])
 
 
-def _staging(validation: Settings) -> Iterator[Section]:
+def _staging(validation: KeratoconusValidation) -> Iterator[Section]:
     yield confusion_section(
         "Confusion matrix", "Eyes in those folds, averaged over the repeats.", validation["confusion"]
     )

@@ -1,4 +1,4 @@
-"""What keratoconus reads, and what it adds to the results."""
+"""Declares the columns that keratoconus reads, and those that it adds to the results."""
 
 import numpy as np
 import pyarrow as pa
@@ -29,10 +29,17 @@ FEATURES = (
 FALL_WITH_STAGE = ("arth", "spa1", "radius_mm", "pachy_um")
 DIRECTIONS = {column.name: -1 if column.name in FALL_WITH_STAGE else 1 for column in FEATURES}
 POSITIVE = tuple(column.name for column in FEATURES if column.low > 0)
+# In the name of a user's own feature.
+FALLING, RISING = (
+    r"thinnest|pachy.?(min|apex)|art.?(max|avg)",
+    r"k.?max|steep|bad.?d|(^|[^a-z])(k2|isv|iva|ihd)([^a-z]|$)",
+)
+
+SEVERE, SEVERE_SDS = "far_from_healthy", 5  # in any one feature
 
 
 def _tkc(stage: int) -> tuple[str, ...]:
-    """A half stage, such as 1-2, counts as the lower of its two."""
+    """Spell a TKC stage in every usual way. A half stage, such as 1-2, counts as the lower of its two."""
     halves = [f"{stage}{dash}{stage + 1}" for dash in ("-", "–", " - ", "/")] + [f"{stage}.5", f"{stage},5"]
     numbers = [str(stage), *(halves if 1 <= stage <= 3 else ())]
     return tuple(prefix + number for prefix in ("", "tkc ", "tkc", "kc ", "kc", "stage ") for number in numbers)
@@ -71,20 +78,20 @@ FIELDS = (
 
 
 def stages_of(scans: pa.Table) -> pa.ChunkedArray:
-    """The label as 0 to 3. TKC 4 is advanced, and possible keratoconus has no stage."""
+    """Return the labels as 0 to 3. TKC 4 is advanced, and possible keratoconus has no stage."""
     return pc.min_element_wise(pc.index_in(scans["label"], pa.array([*STAGES, BEYOND])), 3, skip_nulls=False).cast(
         INT32
     )
 
 
 def device_indices(scans: pa.Table) -> dict[str, np.ndarray]:
-    """NaN outside 0 to 1, where a device puts its codes for failure."""
+    """Return CBI and TBI, with NaN outside 0 to 1, where a device puts its codes for failure."""
     values = {name: scans[name].to_numpy() for name in DEVICE_CUT_OFFS}
     return {name: np.where((each >= 0) & (each <= 1), each, np.nan) for name, each in values.items()}
 
 
 def out_of_scope(scans: pa.Table) -> dict[str, np.ndarray]:
-    """The eyes that the paper left out, by their note."""
+    """Mark the eyes that the paper left out, by their note."""
     kinds = {
         "tkc_4": pc.equal(scans["label"], BEYOND),
         "tkc_possible": pc.equal(scans["label"], POSSIBLE),
@@ -94,5 +101,5 @@ def out_of_scope(scans: pa.Table) -> dict[str, np.ndarray]:
 
 
 def training_stages(scans: pa.Table) -> np.ndarray:
-    """NaN for an eye that is not learnt from."""
+    """Return the stages, with NaN for an eye that is not learnt from."""
     return np.where(np.any(list(out_of_scope(scans).values()), axis=0), np.nan, stages_of(scans).to_numpy())

@@ -1,7 +1,7 @@
-"""Keratoconus as the pipeline sees it."""
+"""Presents keratoconus to the pipeline."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +11,13 @@ from octdx.conditions.condition import FitOptions
 from octdx.conditions.keratoconus import columns, simulator
 from octdx.conditions.keratoconus.card import confusion_section
 from octdx.conditions.keratoconus.scorer import KeratoconusScorer
+from octdx.conditions.keratoconus.settings import KeratoconusSettings
 from octdx.conditions.keratoconus.stager import confusion_of
 from octdx.conditions.scorer import Fit, Scorer
-from octdx.conditions.simulating import simulate_both_eyes
+from octdx.conditions.simulating import NO_IMPERFECTIONS, Imperfections, simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
+from octdx.learning.arrays import Arrays
+from octdx.learning.severity import NO_LIMITS
 from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import Scans
 from octdx.stats.disclosure import disclose, disclose_rate
@@ -57,10 +60,18 @@ class Keratoconus(TabularCondition):
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         from octdx.conditions.keratoconus.fit import fit_scorer  # scikit-learn, which a worker has no use for
 
-        return Fit(fit_scorer(batches, order, options, self.offered(batches), self.own_feature_names))
+        return fit_scorer(batches, order, options, self.offered(batches), self.own_feature_names)
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
-        return KeratoconusScorer(settings, arrays)
+        return KeratoconusScorer(cast(KeratoconusSettings, settings), arrays)
 
-    def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table]:
-        return simulate_both_eyes(people, seed, simulator.examine)
+    def migrate(self, settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+        training = settings["training"] | {"set_aside": 0, "imputed": {}}
+        severe, severe_arrays = NO_LIMITS.store()
+        return settings | {"training": training, "severe": severe}, {**arrays, **severe_arrays}
+
+    def simulate(
+        self, people: int, seed: int, shape: str, imperfections: Imperfections = NO_IMPERFECTIONS
+    ) -> Iterator[pa.Table]:
+        tables = simulate_both_eyes(people, seed, simulator.examine)
+        return (imperfections.plant(table, self.usual_features, seed) for table in tables)

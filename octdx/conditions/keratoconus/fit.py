@@ -11,13 +11,16 @@ from octdx.conditions.keratoconus import columns
 from octdx.conditions.keratoconus.evaluation import validate
 from octdx.conditions.keratoconus.methods import METHODS
 from octdx.conditions.keratoconus.scorer import KeratoconusScorer
-from octdx.conditions.keratoconus.stager import with_logarithms
-from octdx.conditions.scorer import USUAL_SPECIFICITY
+from octdx.conditions.keratoconus.settings import KeratoconusSettings
+from octdx.conditions.keratoconus.stager import Stager, with_logarithms
+from octdx.conditions.scorer import USUAL_SPECIFICITY, Fit
 from octdx.errors import ConfigurationError
+from octdx.learning.controls import Screening, check_label_direction, screen_controls
 from octdx.learning.covariates import values_in
 from octdx.learning.examples import Examples, person_numbers
-from octdx.learning.features import complete_features, plausible_ranges
+from octdx.learning.features import complete_features, directions_by_name, plausible_ranges
 from octdx.learning.nested import repeats_for
+from octdx.learning.severity import SevereLimits
 from octdx.schema.scans import Scans
 
 FEWEST_HEALTHY_PEOPLE, FEWEST_PEOPLE_A_STAGE = 20, 8
@@ -26,38 +29,57 @@ OWN_METHODS = ("ordinal", "normative")  # the others keep to the paper: no logar
 
 def fit_scorer(
     batches: Sequence[Scans], order: np.ndarray, options: FitOptions, offered: Sequence[str], own: Sequence[str]
-) -> KeratoconusScorer:
-    """`offered` are the features to choose among, and `own` those of them that the user named."""
+) -> Fit:
+    """Fit on some of the `offered` features, of which `own` are those that the user named."""
     scans = pa.concat_tables(each.table for each in batches).take(order)
-    examples = _examples(scans, offered)
-    method = _method_for(examples, options, own)
-    own_ranges = plausible_ranges(own, examples.values)
-    logarithms = [name for name in examples.names if name in columns.POSITIVE and method in OWN_METHODS]
-    values = with_logarithms(examples.values, logarithms)
-    examples = replace(examples, features=np.column_stack([values[name] for name in examples.names]))
+    measured = _examples(scans, offered, own)
+    warnings = check_label_direction(measured, "0 is healthy and 3 is advanced") if measured.label.any() else []
+    method = _method_for(measured, options, own)
+    logarithms = [name for name in measured.names if name in columns.POSITIVE and method in OWN_METHODS]
+    examples = _as_logarithms(measured, logarithms)
 
-    stager, arrays = METHODS[method](examples, options.specificity).store()
+    def screen(among: Examples) -> Screening:
+        return screen_controls(among if logarithms else _as_logarithms(among, columns.POSITIVE), options.specificity)
+
+    def fit_stager(train: Examples) -> Stager:
+        set_aside, specificity = screen(train)
+        return METHODS[method](train[~set_aside], specificity)
+
+    stager, arrays = fit_stager(examples).store()
+    is_set_aside = screen(examples).set_aside
+    limits = SevereLimits.of(_as_logarithms(measured[~is_set_aside], columns.POSITIVE), columns.SEVERE_SDS)
+    severe, severe_arrays = limits.only(set(stager["features"])).store()
     repeats = 1 if method.startswith("paper") else repeats_for(examples)  # a forest takes seconds
-    settings = {
+    settings: KeratoconusSettings = {
         "method": method,
         "stager": stager,
         "logarithms": logarithms,
+        "severe": severe,
         "specificity": options.specificity,
         "prevalence": options.prevalence,
-        "own_features": own_ranges,
+        "own_features": plausible_ranges(own, measured[~is_set_aside].values),
         "training": {
+            "set_aside": int(is_set_aside.sum()),
+            "imputed": {},
             "eyes": np.bincount(examples.label, minlength=len(columns.STAGES)).tolist(),
             "people": examples.people,
             "not_used": {"unlabelled": scans["label"].null_count}
             | {code: int(eyes.sum()) for code, eyes in columns.out_of_scope(scans).items()},
             "left_out": [name for name in offered if name not in examples.names],
         },
-        "validation": validate(examples, METHODS[method], options.specificity, repeats),
+        "validation": validate(examples, fit_stager, repeats),
     }
-    return KeratoconusScorer(settings, arrays)
+    set_aside = np.zeros(len(order), bool)
+    set_aside[~np.isnan(columns.training_stages(scans))] = is_set_aside
+    return Fit(KeratoconusScorer(settings, arrays | severe_arrays), set_aside, warnings)
 
 
-def _examples(scans: pa.Table, offered: Sequence[str]) -> Examples:
+def _as_logarithms(examples: Examples, names: Sequence[str]) -> Examples:
+    values = with_logarithms(examples.values, names)
+    return replace(examples, features=np.column_stack([values[name] for name in examples.names]))
+
+
+def _examples(scans: pa.Table, offered: Sequence[str], own: Sequence[str]) -> Examples:
     stages = columns.training_stages(scans)
     if not (stages == 0).any():
         raise ConfigurationError(
@@ -68,11 +90,16 @@ def _examples(scans: pa.Table, offered: Sequence[str]) -> Examples:
     scans, labels = scans.filter(~np.isnan(stages)), stages[~np.isnan(stages)].astype(int)
     names = complete_features(scans, offered)
     features = np.column_stack(list(values_in(scans, names).values()))
-    examples = Examples(tuple(names), features, labels, person_numbers(scans), columns.device_indices(scans))
+    examples = Examples(
+        tuple(names),
+        features,
+        labels,
+        person_numbers(scans),
+        covariates={},
+        carried=columns.device_indices(scans),
+        directions=columns.DIRECTIONS | directions_by_name(own, columns.FALLING, columns.RISING),
+    )
     examples.require_people(0, FEWEST_HEALTHY_PEOPLE, "A hundred or more give a stable threshold.")
-    if labels.any():
-        directions = np.array([columns.DIRECTIONS.get(name, 0) for name in names])
-        examples.refuse_reversed_labels(directions, "0 is healthy and 3 is advanced")
     return examples
 
 

@@ -1,4 +1,4 @@
-"""The ways to fit a stager. Each makes all of its choices from the examples that it is given."""
+"""Fits a stager in five ways. Each makes all of its choices from the examples that it is given."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -50,7 +50,7 @@ def paper(examples: Examples, _: float) -> Stager:
 
 
 def paper_tuned(examples: Examples, specificity: float) -> Stager:
-    """With the cut-offs that give the best mean sensitivity over the stages, out of fold."""
+    """Fit the paper's forest, with the cut-offs that give the best mean sensitivity over the stages, out of fold."""
     stager = paper(examples, specificity)
     smaller = partial(families.random_forest, trees=TUNING_TREES)
     held = HeldOut(examples, Recipe("", smaller, not_collinear).keeping(stager.classifier.names))
@@ -63,7 +63,7 @@ def paper_tuned(examples: Examples, specificity: float) -> Stager:
 
 
 def normative(examples: Examples, specificity: float) -> Stager:
-    """From healthy eyes alone: how far an eye lies from them in the direction of keratoconus, in their SDs."""
+    """Learn from healthy eyes alone how far an eye lies from them towards keratoconus, in their SDs."""
     directions = np.array([DIRECTIONS[name] for name in examples.names])
     recipe = Recipe("deviation", partial(_deviation, directions), lambda each: np.arange(len(each.names)))
 
@@ -77,7 +77,7 @@ def normative(examples: Examples, specificity: float) -> Stager:
 
 
 def _deviation(directions: np.ndarray, healthy: np.ndarray, _: np.ndarray) -> Linear:
-    """The weights that best show a shift of one SD in every feature. None counts against its own direction."""
+    """Find the weights that best show a shift of one SD in every feature. None goes against its direction."""
     covariance = ledoit_wolf(healthy * directions)[0] + 1e-6 * np.eye(len(directions))
     root = np.linalg.cholesky(covariance)
     weights = nnls(root.T, np.linalg.solve(root, np.ones(len(directions))))[0]
@@ -86,10 +86,9 @@ def _deviation(directions: np.ndarray, healthy: np.ndarray, _: np.ndarray) -> Li
 
 def _with_threshold(examples: Examples, fit: Callable[[Examples], Stager], specificity: float) -> Stager:
     held = HeldOut(examples, fit)
-    healthy = held.collect(lambda stager, test: stager(test.values).score)[held.examples.is_control]
-    return replace(
-        fit(examples), threshold=threshold_for(healthy, held.examples.person[held.examples.is_control], specificity)
-    )
+    scores, is_control = held.collect(lambda stager, test: stager(test.values).score), held.examples.is_control
+    threshold = threshold_for(scores[is_control], held.examples.person[is_control], specificity)
+    return replace(fit(examples), threshold=threshold)
 
 
 def _after_pruning(select: Selection) -> Selection:

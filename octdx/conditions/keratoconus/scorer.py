@@ -1,4 +1,4 @@
-"""A fitted keratoconus model."""
+"""Scores and stages eyes with a fitted keratoconus model."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,19 +8,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions.keratoconus import card
-from octdx.conditions.keratoconus.columns import DEVICE_CUT_OFFS, STAGES, device_indices, out_of_scope, stages_of
+from octdx.conditions.keratoconus.columns import (
+    DEVICE_CUT_OFFS,
+    POSITIVE,
+    SEVERE,
+    STAGES,
+    device_indices,
+    out_of_scope,
+    stages_of,
+)
+from octdx.conditions.keratoconus.settings import KeratoconusSettings
 from octdx.conditions.keratoconus.stager import Stager, with_logarithms
 from octdx.conditions.scorer import Scorer
 from octdx.learning.covariates import values_in
 from octdx.learning.features import reject_incomplete, require_features
+from octdx.learning.severity import SevereLimits
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans, join_notes, mask_of
 
 
-class KeratoconusScorer(Scorer):
-    def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+class KeratoconusScorer(Scorer[KeratoconusSettings]):
+    def __init__(self, settings: KeratoconusSettings, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(settings, arrays)
         self.stager = Stager.restore(self.settings["stager"], self.arrays)
+        self.severe = SevereLimits.restore(self.settings["severe"], self.arrays)
         self.method, self.measurements = self.settings["method"], self.stager.classifier.names
 
     @property
@@ -40,11 +51,14 @@ class KeratoconusScorer(Scorer):
     def measure(self, scans: Scans) -> dict[str, Any]:
         classifier, eyes = self.stager.classifier, len(scans)
         reject_incomplete(scans, classifier.names)
-        values = with_logarithms(values_in(scans.table, classifier.names), self.settings["logarithms"])
+        measured = values_in(scans.table, classifier.names)
+        values = with_logarithms(measured, self.settings["logarithms"])
         with np.errstate(invalid="ignore"):  # in the rows just rejected
-            staged = self.stager(values)
+            excess = self.severe.excess(values if self.settings["logarithms"] else with_logarithms(measured, POSITIVE))
+            staged = self.stager(values, excess)
         partial = np.full(eyes, 1 < len(self.stager.stages) < len(STAGES))
-        notes = [*out_of_scope(scans.table).items(), *classifier.notes(values), ("stages_untrained", partial)]
+        notes = [*out_of_scope(scans.table).items(), *classifier.notes(values)]
+        notes += [("stages_untrained", partial), (SEVERE, staged.overruled)]
         return {
             "score": staged.score,
             "stage": pa.nulls(eyes, pa.int32()) if staged.stage is None else staged.stage.astype(np.int32),

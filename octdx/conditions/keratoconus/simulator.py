@@ -1,4 +1,4 @@
-"""Simulated corneas, in the paper's mix of healthy and keratoconic. docs/keratoconus.md says what is assumed."""
+"""Simulates corneas, in the paper's mix of healthy and keratoconic. docs/keratoconus.md says what is assumed."""
 
 from typing import NamedTuple
 

@@ -1,1 +1,1 @@
-"""Multiple sclerosis, from the layer thicknesses of a person's two eyes."""
+"""Scores multiple sclerosis from the layer thicknesses of a person's two eyes."""

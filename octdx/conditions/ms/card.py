@@ -1,10 +1,10 @@
-"""What an MS model tells its user: a few lines after fitting, and its card."""
+"""Describes an MS model to its user, in a few lines after fitting and on its card."""
 
 from collections.abc import Iterator
 
+from octdx.conditions.ms.settings import MSDetectorSettings, MSSettings, main_detector, main_first
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
-from octdx.learning.wording import Settings
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose, disclose_rate
 
@@ -16,35 +16,38 @@ _TESTS = {
 }
 
 
-def describe(settings: Settings) -> dict[str, str]:
-    main, training = main_detector(settings), settings["training"]
+def describe(settings: MSSettings) -> dict[str, str]:
+    main, training = main_detector(settings["detectors"]), settings["training"]
     overall = main["results"][0]
+    not_used = {"without a label": training["unlabelled"], "whose eyes' labels conflict": training["label_conflicts"]}
     facts = {
         "visits": f"{overall['n_cases']:,} with MS, {overall['n_controls']:,} controls, of {main['people']:,} people",
-        "not used": ", ".join(
-            f"{training[key]:,} visits {why}"
-            for key, why in (("unlabelled", "without a label"), ("label_conflicts", "whose eyes' labels conflict"))
-            if training[key]
-        ),
+        "not used": ", ".join(f"{count:,} visits {why}" for why, count in not_used.items() if count),
+        "set aside": wording.set_aside_text(training["set_aside"], "visits"),
         "left out": wording.left_out_text(training["left_out"]),
-        **{name.replace("_", " "): wording.classifier_text(each) for name, each in detectors_of(settings).items()},
+        **{
+            name.replace("_", " "): wording.classifier_text(each)
+            for name, each in main_first(settings["detectors"]).items()
+        },
         "adjusted for": wording.covariates_text(main),
+        "imputed": wording.imputed_text(training["imputed"]),
         "threshold": wording.threshold_text(main["threshold"], settings["specificity"]),
+        "out of fold": wording.out_of_fold_text(overall),
         "nested AUROC": wording.auroc_text(overall),
         "as in the papers": f"{main['as_in_papers']['auroc']:.3f}, with features chosen on all the data",
-        "in screening": screening_text(settings) if main["threshold"] is not None else "",
+        "in screening": wording.screening_text("MS", overall, settings) if main["threshold"] is not None else "",
     }
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def sections(settings: Settings) -> Iterator[Section]:
-    main, facts = main_detector(settings), describe(settings)
+def sections(settings: MSSettings) -> Iterator[Section]:
+    main, facts = main_detector(settings["detectors"]), describe(settings)
     yield Section("Data", _data(settings))
     methods = " ".join(f"With {name}: {facts[name]}." for name in ("both eyes", "one eye") if name in facts)
     yield Section(
         "Method",
         f"{methods} Adjusted for: {facts['adjusted for']}. The score is in the controls' SDs above their mean. "
-        f"Threshold: {facts['threshold']}.",
+        f"Threshold: {facts['threshold']}.{wording.severe_text('thinning', settings['severe'])}",
     )
     yield _results(settings)
     if "sensitivity" in main["results"][0]:
@@ -54,17 +57,8 @@ def sections(settings: Settings) -> Iterator[Section]:
     yield _ranking(main)
 
 
-def detectors_of(settings: Settings) -> dict[str, Settings]:
-    """The main one first."""
-    return dict(sorted(settings["detectors"].items()))
-
-
-def main_detector(settings: Settings) -> Settings:
-    return next(iter(detectors_of(settings).values()))
-
-
-def _data(settings: Settings) -> str:
-    main, training = main_detector(settings), settings["training"]
+def _data(settings: MSSettings) -> str:
+    main, training = main_detector(settings["detectors"]), settings["training"]
     cases, controls = (disclose(main["results"][0][key]) for key in ("n_cases", "n_controls"))
     text = f"{cases} visits with MS and {controls} control visits, of {disclose(main['people'])} people."
     if kinds := [f"{disclose(eyes)} {code}" for code, eyes in training["exclusions"].items() if eyes]:
@@ -72,14 +66,14 @@ def _data(settings: Settings) -> str:
     if training["controls_with_rule"]:
         share = disclose_rate(training["controls_meeting_rule"], training["controls_with_rule"])
         text += f" Controls who meet the inter-eye rule: {'under 5 visits' if share == '-' else share}."
-    return text
+    return text + wording.training_text(training, "visits")
 
 
-def _results(settings: Settings) -> Section:
-    main = main_detector(settings)
+def _results(settings: MSSettings) -> Section:
+    main = main_detector(settings["detectors"])
     rows = [
         ("nested", name.replace("_", " "), figures["group"], *wording.performance_cells(figures))
-        for name, detector in detectors_of(settings).items()
+        for name, detector in main_first(settings["detectors"]).items()
         for figures in detector["results"]
     ]
     rows.append(("as in the papers", rows[0][1], "all", *wording.performance_cells(main["as_in_papers"])))
@@ -92,7 +86,7 @@ def _results(settings: Settings) -> Section:
     return Section("Validation", text, [Grid(("protocol", "eyes", "people", *wording.PERFORMANCE_HEADS), rows)])
 
 
-def _confusion(main: Settings) -> Section:
+def _confusion(main: MSDetectorSettings) -> Section:
     rows = []
     for figures in main["results"]:
         for truth, total, flagged in zip(
@@ -103,11 +97,7 @@ def _confusion(main: Settings) -> Section:
     return Section("Confusion matrix by sex", text, [Grid(("people", "label", "flagged", "not flagged"), rows)])
 
 
-def screening_text(settings: Settings) -> str:
-    return wording.screening_text("MS", main_detector(settings)["results"][0], settings)
-
-
-def _ranking(main: Settings) -> Section:
+def _ranking(main: MSDetectorSettings) -> Section:
     rows = [
         (
             row["feature"],

@@ -1,4 +1,4 @@
-"""What MS reads, and what it adds to the results."""
+"""Declares the columns that MS reads, and those that it adds to the results."""
 
 from octdx.schema.columns import AXIAL_LENGTH, NO, YES, Category, Column, Number
 from octdx.schema.fields import BOOL, FLOAT, TEXT, Field
@@ -33,6 +33,21 @@ FEATURES = (
     Number("gcipl_um", 15, 200, aliases=("gcipl", "gcip_um", "gcip", "mgcipl_um", "mgcipl")),
     Number("low_contrast_letters", 0, 100, aliases=("lcla",), codes=(88, 99)),
 )
+DIRECTIONS = {column.name: -1 for column in FEATURES if not column.name.startswith("choroid")}
+THINNED_LAYERS = r"nfl|gcl|gcip|gcc|ipl|ganglion|nerve.?fib"  # in the name of a user's own feature
+
+SEVERE, SEVERE_SDS = "severe_thinning", 4
+
+
+def _severe_loss(name: str) -> tuple[float, float]:
+    """Give the least and the greatest share of its norm that a layer must lose for the loss to be severe."""
+    if name.startswith("retina"):  # of which MS thins only the inner layers
+        return 0.1, 0.2
+    is_whole_layer = name.endswith("total_um") or name in RULE_LIMITS_UM
+    return 0.15, 0.3 if is_whole_layer else 0.6  # healthy sectors vary far more
+
+
+SEVERE_LOSSES = {name: _severe_loss(name) for name in DIRECTIONS if name.endswith("_um")}
 
 COLUMNS: tuple[Column, ...] = (
     *FEATURES,

@@ -1,9 +1,9 @@
-"""Multiple sclerosis as the pipeline sees it."""
+"""Presents multiple sclerosis to the pipeline."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +12,16 @@ from octdx.conditions.condition import FitOptions, ImageFile
 from octdx.conditions.ms import columns, simulator
 from octdx.conditions.ms.maps import columns as maps
 from octdx.conditions.ms.maps.scorer import MapScorer
+from octdx.conditions.ms.maps.template import screen_maps
+from octdx.conditions.ms.maps.thinning import migrate_thinning
 from octdx.conditions.ms.scorer import MSScorer
+from octdx.conditions.ms.settings import MapSettings, MSSettings
 from octdx.conditions.scorer import Fit, Scorer
-from octdx.conditions.simulating import simulate_both_eyes
+from octdx.conditions.simulating import NO_IMPERFECTIONS, Imperfections, simulate_both_eyes
 from octdx.conditions.tabular import TabularCondition
 from octdx.errors import ConfigurationError
+from octdx.learning.arrays import Arrays
+from octdx.learning.severity import NO_LIMITS
 from octdx.learning.weights import require_network_libraries
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import Categories
@@ -46,7 +51,7 @@ class MultipleSclerosis(TabularCondition):
         return chosen
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
-        """Unless the method asks for maps, they are read only from a file that has nothing else to learn from."""
+        """Read maps only if the method asks for them, or if the file has nothing else to learn from."""
         thicknesses, has_maps = {each.name for each in self.features}, available & maps.MAP_COLUMNS
         if self.method not in maps.METHODS and (self.own_features or available & thicknesses or not has_maps):
             return super().choose_columns(available) - {each.name for each in maps.COLUMNS}
@@ -55,18 +60,16 @@ class MultipleSclerosis(TabularCondition):
         return set(available) - thicknesses - (set() if self.method in maps.BACKBONES else {maps.SLO.name})
 
     def screen(self, batches: Sequence[Scans]) -> None:
-        from octdx.conditions.ms.maps.screening import screen_maps
-
         (super().screen if self.offered(batches) else screen_maps)(batches)
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         if not (offered := self.offered(batches)):
-            return Fit(self._fit_on_maps(batches, order, options))
+            return self._fit_on_maps(batches, order, options)
         from octdx.conditions.ms.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
 
-        return Fit(fit_scorer(batches, order, options, offered, self.own_feature_names))
+        return fit_scorer(batches, order, options, offered, self.own_feature_names)
 
-    def _fit_on_maps(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Scorer:
+    def _fit_on_maps(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         method = maps.LOPEZ_DORADO if options.method == self.methods[0] else options.method
         if method not in maps.METHODS:
             raise ConfigurationError(
@@ -78,11 +81,24 @@ class MultipleSclerosis(TabularCondition):
         return fit_scorer(batches, order, options._replace(method=method))
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
-        return (MapScorer if "network" in settings else MSScorer)(settings, arrays)
+        if "network" in settings:
+            return MapScorer(cast(MapSettings, settings), arrays)
+        return MSScorer(cast(MSSettings, settings), arrays)
 
-    def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table | ImageFile]:
+    def migrate(self, settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+        training = settings.get("training", {}) | {"set_aside": 0, "imputed": {}}
+        if "network" in settings:
+            return settings | {"training": training}, migrate_thinning(arrays)
+        severe, severe_arrays = NO_LIMITS.store()
+        return settings | {"training": training, "severe": severe}, {**arrays, **severe_arrays}
+
+    def simulate(
+        self, people: int, seed: int, shape: str, imperfections: Imperfections = NO_IMPERFECTIONS
+    ) -> Iterator[pa.Table | ImageFile]:
         if shape == "maps":
             from octdx.conditions.ms.maps.simulator import simulate_maps
 
-            return simulate_maps(people, seed)
-        return simulate_both_eyes(people, seed, partial(simulator.examine, as_in_paper=shape == "paper"))
+            return simulate_maps(people, seed, imperfections)
+        tables = simulate_both_eyes(people, seed, partial(simulator.examine, as_in_paper=shape == "paper"))
+        thicknesses = [each.name for each in self.features if each.name.endswith("_um")]
+        return (imperfections.plant(table, thicknesses, seed) for table in tables)

@@ -1,4 +1,4 @@
-"""The three ways to choose features and a classifier."""
+"""Chooses features and a classifier for MS, in three ways."""
 
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ LOGISTIC, QUADRATIC, GAUSSIAN = "logistic regression", "quadratic discriminant",
 
 
 def adjusted(examples: Examples) -> Recipe:
-    """Few candidates, since choosing among many on a small study mostly chooses noise."""
+    """Choose among a few recipes on adjusted features. Among many, a small study would mostly choose noise."""
     few, many = partial(_best_means, count=3), partial(best_by_auroc, count=12)
     recipes = [
         Recipe(QUADRATIC, families.quadratic_discriminant, few),  # first, as people with MS vary more than controls
@@ -36,7 +36,7 @@ def adjusted(examples: Examples) -> Recipe:
 
 
 def paper(examples: Examples) -> Recipe:
-    """The two-eye means with the highest AUROC, as many as give the best MCC by leave-one-out."""
+    """Take the two-eye means with the highest AUROC, as many as give the best MCC by leave-one-out."""
 
     def best_means(count: int) -> Recipe:
         return Recipe(GAUSSIAN, families.gaussian_svm, partial(_best_means, count=count))
@@ -49,6 +49,7 @@ def paper(examples: Examples) -> Recipe:
 
 
 def kenney(examples: Examples) -> Recipe:
+    """Take the features on which a small tree splits, for the better of two linear classifiers."""
     select = partial(split_on_by_tree, splits=KENNEY_FEATURES)
     linear = {LOGISTIC: families.logistic_regression, "linear SVM": families.linear_svm}
     return best_recipe(examples, [Recipe(title, family, select) for title, family in linear.items()])

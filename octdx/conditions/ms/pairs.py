@@ -18,7 +18,7 @@ def measurement_of(feature: str) -> str:
 
 
 class Pairs:
-    """One for each visit, of scans that are sorted by person, visit and eye. A lone eye is paired with itself."""
+    """Pairs the eyes of each visit, in scans sorted by person, visit and eye. A lone eye is paired with itself."""
 
     def __init__(self, scans: pa.Table) -> None:
         self.scans = scans
@@ -29,12 +29,16 @@ class Pairs:
         self.person = np.append(0, np.cumsum(new_person))[self.first]
         self.has_both = self.first != self.last
 
+    @property
+    def visit_of_scan(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.first)), 1 + self.has_both)
+
     def eyes(self, name: str) -> np.ndarray:
-        """(2, visits)"""
+        """Return a column as (2, visits)."""
         return values_in(self.scans, [name])[name][[self.first, self.last]]
 
     def mean(self, name: str) -> np.ndarray:
-        """Of the eyes that have a value."""
+        """Average the eyes that have a value."""
         eyes = self.eyes(name)
         return np.asarray((np.fmin(*eyes) + np.fmax(*eyes)) / 2)
 
@@ -43,14 +47,14 @@ class Pairs:
         return np.where(self.has_both, np.abs(np.subtract(*self.eyes(name))).round(6), np.nan)
 
     def values(self, features: Iterable[str]) -> dict[str, np.ndarray]:
-        """Features and covariates by name, as a classifier takes them."""
+        """Return features and covariates by name, as a classifier takes them."""
         values = {name: self.mean(name) for name in COVARIATES}
         for name in features:
             values[name] = (self.mean if name.startswith(MEAN) else self.difference)(measurement_of(name))
         return values
 
     def labels(self) -> tuple[np.ndarray, np.ndarray]:
-        """MS is a person's diagnosis: NaN where the eyes' labels conflict, and a mask of where that is."""
+        """Return each visit's label, with NaN where the eyes' labels conflict, and a mask of those visits."""
         conflicts = self.difference("label") > 0
         return np.where(conflicts, np.nan, self.mean("label")), conflicts
 
@@ -59,7 +63,7 @@ class Pairs:
         return pa.array((over >= 0).any(axis=0), mask=np.isnan(over).all(axis=0))
 
     def notes(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Each code that either eye has."""
+        """Yield each note that either eye has, with a mask of its visits."""
         notes = self.scans["notes"].cast(pa.string())
         texts = pc.unique(notes).drop_null().to_pylist()
         for code in {code for text in texts for code in text.split(";")}:
@@ -67,12 +71,12 @@ class Pairs:
             yield code, has[self.first] | has[self.last]
 
     def either(self, name: str) -> pa.ChunkedArray:
-        """The right eye's value, or where it has none, the left's."""
+        """Take the right eye's value, or where it has none, the left's."""
         column = self.scans[name]
         return column.take(np.where(column.is_valid().to_numpy()[self.first], self.first, self.last))
 
     def of_visit(self, name: str) -> pa.ChunkedArray:
-        """As `either`, but a text on which the eyes differ has both, such as "no / yes"."""
+        """Take either eye's value, but join texts on which the eyes differ, as in "no / yes"."""
         column, either = self.scans[name], self.either(name)
         if column.type != pa.string() or name in ("person_id", "eye", "notes"):
             return either

@@ -1,4 +1,4 @@
-"""A fitted MS model: one detector for two eyes, and one for a person who has only one usable."""
+"""Scores MS from columns of thicknesses, with one detector for two eyes and one for a single usable eye."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -7,23 +7,26 @@ from typing import Any
 import numpy as np
 
 from octdx.conditions.ms import card
-from octdx.conditions.ms.columns import difference_column
+from octdx.conditions.ms.columns import COVARIATES, SEVERE, difference_column
 from octdx.conditions.ms.pairs import DIFFERENCE, Pairs, measurement_of
-from octdx.conditions.ms.visits import BOTH_EYES, ONE_EYE, VisitScorer, shared_columns
+from octdx.conditions.ms.settings import ONE_EYE, MSSettings, main_detector
+from octdx.conditions.ms.visits import VisitScorer, shared_columns
 from octdx.learning.covariates import require_covariates
 from octdx.learning.detector import Detector
 from octdx.learning.features import reject_incomplete, require_features
+from octdx.learning.severity import SevereLimits, floored
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans
 
 
-class MSScorer(VisitScorer):
-    def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+class MSScorer(VisitScorer[MSSettings]):
+    def __init__(self, settings: MSSettings, arrays: Mapping[str, np.ndarray]) -> None:
         super().__init__(settings, arrays)
         stored = self.settings["detectors"]
         detectors = {name: Detector.restore(each, self.arrays, f"{name}.") for name, each in stored.items()}
         self.one_eye = detectors[ONE_EYE]
-        self.main = detectors.get(BOTH_EYES, self.one_eye)  # without pairs to learn from, it takes their mean
+        self.main = main_detector(detectors)  # without pairs to learn from, it takes their mean
+        self.severe = SevereLimits.restore(self.settings["severe"], self.arrays)
         classifiers = [each.classifier for each in detectors.values()]
         self._features = sorted({name for each in classifiers for name in each.names})
         self._means = sorted(set(map(measurement_of, self._features)))
@@ -49,7 +52,12 @@ class MSScorer(VisitScorer):
             scores[rows] = detector.score(own) + self._shift(detector.threshold)
             for code, mask in detector.classifier.notes(own):
                 notes[code][rows] = mask
-        return scores, notes
+        covariates = {name: values[name] for name in COVARIATES}
+        eyes = {name: pairs.eyes(name) for name in self.severe.names}
+        excess = np.maximum(
+            *(self.severe.excess(covariates | {name: eyes[name][at] for name in eyes}) for at in (0, 1))
+        )
+        return floored(scores, excess, self.threshold), {**notes, SEVERE: excess > 0}
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)

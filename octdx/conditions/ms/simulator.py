@@ -1,4 +1,4 @@
-"""Simulated people, half of them with MS, whose two-eye means have the paper's moments. docs/ms.md has more."""
+"""Simulates people, half of them with MS, whose two-eye means have the paper's moments. docs/ms.md has more."""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from octdx.conditions.ms.columns import PAPER_FEATURES
 
 
 class Group(NamedTuple):
-    """The paper's three features, in µm."""
+    """Holds the moments of the paper's three features, in µm."""
 
     means: tuple[float, float, float]
     sds: tuple[float, float, float]
@@ -22,7 +22,7 @@ class Group(NamedTuple):
 
 
 class Follower(NamedTuple):
-    """A measurement that follows GCL++, with as much noise as gives it its AUROC."""
+    """Describes a measurement that follows GCL++, with as much noise as gives it its AUROC."""
 
     healthy: float
     loss: float  # in MS, on average
@@ -53,7 +53,7 @@ AGE, WOMEN, AXIAL_LENGTH_MM = (44.0, 11.0), 0.75, (23.4, 0.8)
 
 
 def examine(rng: np.random.Generator, people: int, as_in_paper: bool = False) -> dict[str, np.ndarray]:
-    """`as_in_paper` keeps to what the paper shows: its three features, and no more asymmetry in MS."""
+    """Draw people's columns. `as_in_paper` gives only the paper's three features, and no more asymmetry in MS."""
     label = rng.permutation(np.arange(people) % 2)
     age, is_female = rng.normal(*AGE, people).clip(18, 80).round(1), rng.random(people) < WOMEN
     length = rng.normal(*AXIAL_LENGTH_MM, people)
@@ -82,7 +82,7 @@ def examine(rng: np.random.Generator, people: int, as_in_paper: bool = False) ->
 
 
 def covariate_effects(age: np.ndarray, is_female: np.ndarray, length_mm: np.ndarray) -> np.ndarray:
-    """(people, the paper's features) in µm."""
+    """Return what the covariates add, as (people, the paper's features) in µm."""
     moments = np.array([AGE, (WOMEN, np.sqrt(WOMEN * (1 - WOMEN))), AXIAL_LENGTH_MM])
     return np.asarray((np.column_stack([age, is_female, length_mm]) - moments[:, 0]) / moments[:, 1] @ EFFECTS)
 

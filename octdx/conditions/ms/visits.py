@@ -1,23 +1,24 @@
-"""What every MS model does with a visit, whatever gives its score."""
+"""Makes one result of a visit's eyes, whichever kind of MS model gives the score."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions.ms.card import main_detector
 from octdx.conditions.ms.columns import HISTORY, LONGEST_EYE_MM, REPORTED, difference_column
 from octdx.conditions.ms.pairs import Pairs
+from octdx.conditions.ms.settings import ONE_EYE, MapSettings, MSSettings, main_detector
 from octdx.conditions.scorer import Decision, Scorer
+from octdx.learning.settings import ScoreScale
 from octdx.schema.scans import Scans, join_notes
 
-BOTH_EYES, ONE_EYE = "both_eyes", "one_eye"
+VisitSettings = TypeVar("VisitSettings", bound=MSSettings | MapSettings)
 
 
-class VisitScorer(Scorer):
+class VisitScorer(Scorer[VisitSettings]):
     also_read = (*REPORTED, *HISTORY, "axial_length_mm")
     # The measurements whose mean and whose difference between the eyes a result has, besides the published ones.
     _means: Sequence[str] = ()
@@ -25,15 +26,15 @@ class VisitScorer(Scorer):
 
     @property
     def threshold(self) -> float | None:
-        threshold: float | None = main_detector(self.settings)["threshold"]
-        return threshold
+        detectors: Mapping[str, ScoreScale] = self.settings["detectors"]
+        return main_detector(detectors)["threshold"]
 
     @abstractmethod
     def _score(self, pairs: Pairs) -> tuple[np.ndarray, Mapping[str, np.ndarray]]:
-        """Each visit's score, and a mask for each note."""
+        """Return each visit's score, and a mask for each note."""
 
     def _shift(self, threshold: float | None) -> float:
-        """What to add to a detector's scores, so that one threshold serves all."""
+        """Return what to add to a detector's scores, so that one threshold serves all."""
         return 0 if self.threshold is None or threshold is None else self.threshold - threshold
 
     def decide(self, measured: pa.Table) -> Decision:
@@ -62,7 +63,7 @@ def shared_columns(scans: Scans, notes: Iterable[tuple[str, np.ndarray]] = ()) -
 
 
 def exclusions(scans: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
-    """The eyes that the paper left out."""
+    """Yield a note and a mask for each kind of eye that the paper left out."""
     yield "long_eye", scans["axial_length_mm"].to_numpy() > LONGEST_EYE_MM
     for name in HISTORY:
         yield name, scans[name].fill_null(False).to_numpy()

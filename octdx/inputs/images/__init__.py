@@ -1,1 +1,1 @@
-"""Images that a row names: where they are, how they are decoded, and what becomes of the row."""
+"""Finds, decodes and reduces the images that rows name."""

@@ -1,4 +1,4 @@
-"""Between an image file's bytes and its arrays, by the ending of its name."""
+"""Converts between an image file's bytes and its arrays, by the ending of its name."""
 
 import gzip
 import io
@@ -16,7 +16,7 @@ from octdx.schema.columns import PHOTOGRAPHS, VOLUMES, BadImage, Picture
 
 
 def decode(name: str, files: Sequence[bytes]) -> Picture:
-    """`files` holds one file, or a header and its data."""
+    """Decode one file, or a header and its data."""
     try:
         picture = _decode(name.lower(), files)
     except (BadImage, OctdxError, MemoryError):
@@ -29,7 +29,7 @@ def decode(name: str, files: Sequence[bytes]) -> Picture:
 
 
 def encode(name: str, picture: Picture) -> bytes:
-    """For any ending but Analyze's."""
+    """Encode for any ending but Analyze's."""
     if name.endswith(".gz"):
         return gzip.compress(encode(name.removesuffix(".gz"), picture), compresslevel=1, mtime=0)
     if name.endswith(".nii"):
@@ -46,7 +46,7 @@ def encode(name: str, picture: Picture) -> bytes:
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
-    """As .npz, in which equal arrays give equal bytes."""
+    """Write an .npz, in which equal arrays give equal bytes."""
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for name, array in sorted(arrays.items()):
@@ -86,7 +86,7 @@ def _array(data: bytes) -> np.ndarray:
 
 
 def _photograph(data: bytes) -> np.ndarray:
-    """(rows, columns), or (rows, columns, 3) in colour."""
+    """Decode to (rows, columns), or (rows, columns, 3) in colour."""
     with _pillow().open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF")) as image:
         refuse_shape((*image.size, len(image.getbands())))
         if getattr(image, "n_frames", 1) > 1:

@@ -1,4 +1,4 @@
-"""How large an image may be. A header that claims more is refused before its values are read."""
+"""Limits the size of an image. A header that claims more is refused before its values are read."""
 
 import math
 from collections.abc import Iterable

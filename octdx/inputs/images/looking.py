@@ -55,7 +55,7 @@ def see(column: Image, files: Sequence[StoredFile]) -> Seen:
 
 
 def look_now(column: Image, images: Sequence[Named]) -> list[Seen]:
-    """In this process, and keeping nothing."""
+    """Reduce the images in this process, and keep nothing."""
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
         return list(threads.map(lambda image: see(column, find_files(image.file)), images))
 

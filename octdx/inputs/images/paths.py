@@ -1,4 +1,4 @@
-"""From a cell to the files that it names. A cell is someone's text, so it cannot send octdx just anywhere."""
+"""Finds the files that a cell names. A cell is someone's text, so it cannot send octdx just anywhere."""
 
 import errno
 import posixpath
@@ -16,7 +16,7 @@ _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
 def locate_image(cell: str, column: Image, table: Location | None) -> Location:
-    """`table` is the file that holds the cell, and None for a frame."""
+    """Resolve a cell's path. `table` is the file that holds the cell, and None for a frame."""
     if not cell.lower().endswith(column.suffixes):
         raise BadImage(f"the name does not end in {', '.join(column.suffixes)}")
     text = cell.replace("\\", "/").removeprefix("file://")  # as Windows writes it
@@ -30,7 +30,7 @@ def locate_image(cell: str, column: Image, table: Location | None) -> Location:
 
 
 def files_of(image: Location) -> list[Location]:
-    """Either half of a pair stands for its header and then its data."""
+    """List an image's files. Either half of a pair stands for its header and then its data."""
     if not (pair := _PAIR.search(image.url)):
         return [image]
     halves = ("HDR", "IMG") if pair[1].isupper() else ("hdr", "img")
@@ -38,7 +38,7 @@ def files_of(image: Location) -> list[Location]:
 
 
 def find_files(image: Location) -> tuple[StoredFile, ...]:
-    """Their versions now. Empty if one is missing."""
+    """Return an image's files in their present versions, or none if one is missing."""
     with keeping_paths_private():
         found = [_stored(file) for file in files_of(image)]
     return tuple(filter(None, found)) if all(found) else ()
@@ -46,7 +46,7 @@ def find_files(image: Location) -> tuple[StoredFile, ...]:
 
 @contextmanager
 def keeping_paths_private() -> Iterator[None]:
-    """An error's `file` is published in the status table, which an image's path must not be."""
+    """Take the image's path out of a store error, whose `file` is published in the status table."""
     try:
         yield
     except STORE_ERRORS as error:
@@ -55,7 +55,7 @@ def keeping_paths_private() -> Iterator[None]:
 
 
 def _resolved(text: str, folder: Location) -> Location:
-    """Unlike `Location.of`, this takes `~` for a character like any other."""
+    """Resolve a path. Unlike `Location.of`, this takes `~` for a character like any other."""
     if "://" in text or Path(text).is_absolute():
         return Location(text)
     path = posixpath.normpath(posixpath.join(folder.path, text))

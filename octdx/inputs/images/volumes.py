@@ -1,4 +1,4 @@
-"""NIfTI and Analyze volumes, turned so that their axes run to the right, the front and the top."""
+"""Decodes NIfTI and Analyze volumes, turned so that their axes run to the right, the front and the top."""
 
 import io
 from typing import Any
@@ -16,7 +16,7 @@ _UNORIENTED = "the header does not say which way the volume lies. Save it as NIf
 
 
 def decode_volume(head: bytes, data: bytes) -> Picture:
-    """A single file is both `head` and `data`."""
+    """Decode a volume. A single file is both `head` and `data`."""
     nib = _nibabel()
     kind = next(
         each for each in (nib.Nifti2Header, nib.Nifti1Header, nib.Spm2AnalyzeHeader) if each.may_contain_header(head)
@@ -57,7 +57,7 @@ def _nifti_affine(header: Any) -> np.ndarray:
 
 
 def _analyze_affine(header: Any) -> np.ndarray:
-    """nibabel ignores `orient`. So do many programs that write it, which is why it counts as assumed."""
+    """Read `orient`, which nibabel ignores. So do many programs that write it, so it counts as assumed."""
     code, sizes = header["orient"].tobytes()[0], np.array(header.get_zooms()[:3])
     # Some write the code as a digit, and some mirror left and right with a negative size.
     axes = _ANALYZE_AXES.get(code if code < ord("0") else code - ord("0"))

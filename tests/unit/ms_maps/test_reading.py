@@ -117,7 +117,7 @@ def test_severe_disease_is_no_misfit():
 def test_thinning_counts_only_far_beyond_the_controls_and_rises_with_the_loss(eyes):
     study = study_of(eyes.drop(columns="slo"))
     controls = study.maps[study.eyes.is_control]
-    thinning = Thinning.of(study.template.layers, controls[:12])
+    thinning = Thinning.of(study.template.layers, controls[:12], 0.95).severe
     assert study.template.layers[:2] == ("gcl", "inl") and not thinning(controls).any()
     for where, shares in ((True, (0.5, 0.3)), (PATCH, (0.3, 0))):
         less, more = (thinning(controls * np.where(where & (np.arange(4) == 0)[:, None, None], k, 1)) for k in shares)
@@ -126,6 +126,7 @@ def test_thinning_counts_only_far_beyond_the_controls_and_rises_with_the_loss(ey
 
 
 def test_a_file_for_each_layer_reads_as_one_file_does(eyes, tmp_path):
+    eyes = eyes.assign(label=eyes.label.mask(eyes.index < 2, 1))  # as a control, it would be set aside
     eyes = saved_again(eyes, tmp_path, lambda layers: layers | {"gcl": layers["gcl"] * ~PATCH}, [0])
     eyes = saved_again(eyes, tmp_path, each_layer(lambda each: each * ~PATCH), [2])
     apart = eyes.drop(columns=["maps", "slo"])

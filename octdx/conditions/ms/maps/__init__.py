@@ -1,1 +1,1 @@
-"""MS from maps of each retinal layer's thickness, by neural networks. Only `networks` and `backbone` load PyTorch."""
+"""Scores MS from maps of each retinal layer's thickness. Only `learners`, `backbone` and `fit` load PyTorch."""

@@ -1,4 +1,4 @@
-"""The ResNet of the bimodal network. It is never trained here, so it learns nothing of anyone in any fold."""
+"""Runs the ResNet of the bimodal network. It is never trained here, so it learns nothing of anyone in any fold."""
 
 import os
 from functools import partial
@@ -22,12 +22,12 @@ class Backbone:
         self.weights, self._network = weights, restored(partial(_resnet, name), weights, exact)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        """(images, features), from three channels or one."""
+        """Compute (images, features) from three channels or one."""
         return run(self._network, np.broadcast_to(images, (len(images), 3, *images.shape[2:])))
 
 
 def starting_weights(name: str) -> Weights:
-    """From the file that the user names, or else random."""
+    """Read the weights from the file that the user names, or else draw them at random."""
     with reproducibly(seed=0):
         random = weights_of(_resnet(name))
     if not (file := os.environ.get(BACKBONE_WEIGHTS)):

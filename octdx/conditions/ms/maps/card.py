@@ -1,13 +1,11 @@
-"""What an MS model on maps tells its user: a few lines after fitting, and its card."""
+"""Describes an MS model on maps to its user, in a few lines after fitting and on its card."""
 
 from collections.abc import Iterator
 
-from octdx.conditions.ms.card import detectors_of, main_detector, screening_text
 from octdx.conditions.ms.maps.columns import BACKBONE_WEIGHTS, BACKBONES, LOPEZ_DORADO, ORTIZ
-from octdx.conditions.ms.visits import ONE_EYE
+from octdx.conditions.ms.settings import ONE_EYE, MapSettings, main_detector, main_first
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
-from octdx.learning.wording import Settings
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose
 
@@ -18,38 +16,41 @@ _NETWORKS = {
 _RANKINGS = {"auroc": "AUROC", "difference_auroc": "AUROC of the eyes' difference", "largest_d": "largest Cohen's d"}
 
 
-def describe(settings: Settings) -> dict[str, str]:
-    main, single = main_detector(settings), settings["detectors"][ONE_EYE]
+def describe(settings: MapSettings) -> dict[str, str]:
+    main, single = main_detector(settings["detectors"]), settings["detectors"][ONE_EYE]
     overall, of_eyes = main["results"][0], single["results"][0]
     protocols = {**single["flattering"], "person-wise": of_eyes}
     facts = {
         "scans": f"{of_eyes['n_cases']:,} with MS, {of_eyes['n_controls']:,} controls, of {single['people']:,} people",
         "not used": ", ".join(f"{count:,} {what}" for what, count in settings["not_used"].items() if count),
+        "set aside": wording.set_aside_text(settings["training"]["set_aside"], "scans"),
         "maps": _maps(settings),
         "network": _network(settings),
         "threshold": wording.threshold_text(main["threshold"], settings["specificity"]),
+        "out of fold": wording.out_of_fold_text(overall),
         "person-wise AUROC": wording.auroc_text(overall),
         **{name: wording.auroc_text(figures) for name, figures in main["baselines"].items()},
         "single eyes": ", ".join(f"{figures['auroc']:.3f} {name}" for name, figures in protocols.items()),
-        "in screening": screening_text(settings) if main["threshold"] is not None else "",
+        "in screening": wording.screening_text("MS", overall, settings) if main["threshold"] is not None else "",
     }
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def sections(settings: Settings) -> Iterator[Section]:
+def sections(settings: MapSettings) -> Iterator[Section]:
     facts, single = describe(settings), settings["detectors"][ONE_EYE]
     cases, controls = (disclose(single["results"][0][key]) for key in ("n_cases", "n_controls"))
+    set_aside = wording.set_aside_text(settings["training"]["set_aside"], "scans", disclose)
     yield Section(
         "Data",
         f"{cases} scans with MS and {controls} control scans, of {disclose(single['people'])} people. "
-        f"Maps: {facts['maps']}.",
+        f"Maps: {facts['maps']}." + (f" Set aside: {set_aside}." if set_aside else ""),
     )
     yield Section(
         "Method",
         f"Network: {facts['network']}. The model averages the {FOLDS} networks of the person-wise folds. Nothing is "
         "adjusted for age or sex. The score is in the controls' SDs above their mean. A network finds only the pattern "
-        "that it was trained on, so a layer far thinner than in the controls also gives a high score; the figures "
-        "below are of the networks alone. "
+        "that it was trained on, so a layer far thinner than in the controls, or a diffuse loss in all inner layers, "
+        "also gives a high score. The figures below are of the networks alone. "
         f"Threshold: {facts['threshold']}.",
     )
     yield _results(settings)
@@ -58,21 +59,21 @@ def sections(settings: Settings) -> Iterator[Section]:
     yield _ranking(settings)
 
 
-def _maps(settings: Settings) -> str:
+def _maps(settings: MapSettings) -> str:
     return "{}, with {} rows and {} columns".format(", ".join(settings["layers"]), *settings["size"])
 
 
-def _network(settings: Settings) -> str:
+def _network(settings: MapSettings) -> str:
     if (method := settings["network"]) in _NETWORKS:
         return _NETWORKS[method]
     weights = "the weights given" if settings["pretrained"] else f"random weights, as {BACKBONE_WEIGHTS} was not set"
     return f"a head on a fixed {BACKBONES[method]} for the IR-SLO image and three layers, with {weights}"
 
 
-def _results(settings: Settings) -> Section:
+def _results(settings: MapSettings) -> Section:
     rows = [
         (protocol, eyes.replace("_", " "), *wording.performance_cells(figures))
-        for eyes, each in detectors_of(settings).items()
+        for eyes, each in main_first(settings["detectors"]).items()
         for protocol, figures in {"person-wise": each["results"][0], **each["flattering"], **each["baselines"]}.items()
     ]
     text = (
@@ -85,7 +86,7 @@ def _results(settings: Settings) -> Section:
     return Section("Validation", text, [Grid(("protocol", "eyes", *wording.PERFORMANCE_HEADS), rows)])
 
 
-def _ranking(settings: Settings) -> Section:
+def _ranking(settings: MapSettings) -> Section:
     ranking, layers = settings["ranking"], settings["layers"]
     shown = [name for name in _RANKINGS if name in ranking]
     best_first = sorted(range(len(layers)), key=lambda at: -ranking["auroc"][at])

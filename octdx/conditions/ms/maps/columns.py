@@ -1,4 +1,4 @@
-"""The methods that work on maps, the columns that name their files, and what is kept of each file."""
+"""Declares the methods that work on maps and the columns that name their files, and reduces each file."""
 
 from functools import partial
 
@@ -63,7 +63,7 @@ def _reduced(maps: dict[str, np.ndarray]) -> Reduced:
 
 
 def reduce_slo(picture: Picture) -> Reduced:
-    """Grey, and in its own SDs from its own mean: brightness tells of the device."""
+    """Make the image grey, and put it in its own SDs from its own mean, since brightness tells of the device."""
     image = picture.arrays[""].astype(float)
     image = image.mean(axis=2) if image.shape[2:] == (3,) else image
     if image.ndim != 2 or min(image.shape) < ORTIZ_CELLS or not np.isfinite(image).all():

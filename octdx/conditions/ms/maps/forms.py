@@ -1,4 +1,4 @@
-"""From the files of scans to arrays of one form, with left eyes mirrored."""
+"""Turns the files of scans into arrays of one form, with left eyes mirrored."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,23 +13,23 @@ Form = tuple[tuple[str, ...], tuple[int, ...]]  # the layers, and the rows and c
 
 
 def maps_of(scans: Scans, form: Form) -> np.ndarray:
-    """(scans, layers, rows, columns), all as right eyes. Rejects other forms; a rejected scan is NaN."""
+    """Return (scans, layers, rows, columns), all as right eyes. Other forms are rejected, and are NaN."""
     layers, size = form
     maps = np.full((len(scans), len(layers), *np.minimum(size, MOST_CELLS)), np.nan, np.float32)
-    faults, usable = np.full(len(scans), "", object), scans.rejections.usable
+    details, usable = np.full(len(scans), "", object), scans.rejections.usable
     for row, files in enumerate(_files_of(scans)):
-        faults[row] = _fault(files, form)
-        if not faults[row] and usable[row]:
+        details[row] = _why_rejected(files, form)
+        if not details[row] and usable[row]:
             held = _joined(files)
             maps[row] = [held[layer] for layer in layers]
     scans.rejections.add(np.array([not files for files in _files_of(scans)], bool), MISSING_VALUE, "no map is named")
-    for detail in sorted(set(faults) - {""}):
-        scans.rejections.add(faults == detail, BAD_IMAGE, detail)
+    for detail in sorted(set(details) - {""}):
+        scans.rejections.add(details == detail, BAD_IMAGE, detail)
     return _as_right_eyes(scans, maps)
 
 
 def slo_images(scans: Scans, size: Sequence[int]) -> np.ndarray:
-    """(scans, 1, rows, columns), all as right eyes. NaN for a scan that has none of this size."""
+    """Return (scans, 1, rows, columns), all as right eyes, with NaN for a scan that has none of this size."""
     images = np.full((len(scans), 1, *size), np.nan, np.float32)
     for row, file in enumerate(scans.images.get(SLO.name, ())):
         if file and file[""].shape == tuple(size):
@@ -57,7 +57,7 @@ def _layers_in(files: Sequence[Reduced]) -> list[str]:
 
 
 def _joined(files: Sequence[Reduced]) -> Reduced:
-    """A file's zeros were taken for holes. Where another file has tissue they are a total loss, and are put back."""
+    """Join a scan's files. Zeros that were taken for holes are put back where another file has tissue."""
     held = {layer: file[layer] for file in files for layer in _layers_in([file])}
     for file in (file for file in files if ZEROS in file):
         holes = np.min([each.get(ZEROS, 0 * file[ZEROS]) for each in files], axis=0)
@@ -68,7 +68,7 @@ def _joined(files: Sequence[Reduced]) -> Reduced:
     return held
 
 
-def _fault(files: Sequence[Reduced], form: Form) -> str:
+def _why_rejected(files: Sequence[Reduced], form: Form) -> str:
     (layers, size), found = form, _layers_in(files)
     if len(set(found)) < len(found):
         return "two files hold the same layer"
@@ -89,7 +89,7 @@ def said_mirrored(scans: Scans) -> np.ndarray:
 
 
 def _as_right_eyes(scans: Scans, images: np.ndarray) -> np.ndarray:
-    """The one place where anything is mirrored."""
+    """Mirror the left eyes. Nothing is mirrored anywhere else."""
     left = scans.equals("eye", "OS") & ~said_mirrored(scans)
     images[left] = images[left, ..., ::-1]
     return images

@@ -1,8 +1,17 @@
-"""Which layers and regions a network sees, and on what scale. Each is chosen from the training fold alone."""
+"""Chooses in each training fold which layers and regions its network sees, and stores that with the network.
 
+A model averages the networks of its person-wise folds. One trained anew on everyone would have a scale of its own,
+which no held-out control had ever measured.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from octdx.learning.arrays import Arrays, prefixed, under
+from octdx.learning.validation import FOLDS
+from octdx.learning.weights import WEIGHTS, Weights
 
 LARGE_EFFECT = 0.8  # Cohen's d
 BEST_SHARE = 0.1  # of the cells
@@ -24,15 +33,36 @@ class Preparation(NamedTuple):
         return np.asarray(((planes[:, self.channels] - self.mean) * self.scale).clip(-REACH_SD, REACH_SD))
 
 
+class Member(NamedTuple):
+    preparation: Preparation
+    weights: Weights
+
+
+def store_members(name: str, members: Sequence[Member]) -> dict[str, np.ndarray]:
+    arrays: dict[str, np.ndarray] = {}
+    for fold, (preparation, weights) in enumerate(members):
+        arrays |= prefixed(f"{name}.{fold}.", preparation._asdict()) | prefixed(f"{WEIGHTS}{name}.{fold}.", weights)
+    return arrays
+
+
+def restore_members(name: str, arrays: Arrays) -> list[Member]:
+    """Return each fold's member, or none if the model has no such network."""
+    return [
+        Member(Preparation(**own), under(f"{WEIGHTS}{name}.{fold}.", arrays))
+        for fold in range(FOLDS)
+        if (own := under(f"{name}.{fold}.", arrays))
+    ]
+
+
 def cohens_d(planes: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """Of each cell: positive where MS is thinner."""
+    """Compute each cell's effect size, which is positive where MS is thinner."""
     controls, cases = planes[label == 0], planes[label == 1]
     pooled = (len(controls) * controls.var(axis=0) + len(cases) * cases.var(axis=0)) / (len(planes) - 2)
     return np.asarray((controls.mean(axis=0) - cases.mean(axis=0)) / np.sqrt(pooled).clip(LEAST_SD_UM))
 
 
 def layer_aurocs(planes: np.ndarray, label: np.ndarray) -> np.ndarray:
-    """Of each layer: the mean over its best cells, each in the direction in which it differs."""
+    """Average each layer's AUROC over its best cells, each in the direction in which it differs."""
     from scipy.stats import mannwhitneyu
 
     controls, cases = planes[label == 0], planes[label == 1]
@@ -42,7 +72,7 @@ def layer_aurocs(planes: np.ndarray, label: np.ndarray) -> np.ndarray:
 
 
 def regions_by_effect(planes: np.ndarray, label: np.ndarray) -> Preparation:
-    """The cells with a large effect, or where those are few, the tenth with the largest."""
+    """Select the cells with a large effect, or where those are few, the tenth with the largest."""
     effect = np.abs(cohens_d(planes, label))
     selected = effect >= min(LARGE_EFFECT, np.quantile(effect, 1 - BEST_SHARE))
     whole = Preparation.of(planes, label, np.flatnonzero(selected.any(axis=(1, 2))))
@@ -50,13 +80,13 @@ def regions_by_effect(planes: np.ndarray, label: np.ndarray) -> Preparation:
 
 
 def best_layers(planes: np.ndarray, label: np.ndarray, count: int) -> Preparation:
-    """With fewer layers than `count`, the best come again."""
+    """Select the layers with the best AUROC. With fewer layers than `count`, the best come again."""
     ranked = np.argsort(-layer_aurocs(planes, label), kind="stable")
     return Preparation.of(planes, label, np.resize(ranked, count))
 
 
 def means_and_differences(eyes: np.ndarray) -> np.ndarray:
-    """From (2, visits, layers, rows, columns): every layer's mean, then the size of every layer's difference."""
+    """Turn (2, visits, layers, rows, columns) into every layer's mean, then the size of every layer's difference."""
     right, left = eyes.astype(float)
     return np.concatenate([(right + left) / 2, np.abs(right - left)], axis=1)
 

@@ -1,4 +1,4 @@
-"""Thicknesses that MS does not explain. It never thickens a layer much, and leaves the outer ones as they are."""
+"""Finds thicknesses that MS does not explain. It never thickens a layer much, and spares the outer ones."""
 
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +25,7 @@ def in_another_unit(layers: Sequence[str], maps: np.ndarray, usual: np.ndarray) 
 
 
 def too_thick(layers: Sequence[str], maps: np.ndarray, usual: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-    """Such a value would hide a loss."""
+    """Yield a message and a mask for each layer that is far too thick, which would hide a loss."""
     maps = maps / np.where(_may_be_choroid(layers, usual), CHOROID_SLACK, 1)[:, None, None]
     whole, patches = _ratios(maps, usual) > THICKEST_LAYER, patches_of(usual)
     # Twice a thin patch, as at the fovea, is still ordinary.
@@ -40,7 +40,7 @@ def too_thick(layers: Sequence[str], maps: np.ndarray, usual: np.ndarray) -> Ite
 
 
 def unlike_as_groups(layers: Sequence[str], other: np.ndarray, usual: np.ndarray) -> list[str]:
-    """The layers in which two groups' medians are too far apart. Groups differ much less than people do."""
+    """Name the layers in which two groups' medians are too far apart. Groups differ much less than people do."""
     limits = np.array([GROUP_SPARED if layer in SPARED_BY_MS else GROUP_OTHER for layer in layers])
     limits[_may_be_choroid(layers, usual)] = GROUP_CHOROID
     ratios = _ratios(other, usual)

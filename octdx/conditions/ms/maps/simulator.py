@@ -1,4 +1,4 @@
-"""Simulated macular maps and IR-SLO images, with a focal loss in MS. docs/ms-maps.md has the assumptions."""
+"""Simulates macular maps and IR-SLO images, with a focal loss in MS. docs/ms-maps.md has the assumptions."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from octdx.conditions.condition import ImageFile
 from octdx.conditions.ms.simulator import AGE, WOMEN
-from octdx.conditions.simulating import FIRST_EXAM_DATE, SITES, person_ids
+from octdx.conditions.simulating import FIRST_EXAM_DATE, SITES, Imperfections, person_ids
 from octdx.schema.columns import Picture
 
 FIELD_MM, CELLS, SLO_PIXELS = 6, 24, 64
@@ -21,7 +21,7 @@ NASAL_MM, PLACE_SD_MM, WIDTH_MM = 1.3, 0.4, 0.7
 
 
 def _grid(cells: int) -> np.ndarray:
-    """y and x in mm from the fovea, of a right eye: x rises towards the nose."""
+    """Return y and x in mm from the fovea, of a right eye: x rises towards the nose."""
     return np.asarray((np.indices((cells, cells)) + 0.5) / cells * FIELD_MM - FIELD_MM / 2)
 
 
@@ -31,7 +31,7 @@ def _spot(cells: int, y: float, x: float, width: float) -> np.ndarray:
 
 
 def healthy_maps() -> np.ndarray:
-    """(layers, rows, columns) in µm."""
+    """Return a healthy right eye as (layers, rows, columns) in µm."""
     y, x = _grid(CELLS)
     radius = np.hypot(y, x)
     pit, ring = 1 - 0.8 * _spot(CELLS, 0, 0, 0.4), np.exp(-(((radius - 1.2) / 0.9) ** 2))
@@ -40,13 +40,13 @@ def healthy_maps() -> np.ndarray:
 
 
 def _field(rng: np.random.Generator, sd: float) -> np.ndarray:
-    """Smooth noise for each layer."""
+    """Draw smooth noise for each layer."""
     noise = gaussian_filter(rng.standard_normal((len(LOSS), CELLS, CELLS)), (0, 2, 2), mode="wrap")
     return np.asarray(sd * noise / noise.std())
 
 
 def _fundus(rng: np.random.Generator, has_ms: bool) -> np.ndarray:
-    """A right eye's vessels, which tell it from any other, and the edge of its disc, a little paler in MS."""
+    """Draw a right eye's vessels, which tell it from any other, and the edge of its disc, which is paler in MS."""
     y, x = _grid(SLO_PIXELS)
     shade = 0.5 - 0.15 * _spot(SLO_PIXELS, 0, 0, 0.6)
     shade += rng.normal(0.2 + 0.025 * has_ms, 0.05) * _spot(SLO_PIXELS, 0, 3.2, 0.6)
@@ -57,7 +57,7 @@ def _fundus(rng: np.random.Generator, has_ms: bool) -> np.ndarray:
 
 
 def scans_of(rng: np.random.Generator, has_ms: bool) -> Iterator[dict[str, Any]]:
-    """One person's scans as a device shows them, so that the left eye is the mirror image of a right."""
+    """Draw one person's scans as a device shows them, so that the left eye is the mirror image of a right."""
     age, sex = np.clip(rng.normal(*AGE), 18, 80).round(1), "F" if rng.random() < WOMEN else "M"
     build = 1 - 0.002 * (age - AGE[0]) + rng.normal(0, 0.065) + rng.normal(0, 0.03, (len(LOSS), 1, 1))
     person = healthy_maps() * build * (1 + _field(rng, 0.05))
@@ -80,16 +80,21 @@ def scans_of(rng: np.random.Generator, has_ms: bool) -> Iterator[dict[str, Any]]
             }
 
 
-def simulate_maps(people: int, seed: int) -> Iterator[pa.Table | ImageFile]:
+def simulate_maps(people: int, seed: int, imperfections: Imperfections) -> Iterator[pa.Table | ImageFile]:
     for first in range(0, people, PEOPLE_PER_FILE):
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(first,)))
-        ids, rows = person_ids(seed, first, min(PEOPLE_PER_FILE, people - first)), []
-        for person, label in zip(ids, rng.permutation(np.arange(len(ids)) % 2).tolist(), strict=True):
+        ids = person_ids(seed, first, min(PEOPLE_PER_FILE, people - first))
+        rows: list[dict[str, Any]] = []
+        has_ms = rng.permutation(np.arange(len(ids)) % 2)
+        labels, gains = imperfections.draw(np.repeat(ids, 2 * VISITS), has_ms.repeat(2 * VISITS), seed + first)
+        for person, is_ill in zip(ids, has_ms, strict=True):
             day, site = FIRST_EXAM_DATE + rng.integers(365), str(rng.choice(SITES))
-            for scan in scans_of(rng, bool(label)):
+            for scan in scans_of(rng, bool(is_ill)):
+                label, gain = int(labels[len(rows)]), np.float32(gains[len(rows)])
                 visit = scan.pop("visit")
                 name = f"images/{person}-{scan['eye']}-{visit + 1}"
-                yield (maps := ImageFile(f"{name}.npz", Picture(scan["maps"])))
+                layers = {layer: gain * values for layer, values in scan["maps"].items()}
+                yield (maps := ImageFile(f"{name}.npz", Picture(layers)))
                 yield (slo := ImageFile(f"{name}-slo.npy", Picture({"": scan["slo"]})))
                 own = {"person_id": person, "exam_date": (day + 365 * visit).item(), "site": site, "label": label}
                 rows.append(own | scan | {"maps": maps.path, "slo": slo.path})

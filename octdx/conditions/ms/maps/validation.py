@@ -1,17 +1,18 @@
-"""Cross-validation of a network, with the folds split by record, by eye or by person."""
+"""Cross-validates a network, with the folds split by record, by eye or by person."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from octdx.conditions.ms.maps.members import Member
-from octdx.conditions.ms.maps.methods import Learner, Records
+from octdx.conditions.ms.maps.learners import Learner, NetworkInput
+from octdx.conditions.ms.maps.preparation import Member
 from octdx.conditions.ms.maps.study import EYE, FELLOW, ROW
 from octdx.learning.calibration import threshold_for
+from octdx.learning.controls import find_hidden_disease
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 from octdx.learning.selection import aurocs_of, best_by_auroc
+from octdx.learning.settings import ScoreScale
 from octdx.learning.validation import FOLDS
 
 UNITS = {"record-wise": ROW, "eye-wise": EYE}  # what the papers keep within one fold, in place of the person
@@ -24,40 +25,44 @@ class Trial:
     among: np.ndarray  # those that count
 
     @classmethod
-    def of(cls, learner: Learner, records: Records, examples: Examples, unit: str | None = None) -> "Trial":
-        """An example's `row` is its place in `records`."""
-        split = replace(examples, person=examples.covariates[unit]) if unit else examples
-        held = HeldOut(split, lambda train: learner.fit(records.at(train.covariates[ROW]), train.label))
-        logits = held.collect(lambda member, test: learner.logits(member, records.at(test.covariates[ROW])))
+    def of(cls, learner: Learner, records: NetworkInput, examples: Examples, unit: str | None = None) -> "Trial":
+        """Train a network in each fold. An example's `row` is its place in `records`."""
+        split = replace(examples, person=examples.carried[unit]) if unit else examples
+        held = HeldOut(split, lambda train: learner.fit(records.at(train.carried[ROW]), train.label))
+        logits = held.collect(lambda member, test: learner.logits(member, records.at(test.carried[ROW])))
         return cls(held, logits, np.ones(len(logits), bool))
 
     def of_both_eyes(self) -> "Trial":
-        """The mean of a visit's eyes, which person-wise folds keep together."""
-        row, fellow = (self.held.examples.covariates[name] for name in (ROW, FELLOW))
+        """Average each visit's eyes, which person-wise folds keep together."""
+        row, fellow = (self.held.examples.carried[name] for name in (ROW, FELLOW))
         return Trial(self.held, (self.logits + self.logits[np.argsort(row)[fellow]]) / 2, fellow >= 0)
 
-    def scale(self, specificity: float) -> dict[str, Any]:
-        healthy = self.logits[self._controls]
-        centre, spread = float(healthy.mean()), float(healthy.std()) or 1.0
-        limit = self._threshold(self._controls, specificity)
+    def scale(self, specificity: float) -> ScoreScale:
+        is_healthy, limit = self._calibrate(self.among, specificity)
+        centre, spread = float(self.logits[is_healthy].mean()), float(self.logits[is_healthy].std()) or 1.0
         return {"centre": centre, "spread": spread, "threshold": None if limit is None else (limit - centre) / spread}
 
+    def set_aside(self, specificity: float) -> np.ndarray:
+        """Return the `row` of each control that its fold's network finds plainly diseased."""
+        examples, is_healthy = self.held.examples, self._calibrate(self.among, specificity)[0]
+        return examples.carried[ROW][self.among & examples.is_control & ~is_healthy]
+
     def figures(self, specificity: float) -> dict[str, float]:
-        """Each fold is flagged at the threshold that the other folds' controls give."""
-        limits = [self._threshold(self._controls & (self.held.fold != fold), specificity) for fold in range(FOLDS)]
+        """Measure the network, flagging each fold at the threshold that the other folds give."""
+        limits = [self._calibrate(self.among & (self.held.fold != fold), specificity)[1] for fold in range(FOLDS)]
         flags = None if None in limits else self.logits > np.array(limits)[self.held.fold]
         return self.held.figures(~self.held.examples.is_control, self.logits, flags, self.among)
 
-    @property
-    def _controls(self) -> np.ndarray:
-        return np.asarray(self.among & self.held.examples.is_control)
-
-    def _threshold(self, controls: np.ndarray, specificity: float) -> float | None:
-        return threshold_for(self.logits[controls], self.held.examples.person[controls], specificity)
+    def _calibrate(self, rows: np.ndarray, specificity: float) -> tuple[np.ndarray, float | None]:
+        """Return a mask of the healthy controls among these rows, and the threshold that they give."""
+        examples, is_healthy = self.held.examples, rows.copy()
+        set_aside, specificity = find_hidden_disease(self.logits[rows], examples[rows], specificity)
+        is_healthy[rows] = examples.is_control[rows] & ~set_aside
+        return is_healthy, threshold_for(self.logits[is_healthy], examples.person[is_healthy], specificity)
 
 
 def best_single_feature(examples: Examples) -> dict[str, float]:
-    """What a network has to beat, in its person-wise folds. Each fold chooses the feature and its direction."""
+    """Measure what a network has to beat, in its person-wise folds. Each chooses the feature and its direction."""
 
     def choose(train: Examples) -> tuple[int, float]:
         (best,) = best_by_auroc(train, 1)
