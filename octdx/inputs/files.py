@@ -13,6 +13,8 @@ _MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")
 
 
 class InputFiles(NamedTuple):
+    """The files that an input names."""
+
     files: list[StoredFile]
     passed_over: int  # files of other formats
 

@@ -1,4 +1,4 @@
-"""Hashes that depend on values alone: not on the file, its format, the row's place or the process."""
+"""Hashes scans by their values alone: not by the file, its format, the row's place or the process."""
 
 import zlib
 
@@ -11,13 +11,14 @@ _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
 def hash_texts(texts: pa.Array) -> np.ndarray:
+    """Return one uint64 for each text. A null counts as empty."""
     _, offsets, data = (texts := texts.fill_null("")).buffers()
     bounds = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
     return _mix(_hash_bytes(np.frombuffer(data, np.uint8), bounds))
 
 
 def hash_scans(columns: dict[str, pa.Array], series: np.ndarray | None, rows: int) -> np.ndarray:
-    """One int64 for each scan. A null counts for nothing, like a column that the file lacks."""
+    """Return one int64 for each scan. A null counts for nothing, like a column that the file lacks."""
     hashes = np.zeros(rows, np.uint64)
     for name, column in columns.items():
         if column.type == pa.string():
@@ -38,7 +39,7 @@ def _mix(numbers: np.ndarray) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True)
 def _hash_bytes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """FNV-1a on Arrow's own buffer: making Python strings to hash would cost ten times as much."""
+    """Compute FNV-1a on Arrow's own buffer. Making Python strings to hash would cost ten times as much."""
     hashes = np.full(len(bounds) - 1, _FNV_START)
     for text in range(len(hashes)):
         for byte in data[bounds[text] : bounds[text + 1]]:
@@ -48,6 +49,7 @@ def _hash_bytes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True)
 def _weighted_bits(series: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sum each series' bit patterns, with a weight for each point."""
     bits = series.view(np.uint32)
     sums = np.zeros(len(series), np.uint64)
     for scan in range(len(series)):

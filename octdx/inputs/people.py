@@ -19,7 +19,7 @@ from octdx.storage import Location
 
 
 def read_people(location: Location, layout: Layout) -> pa.Array:
-    """Their ids, as the scans read with `layout` have them. A row without a readable id is an error.
+    """Return the ids as the scans read with `layout` have them. A row without a readable id is an error.
 
     One list serves every cohort, so it is in UTF-8 and has octdx's own column names.
     """
@@ -50,7 +50,7 @@ def _ids(source: Source, layout: Layout) -> Iterator[pa.Array]:
 
 
 def _with_sites(ids: pa.Array, sites: pa.Array, layout: Layout) -> pa.Array:
-    """An id that has the mark may be written as the results have it, so it counts as that too."""
+    """Put each id's site before it. An id that may already have its site also counts as it is written."""
     if SITE.name in layout.constants:
         sites = sites.fill_null(type_cells(pa.array([layout.constants[SITE.name]]), SITE, layout)[0][0])
     prefixed = pc.binary_join_element_wise(sites, ids, SITE_MARK)

@@ -1,4 +1,4 @@
-"""Small files wait here to be typed together, since a batch costs milliseconds however few rows it has."""
+"""Types small files together, since a batch costs milliseconds however few rows it has."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -16,13 +16,19 @@ _SMALL_CELLS = 1 << 16
 
 
 class Pool:
+    """Holds the records of small files until `scans` types those that are alike as one batch."""
+
     def __init__(self) -> None:
         self.readings: dict[Hashable, Reading] = {}  # by header
         self._alike: dict[tuple[Reading, Hashable], list[tuple[str, Records]]] = defaultdict(list)
         self._cells = 0
 
     def takes(self, reading: Reading, file: str, records: Records) -> bool:
-        """Not where the file itself matters: images' paths start at it, and its other lines judge an unfinished one."""
+        """Keep the records for later, and return whether they were kept.
+
+        They are not if they are many, or if their own file matters: images' paths start at it, and an unfinished last
+        line is judged by its other lines.
+        """
         positions = reading.selection.places.positions
         cells = len(records.numbers) * len(positions)
         if reading.images or records.unfinished is not None or cells > min(_SMALL_CELLS, BATCH_CELLS - self._cells):
@@ -37,6 +43,7 @@ class Pool:
         return True
 
     def scans(self) -> Iterator[Scans]:
+        """Yield the scans of all the records that are held."""
         for (reading, _), held in self._alike.items():
             try:
                 yield from _together(reading, held)

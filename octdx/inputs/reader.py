@@ -28,6 +28,8 @@ from octdx.storage import Location
 
 @dataclass(frozen=True, repr=False)
 class Reader:
+    """Reads one condition's scans. `choose_columns` picks those that the model needs from those available."""
+
     condition: Condition
     layout: Layout
     choose_columns: ChooseColumns
@@ -49,18 +51,18 @@ class Reader:
     def read_file(
         self, file: Location, parts: range | None = None, look: Look = look_now, pool: Pool | None = None
     ) -> Iterator[Scans]:
-        """A side table's file holds no scans. A small one's may be left in the `pool`."""
+        """Yield a file's scans in batches. A small file's may be left in `pool`, and a side table's has none."""
         if not any(file == each.location for side in self.sides for each in side.files):
             with self.open(file, parts) as source:
                 yield from self.read(source, file.url, look, pool)
 
     def joined_digest(self, people: pa.Array) -> str:
-        """Changes whenever what side tables add to these people's scans could. Empty without side tables."""
+        """Return a digest of the side tables' rows for these people. It is empty without side tables."""
         digests = b"".join(side.table.digest(people) for side in self.sides)
         return hashlib.sha256(digests).hexdigest()[:32] if self.sides else ""
 
     def warnings(self) -> list[str]:
-        """Of side tables' rows and files that were not used. Without a readable id they reach no scan's notes."""
+        """Warn of side tables' rows and files that were not used, which no scan's notes may show."""
         unused = [(side, side.table.rows.num_rows - side.table.rows["reason"].null_count) for side in self.sides]
         return [
             f"Side table {side.name} has {what}. `octdx check` lists what it holds."
@@ -70,12 +72,14 @@ class Reader:
         ]
 
     def select(self, source: Source) -> Selection:
+        """Decide which of the source's columns to read."""
         joined = {name for side in self.sides for name in side.table.columns}
         return select(source, self.condition, self.layout, self.choose_columns, self.keep, joined)
 
     def read(
         self, source: Source, file: str | None, look: Look = look_now, pool: Pool | None = None
     ) -> Iterator[Scans]:
+        """Yield the scans of an open file or a frame in batches. `file` is None for a frame."""
         header, known = (*source.header, repr(source.labels)), pool.readings if pool else {}
         if header not in known:
             known[header] = Reading(self.condition, self.layout, self.keep, self.sides, self.select(source))

@@ -27,6 +27,8 @@ from octdx.schema.scans import Rejections, Scans, mask_of
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reading:
+    """Builds scans from the records of any files that have one header."""
+
     condition: Condition
     layout: Layout
     keep: tuple[str, ...]
@@ -38,7 +40,7 @@ class Reading:
         return [column for column in self.condition.images if column.name in self.selection.present]
 
     def scans(self, records: Records, files: pa.Array, look: Look = look_now) -> Iterator[Scans]:
-        """`files` has each record's."""
+        """Yield the records' scans. `files` names each record's file."""
         selection, places, count = self.selection, self.selection.places, len(records.numbers)
         cut = self.condition.min_quality if self.layout.min_quality is None else self.layout.min_quality
         typed = [type_rows(records, places, view, cut) for view in places.views]
@@ -65,7 +67,7 @@ class Reading:
                 yield Scans(own, values, selection.present, rejections, *marks, images=images)
 
     def _complete(self, rows: Rows, fellow: dict[str, pa.Array]) -> Join:
-        """Add the site to the ids, and what side tables and birth dates give."""
+        """Add the site to the ids, and fill gaps from side tables, the fellow eye and birth dates."""
         columns, selection = rows.columns, self.selection
         if self.layout.ids_per_site:
             rows.prefix_sites()
@@ -87,7 +89,7 @@ class Reading:
 
 
 def _small(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
-    """A row with images takes far more memory than one without."""
+    """Cut blocks into smaller ones, since a row with images takes far more memory than one without."""
     for part, values, faults in blocks:
         positions = np.arange(rows) if part is None else part
         for start in range(0, len(positions), ROWS_WITH_IMAGES):
@@ -97,6 +99,7 @@ def _small(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
 
 
 def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:
+    """Add the hash that breaks ties between scans."""
     # Only scans of one eye and visit are ever compared by it.
     hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name}
     columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed}

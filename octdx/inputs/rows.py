@@ -1,4 +1,4 @@
-"""Types one view of a batch of records. Scans and side tables are read alike up to here."""
+"""Types a batch of records for one eye. Scans and side tables are read alike up to here."""
 
 from dataclasses import dataclass
 
@@ -30,6 +30,8 @@ SITE_MARK = ":"  # between the site and the id
 
 @dataclass(repr=False)
 class Rows:
+    """Typed columns, and the reasons to reject some of their rows."""
+
     columns: dict[str, pa.Array]  # every one of `Places.columns`; null where the file lacks it
     row_faults: list[Fault]  # these come first, and then a low quality: the other values are then often absurd
     cell_faults: dict[str, list[Fault]]
@@ -39,6 +41,7 @@ class Rows:
         return [*self.row_faults, *(fault for faults in self.cell_faults.values() for fault in faults)]
 
     def require(self, name: str) -> None:
+        """Reject the rows where this column is empty."""
         empty = mask_of(self.columns[name].is_null())
         fault = Fault(empty, MISSING_VALUE, f"{name} is empty, or marked as missing")
         self.cell_faults.setdefault(name, []).append(fault)
@@ -56,6 +59,7 @@ class Rows:
 
 
 def type_rows(records: Records, places: Places, view: View, min_quality: float | None) -> Rows:
+    """Type one view's cells, add the layout's constants, and reject the rows of low quality."""
     layout, count = places.layout, len(records.numbers)
     rows = Rows({}, [*records.faults, *_unfinished(records, places, view)], {})
     for column in places.columns:
@@ -85,7 +89,7 @@ def type_rows(records: Records, places: Places, view: View, min_quality: float |
 
 
 def not_scanned(records: Records, view: View, places: Places, rows: Rows) -> list[Fault]:
-    """Rows that hold no scan, as against one that failed. That is no fault of the file."""
+    """Find the rows that hold no scan, as against one that failed. These do not count against the file."""
     others = {at for other in places.views if other is not view for at in other.read}
     own = [name for name, at in view.positions.items() if at not in others]
     measured = [each.name for each in places.columns if each.name in own and is_measurement(each)]
@@ -120,12 +124,14 @@ def _constant(column: Column, layout: TableLayout) -> pa.Scalar:
 
 
 def _is_other(cells: pa.Array, values: tuple[str, ...]) -> np.ndarray:
+    """Mark the cells that hold something, but none of `values`."""
     known = set(map(as_code, values))
     others = parse_distinct(unwrapped(cells), Text(""), lambda text: None if as_code(text) in known else text)[0]
     return mask_of(others.is_valid())
 
 
 def _unfinished(records: Records, places: Places, view: View) -> list[Fault]:
+    """Reject the last row if the file ends in a cell that may be cut short."""
     if (position := records.unfinished) is None or position not in view.read:
         return []
     column = next((each for each in places.columns if view.positions.get(each.name) == position), Text("a cell"))

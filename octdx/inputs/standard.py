@@ -30,6 +30,7 @@ _FORM = "It needs the columns age_band (like 50-54 or 85+) and population, and m
 
 
 def read_standard(file: Location) -> list[Cell]:
+    """Read and check the age groups, and return those with people in them."""
     names = {plain(name) for name in (POPULATION.name, *POPULATION.aliases)}
     try:
         with (
@@ -50,7 +51,10 @@ def read_standard(file: Location) -> list[Cell]:
 
 
 def _refuse_gaps(rows: list[Cell], low: float, high: float) -> None:
-    """People in a gap would drop out of every standardised rate. A table of one sex has none for the other."""
+    """Refuse a gap between age groups, whose people would drop out of every standardised rate.
+
+    A table of one sex has no gap for the other.
+    """
     for sex in sorted({row.sex or "" for row in rows}):
         for age in range(int(low), int(min(high, AGE.high + 1))):
             if not any((row.sex or "") == sex and row.low <= age < row.high for row in rows):
@@ -59,7 +63,7 @@ def _refuse_gaps(rows: list[Cell], low: float, high: float) -> None:
 
 
 def _refuse_thousands(texts: list[str]) -> None:
-    """10.400 beside 980 is no weight of 10.4."""
+    """Refuse what seems to be a thousands mark: 10.400 beside 980 is not a weight of 10.4."""
     pointed = [text for text in texts if "." in text]
     whole = [int(text) for text in texts if text.isdecimal()]
     is_grouped = pointed and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text) for text in pointed)

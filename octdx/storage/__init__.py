@@ -1,4 +1,4 @@
-"""Paths, bytes and atomic writes, on a local disk or an object store. Knows nothing about eyes."""
+"""Reads, lists and atomically writes files, on a local disk or an object store. It knows nothing about eyes."""
 
 from octdx.storage.concurrency import concurrently
 from octdx.storage.failures import STORE_ERRORS, explaining_store_errors, store_failure

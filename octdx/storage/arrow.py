@@ -1,4 +1,4 @@
-"""Working files that only octdx reads, in Arrow's own format: several times cheaper to pass on than Parquet."""
+"""Reads and writes octdx's working files. Arrow's own format is several times cheaper to pass on than Parquet."""
 
 from collections.abc import Sequence
 

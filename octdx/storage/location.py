@@ -1,4 +1,4 @@
-"""One file or folder, wherever it is stored. Every write replaces a whole object or nothing."""
+"""Reads and writes one file or folder, wherever it is stored. Every write replaces a whole file or nothing."""
 
 import errno
 import filecmp

@@ -32,6 +32,7 @@ _WHOLE_FLOAT = r"^(0|[1-9]\d*)[.,]0$"  # as pandas writes the ids of a column th
 
 
 def type_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
+    """Return the cells in the column's type, and the rejections of those that are unreadable or implausible."""
     with refusing_other_types(column.name.removeprefix(CARRIED), column.type):
         cells = unwrapped(cells)
         match column:
@@ -55,7 +56,7 @@ def type_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
 
 @contextmanager
 def refusing_other_types(name: str, wanted: object) -> Iterator[None]:
-    """Arrow's own message would quote a cell."""
+    """Explain a column whose stored type cannot be read. Arrow's own message would quote a cell."""
     try:
         yield
     except pa.ArrowException:
@@ -63,6 +64,7 @@ def refusing_other_types(name: str, wanted: object) -> Iterator[None]:
 
 
 def _texts(cells: pa.Array, column: Column, missing: tuple[str, ...]) -> Typed:
+    """Type a column of text. For an id, reject what would make different people look like one."""
     texts = _float_texts(cells) if pa.types.is_floating(cells.type) else _composed(trimmed(cells))
     if (column.required or column == SITE) and any(pc.any(pc.ends_with(texts, end)).as_py() for end in (".0", ",0")):
         texts = pc.replace_substring_regex(texts, _WHOLE_FLOAT, r"\1")
@@ -83,12 +85,15 @@ def _texts(cells: pa.Array, column: Column, missing: tuple[str, ...]) -> Typed:
 
 
 def _composed(texts: pa.Array) -> pa.Array:
-    """An accent can be stored in two ways that look alike, which would make two sites or people of one."""
+    """Store each accent one way. Two ways that look alike would make two sites or people of one."""
     return pc.utf8_normalize(texts, "NFC")
 
 
 def _float_texts(cells: pa.Array) -> pa.Array:
-    """pandas holds whole numbers as floats when some are missing. Those too large to be exact get an exponent."""
+    """Write floats as ids, since pandas holds whole numbers as floats when some are missing.
+
+    Those too large to be exact get an exponent.
+    """
     values = cells.to_numpy(zero_copy_only=False)
     inexact = np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)
     whole = (values == np.floor(values)) & ~inexact
@@ -98,6 +103,7 @@ def _float_texts(cells: pa.Array) -> pa.Array:
 
 
 def _category(text: str, column: Category, codes: dict[str, str], missing: set[str]) -> Any:
+    """Return what a cell means: by the layout's codes, or else by the column's usual spellings."""
     if text in codes:
         return column.value_of(codes[text])
     if text in missing:

@@ -34,6 +34,7 @@ _YOUNGEST_SURE = 6  # years: anyone who seems younger may be a hundred years old
 
 
 def type_dates(cells: pa.Array, column: Date, layout: TableLayout) -> Typed:
+    """Type a column of dates, and reject those outside 1881 to 2099."""
     faults: list[Fault] = []
     if pa.types.is_temporal(cells.type):
         # A timestamp's day in its own zone.
@@ -47,7 +48,7 @@ def type_dates(cells: pa.Array, column: Date, layout: TableLayout) -> Typed:
 
 
 def ages_at(born: pa.Array, exam: pa.Array) -> Typed:
-    """To a tenth of a year, since an exact age and the exam's date would give the birth date away."""
+    """Return ages to a tenth of a year. An exact age and the exam's date would give the birth date away."""
     days = pc.days_between(born, exam).to_numpy(zero_copy_only=False)
     short = mask_of(pc.greater_equal(born, _UNKNOWN_CENTURY))
     to_this_century = (_UNKNOWN_CENTURY - date(2000, 1, 1)).days
@@ -68,6 +69,7 @@ def ages_at(born: pa.Array, exam: pa.Array) -> Typed:
 
 @lru_cache(maxsize=1 << 16)  # every batch holds much the same dates
 def _date(text: str, name: str, pattern: str | None, missing: tuple[str, ...]) -> date | None:
+    """Parse one cell: by the layout's pattern, or else in any form that has only one meaning."""
     if as_code(text) in (*MISSING, *map(as_code, missing)) or _ZEROS.fullmatch(text):
         return None
     is_birth, dateless = name == BIRTH_DATE.name, _TIME_OF_DAY.sub("", text)
@@ -101,7 +103,7 @@ def _date(text: str, name: str, pattern: str | None, missing: tuple[str, ...]) -
 
 
 def patterns_for(parts: re.Match[str]) -> tuple[str, ...]:
-    """The day-first and the month-first pattern for a match of DAY_OR_MONTH_FIRST."""
+    """Return the day-first and the month-first pattern for a match of DAY_OR_MONTH_FIRST."""
     year = "%Y" if len(parts[4]) == 4 else "%y"
     return tuple(parts[2].join([*start, year]) for start in (("%d", "%m"), ("%m", "%d")))
 

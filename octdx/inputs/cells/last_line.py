@@ -1,4 +1,7 @@
-"""A file without a final line break may still be being written, and `12` for `123.4` looks like a number."""
+"""Judges the last cell of a file without a final line break.
+
+Such a file may still be being written, and `12` for `123.4` looks like a number.
+"""
 
 import re
 
@@ -14,7 +17,7 @@ _NUMBER = re.compile(r"[+-]?\d+(?:[.,](\d*))?")
 
 
 def is_whole(cells: pa.Array, column: Column, layout: TableLayout) -> bool:
-    """Whether the last cell is finished, going by what its column allows and by how the cells above are written."""
+    """Return whether the last cell is finished, by what its column allows and how those above are written."""
     *above, last = (text or "" for text in cells[-_ROWS_COMPARED:].to_pylist())
     last, seen = last.strip(), {text.strip() for text in above}
     longer = [text for text in seen if text.startswith(last) and text != last]
@@ -41,6 +44,6 @@ def is_whole(cells: pa.Array, column: Column, layout: TableLayout) -> bool:
 
 
 def _could_grow(last: str, longer: list[str], column: Column, layout: TableLayout) -> bool:
-    """Whether any of the longer texts is readable, and means something else."""
+    """Return whether any of the longer texts is readable, and means something else."""
     values, faults = type_cells(pa.array([last, *longer], pa.string()), column, layout)
     return any(value != values[0] and not any(fault.cells[at] for fault in faults) for at, value in enumerate(values))

@@ -17,6 +17,7 @@ _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 
 
 def type_bounded(cells: pa.Array, column: Number, layout: TableLayout) -> Typed:
+    """Type a column of numbers, and reject those outside its limits or that are codes for no value."""
     values, faults = type_numbers(cells, column.type, column.name, layout, column.name)
     outside = (values < column.low) | (values > column.high)
     problem = f"{column.name} is outside {column.low:g} to {column.high:g}"
@@ -53,7 +54,10 @@ def what_to_do_about(name: str, code: float) -> str:
 def type_numbers(
     cells: pa.Array, type_: pa.DataType, name: str, layout: TableLayout, called: str
 ) -> tuple[np.ndarray, list[Fault]]:
-    """NaN where missing or unreadable."""
+    """Return numbers in octdx's unit and sign, with NaN where a cell is missing or unreadable.
+
+    `name` finds the layout's settings, and `called` is for messages.
+    """
     factor, missing = layout.factor_for(name), layout.missing_in(name)
     numbers, faults = _parse(unwrapped(cells), type_ if factor == 1 else pa.float64(), called, layout.decimal, missing)
     values = numbers.to_numpy(zero_copy_only=False)

@@ -30,8 +30,9 @@ class Block(NamedTuple):
 def blocks_of(
     records: Records, at: list[int] | int | None, series: Series | None, layout: TableLayout
 ) -> Iterator[Block]:
-    """`at` is where the numbered columns or the list column are; None if the file has them for the other eye only.
+    """Yield the batch's series, in one block for each length.
 
+    `at` is where the numbered columns or the list column are, or None if the file has them for the other eye only.
     Numbered columns are taken out of `records`, so that the next ones are decoded into their memory.
     """
     if series is None:
@@ -103,7 +104,7 @@ def _empty(rows: int, points: int) -> np.ndarray:
 
 @numba.njit(cache=True, nogil=True)
 def _transpose(columns: np.ndarray, values: np.ndarray, first_point: int) -> None:
-    """`columns` lie end to end. Each scan gets a whole line of the cache at a time."""
+    """Copy `columns`, which lie end to end, into each scan's row, a whole line of the cache at a time."""
     scans, at = len(values), np.uint64  # unsigned places are not checked for being negative
     whole = len(columns) // scans // STRIP_COLUMNS * STRIP_COLUMNS
     for start in range(0, whole, STRIP_COLUMNS):

@@ -1,4 +1,4 @@
-"""Cells as text: what typing numbers, dates and categories starts from."""
+"""Handles cells as text, which is what typing numbers, dates and categories starts from."""
 
 import re
 from collections.abc import Callable
@@ -20,27 +20,31 @@ Typed = tuple[pa.Array, list[Fault]]
 
 @dataclass
 class BadCellError(Exception):
+    """A cell cannot be parsed, so its row is rejected."""
+
     reason: str
     detail: str
 
 
 def unwrapped(cells: pa.Array) -> pa.Array:
-    """Numbers and dates stay as they are. Whatever else a CSV file would hold as text becomes plain text."""
+    """Make plain text of whatever a CSV file would hold as text. Numbers and dates stay as they are."""
     cells = without_dictionary(cells)
     return cells.cast(pa.string()) if cells.type in _LIKE_TEXT else cells
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
-    """Text without padding, and null where that leaves nothing."""
+    """Return text without padding, and null where that leaves nothing."""
     texts = pc.utf8_trim_whitespace(cells.cast(pa.string()))
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
 def is_missing(texts: pa.Array, codes: tuple[str, ...] = ()) -> np.ndarray:
+    """Mark the cells that are empty, a usual word for missing, or one of `codes`."""
     return mask_of(pc.is_in(pc.utf8_lower(texts), pa.array([*MISSING, *map(str.lower, codes), None])))
 
 
 def as_code(text: str) -> str:
+    """Write a code so that its spellings compare equal."""
     return re.sub(r"^(-?\d+)[.,]0*$", r"\1", text.casefold())  # pandas writes 1.0 in a column that has gaps
 
 

@@ -1,1 +1,1 @@
-"""Which of a file's columns is which of octdx's."""
+"""Works out which of a file's columns is which of octdx's."""

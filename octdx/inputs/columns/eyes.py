@@ -10,7 +10,7 @@ _MARK = re.compile(r"(?i)(?<![^\W_])(?:(od|r|re|right)|(os|l|le|left))(?:[\W_]?e
 
 @lru_cache(maxsize=8192)
 def split_eye(name: str) -> tuple[str | None, str]:
-    """The eye that a name is marked with, and the name without the mark."""
+    """Return the eye that a name is marked with, as in `AL_R` or `AL left (mm)`, and the name without the mark."""
     marks = list(_MARK.finditer(name))
     if not marks:
         return None, name
@@ -21,5 +21,5 @@ def split_eye(name: str) -> tuple[str | None, str]:
 
 
 def names_for(eye: str, names: Sequence[str]) -> list[str]:
-    """The header as one eye sees it: its own names without their mark, and the other's blank."""
+    """Return the header as one eye sees it: its own names without their mark, and the other eye's blank."""
     return [rest if own in (eye, None) else "" for own, rest in map(split_eye, names)]

@@ -21,7 +21,10 @@ class AbsentColumnError(ConfigurationError):
 
 
 class Header:
-    """Errors here never quote the file's own names: in a file without a header they are a person's data."""
+    """Finds columns in a file's header.
+
+    Errors here never quote the file's own names, which in a file without a header are a person's data.
+    """
 
     def __init__(self, names: Sequence[str], layout: TableLayout) -> None:
         self._names, self._layout = names, layout
@@ -31,7 +34,7 @@ class Header:
         self._claimed = {plain(_NTH.sub(r"\1", name)) for name in layout.columns.values()}
 
     def find(self, name: str, aliases: Sequence[str] = ()) -> int | None:
-        """A column's position: under the layout's name for it, else its own, the preset's or an alias."""
+        """Find a column's position: under the layout's name for it, else its own, the preset's or an alias."""
         mapped = self._layout.columns.get(name)
         if mapped is not None and (found := self._named(mapped)):
             return self._only(name, found)
@@ -44,12 +47,12 @@ class Header:
         return self._only(name, found) if found else None
 
     def find_carried(self, name: str) -> int | None:
-        """The position of a column that is only carried through, under the file's own name."""
+        """Find the position of a column that is known only by the file's own name, such as a kept one."""
         found = self._positions.get(plain(name))
         return self._only(name, found) if found else None
 
     def find_series(self, series: Series) -> list[int] | int | None:
-        """The positions of a series' numbered columns in order, or the position of its list column."""
+        """Find the positions of a series' numbered columns in order, or the position of its list column."""
         numbered = re.compile(re.escape(plain(self._layout.columns.get(series.name, series.prefix))) + r"(\d+)")
         points: dict[int, list[int]] = defaultdict(list)
         for name, positions in self._positions.items():
@@ -90,7 +93,7 @@ class Header:
 
 
 def likeness_for(columns: Sequence[Column], layout: TableLayout) -> Likeness:
-    """Tells a row that names these columns from a title above it."""
+    """Return a function that tells a row that names these columns from a title above it."""
 
     def names_of(column: Column) -> set[str]:
         of_device = layout.preset.names.get(column.name, ()) if layout.preset else ()

@@ -1,4 +1,4 @@
-"""Where one file holds a condition's columns, once or for each eye."""
+"""Maps a condition's columns to their positions in one file, once or for each eye."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from octdx.schema.names import plain
 
 
 class View(NamedTuple):
-    """One scan of each row. A row that holds both eyes has two views."""
+    """The positions of one scan's cells in a row. A row that holds both eyes has two of these views."""
 
     eye: str | None  # None where a column or a constant gives it
     positions: dict[str, int]
@@ -35,6 +35,8 @@ class View(NamedTuple):
 
 @dataclass(frozen=True)
 class Places:
+    """The positions of a condition's columns in one file."""
+
     columns: tuple[Column, ...]  # the declared and the carried, whether the file has them or not
     series: Series | None
     layout: TableLayout  # with what the file and its preset add
@@ -42,7 +44,7 @@ class Places:
 
     @property
     def names(self) -> set[str]:
-        """Of all that the file or a constant gives."""
+        """The names of all the columns that the file or a constant gives."""
         names = {*self.layout.constants, *(name for view in self.views for name in view.positions)}
         if any(view.eye for view in self.views):
             names.add(EYE.name)
@@ -55,7 +57,7 @@ class Places:
         return sorted({position for view in self.views for position in view.read})
 
     def only(self, names: Collection[str]) -> "Places":
-        """Carried columns stay too."""
+        """Return a map of only these columns, and the kept ones."""
         views = (
             view._replace(
                 positions={
@@ -69,6 +71,7 @@ class Places:
 
 
 def locate(source: Source, condition: Condition, layout: TableLayout, keep: Sequence[str]) -> Places:
+    """Find the condition's columns and the kept ones in a file's header."""
     for what, kind in (("Birth dates", [BIRTH_DATE]), ("Images' paths", condition.images)):
         private = {
             plain(name) for each in kind for name in (each.name, *each.aliases, layout.columns.get(each.name, ""))
@@ -105,6 +108,7 @@ def _holds_both_eyes(names: Sequence[str], condition: Condition, layout: TableLa
 def _view(
     eye: str | None, names: Sequence[str], condition: Condition, layout: TableLayout, keep: Sequence[str]
 ) -> tuple[View, dict[str, AbsentColumnError]]:
+    """Find one eye's columns, and the errors for those that the layout names and the file lacks."""
     header = Header(names_for(eye, names) if eye else names, layout)
     found: dict[str, int | None] = {CARRIED + name: header.find_carried(name) for name in keep}
     absent, points = {}, None
@@ -127,6 +131,7 @@ def _known(positions: dict[str, int | None]) -> dict[str, int]:
 
 
 def _for_file(layout: TableLayout, source: Source, columns: Sequence[Column], positions: dict[str, int]) -> TableLayout:
+    """Add to the layout what depends on the file: the preset's signs, and the file's own labels for codes."""
     of_device = layout.preset.negate if layout.preset else ()
     negate = [
         name

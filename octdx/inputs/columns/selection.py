@@ -29,6 +29,8 @@ _SHARED = {column.name for column in (*SHARED_COLUMNS, EYE)}
 
 @dataclass(frozen=True)
 class Selection:
+    """The columns to read from one file, and which of them side tables may fill."""
+
     places: Places
     present: frozenset[str]  # the columns that are read: from the file, a constant or a side table
     needed: frozenset[str]  # those that the model cannot do without
@@ -43,6 +45,7 @@ def select(
     keep: Sequence[str],
     joined: Collection[str],
 ) -> Selection:
+    """Choose the columns to read, from those of the file and those that side tables give (`joined`)."""
     places = locate(source, condition, layout, keep)
     scanned = tuple(view for view in places.views if _is_scan(view, source, condition))
     places = replace(places, views=scanned or (places.views[0]._replace(eye=None),))  # which then lacks its eye
@@ -70,6 +73,7 @@ def select(
 
 
 def require(available: Collection[str], names: Sequence[str]) -> None:
+    """Refuse a file that lacks any of these columns."""
     for name in (name for name in names if name not in available):
         constant = "" if name == PERSON_ID.name else " If it is the same in every row, give it under `constants`."
         raise ConfigurationError(
@@ -79,7 +83,7 @@ def require(available: Collection[str], names: Sequence[str]) -> None:
 
 
 def _is_scan(view: View, source: Source, condition: Condition) -> bool:
-    """Most measurements must be the eye's own, or one scan with AL_R and AL_L beside it would pass for two."""
+    """Return whether most measurements are the eye's own. One scan with AL_R and AL_L beside it is not two."""
     if view.eye is None:
         return True
     numbers = {each.name for each in condition.columns if isinstance(each, Number | Image) and each.name not in _SHARED}

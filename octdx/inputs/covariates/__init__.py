@@ -1,1 +1,1 @@
-"""Side tables, such as biometry, demographics and labels, and their join to the scans."""
+"""Reads side tables, such as biometry, demographics and labels, and joins them to the scans."""

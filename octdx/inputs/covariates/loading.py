@@ -34,7 +34,7 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True, repr=False)
 class Side:
-    """Which versions of which files hold a side table. Small enough to go with every task."""
+    """The versions of the files that hold a side table. This is small enough to go with every task."""
 
     name: str
     layout: SideTable
@@ -46,6 +46,7 @@ class Side:
 
     @classmethod
     def of(cls, name: str, scans: Layout, condition: Condition, keep: tuple[str, ...]) -> "Side":
+        """List the files of the side table that the scans' layout has under this name."""
         layout = scans.covariates[name]
         try:
             with explaining_store_errors():
@@ -94,6 +95,7 @@ class Side:
         return [PERSON_ID.name, *([SITE.name] if self.ids_per_site else [])]
 
     def places_in(self, source: Source) -> Places:
+        """Find the keys in one of the table's files, and the columns that it can give to scans."""
         places = locate(source, self.condition, self.layout, self.keep)
         quality = ["quality"] if self.layout.min_quality is not None else []
         return places.only({*(each.name for each in _given(places)), *self._keys, *KEYS, *quality})
@@ -139,12 +141,13 @@ def _count_by_cause(parts: Iterable[pa.Table]) -> Fates:
 
 
 def _given(places: Places) -> list[Column]:
+    """Return the columns that a file can give to scans."""
     names = places.names - {*KEYS, *_OF_THE_SCAN}
     return [each for each in places.columns if each.name in names and not isinstance(each, Image)]
 
 
 def _refuse_unread_eyes(columns: list[pa.Array], places: Places) -> None:
-    """Or else one eye's values would be given to both."""
+    """Refuse a file with an unread column of right and left, or one eye's values would go to both."""
     spellings = pa.array([each for known in EYE.spellings.values() for each in known])
     for at, cells in enumerate(columns):
         if at not in places.positions and (cells := unwrapped(cells)).type == pa.string():

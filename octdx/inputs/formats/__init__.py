@@ -31,12 +31,12 @@ SUFFIXES = (*PARQUET, *TEXT, *WORKBOOKS, *READERS, *VOLUMES)
 
 
 class EncodingError(ConfigurationError):
-    """Its message offers a layout's key."""
+    """The file is in another text encoding. The message offers the layout's key for that."""
 
 
 @contextmanager
 def without_layout() -> Iterator[None]:
-    """Around the reading of a file that no layout applies to."""
+    """Advise saving as UTF-8, and not a layout's key, for a file that no layout applies to."""
     try:
         yield
     except EncodingError as error:
@@ -55,7 +55,10 @@ def is_parquet(file: Location) -> bool:
 def open_source(
     file: Location, layout: TableLayout, likeness: Likeness, parts: range | None = None
 ) -> Iterator[Source]:
-    """`parts` are a Parquet file's row groups, or a text file's blocks of lines. None is for the whole."""
+    """Open a file as the format that its name says.
+
+    `parts` are a Parquet file's row groups, or a text file's blocks of lines. None is for the whole file.
+    """
     gzipped = is_readable(file, (".gz",))
     with opened(file) as stream:
         if is_parquet(file):
@@ -78,7 +81,7 @@ def opened(file: Location) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def naming_failures(file: Location) -> Iterator[None]:
-    """Whatever goes wrong in the block names the file, and quotes nothing from it."""
+    """Make whatever goes wrong in the block name the file, and quote nothing from it."""
     try:
         yield
     except OctdxError as error:
@@ -99,6 +102,7 @@ def naming_failures(file: Location) -> Iterator[None]:
 
 
 def _whole(stream: IO[bytes], gzipped: bool) -> bytes:
+    """Read and decompress all of a file, within the limit on its size."""
     limits.refuse_large(stream.seek(0, io.SEEK_END))
     stream.seek(0)
     data = gzip.GzipFile(fileobj=stream, mode="rb").read(limits.WHOLE_BYTES + 1) if gzipped else stream.read()

@@ -1,4 +1,4 @@
-"""CSV and TSV files. Every cell is read as text, so that one bad cell cannot retype its column."""
+"""Reads CSV and TSV files. Every cell is read as text, so that one bad cell cannot retype its column."""
 
 import codecs
 import csv
@@ -71,10 +71,12 @@ class DelimitedSource(Source):
             read, lines = read + len(records), []
 
     def _with_data(self, records: Sequence[str | None]) -> list[str | None]:
+        """Drop blank lines, and repeats of the title and header."""
         blank = f'{self._delimiter} \t"\x1a'
         return [text for text in records if text is None or (text.lstrip(blank) and text not in self._repeats)]
 
     def _parse(self, records: list[str | None], positions: Sequence[int]) -> tuple[dict[int, pa.Array], list[Fault]]:
+        """Split records into cells, and reject the malformed ones. None stands for a stray quote."""
         skipped: list[int] = []
         trailing = np.zeros(len(records) + 1, bool)
 
@@ -115,7 +117,7 @@ class DelimitedSource(Source):
         ]
 
     def _refuse_other_headers(self, records: list[str | None], cells: pa.Array, read: int) -> None:
-        """`cells` is any one column."""
+        """Refuse a second header among the records. `cells` is any one of their columns."""
         names = set(self.header) - {""}
         for row in pc.indices_nonzero(pc.is_in(cells, pa.array(names, pa.string()))).to_pylist():
             line = next(csv.reader([str(records[row]).removeprefix("\ufeff")], delimiter=self._delimiter))
@@ -123,7 +125,7 @@ class DelimitedSource(Source):
 
 
 def _is_misread_utf_8(text: str, encoding: str) -> bool:
-    """Any bytes decode as Latin-1, but Latin-1's accents are hardly ever valid UTF-8."""
+    """Detect UTF-8 that was read as Latin-1, whose own accents are hardly ever valid UTF-8."""
     if codecs.lookup(encoding).name not in ("iso8859-1", "cp1252"):
         return False
     try:
@@ -133,7 +135,7 @@ def _is_misread_utf_8(text: str, encoding: str) -> bool:
 
 
 def _choose_delimiter(lines: list[str], likeness: Likeness) -> str:
-    """The one that gives the likeliest header, and then the widest."""
+    """Choose the delimiter that gives the likeliest header, and then the widest."""
     present = [mark for mark in _DELIMITERS if any(mark in line for line in lines)] or [","]
     merits = dict.fromkeys(sorted(present, key=lambda mark: -"".join(lines[:1]).count(mark)), (0, 0))
     for mark in merits:
@@ -151,7 +153,7 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
 
 
 def _unwrapped(lines: list[str], delimiter: str) -> Iterator[str]:
-    """The first lines as records: a name, too, can hold a line break."""
+    """Yield the first lines as records, since a name, too, can hold a line break."""
     at = 0
     while at < len(lines):
         group = quoted_lines(lines[at : at + _WRAPPED_LINES], delimiter) if is_open(lines[at], delimiter) else []

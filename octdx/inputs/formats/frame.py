@@ -1,4 +1,4 @@
-"""pandas frames, read like files."""
+"""Reads pandas frames like files."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -33,7 +33,7 @@ class FrameSource(Source):
 
 
 def _to_arrow(values: pd.Series) -> pa.Array:
-    """What is not of one type is read as a CSV file would hold it, so that a bad cell spoils only its row."""
+    """Convert a column. One of mixed types becomes text, as in CSV, so that a bad cell spoils only its row."""
     holds_lists = values.dtype == object and any(map(pd.api.types.is_list_like, values))
     cells = None
     if holds_lists or values.dtype != object or pd.api.types.infer_dtype(values) in _ONE_TYPE:

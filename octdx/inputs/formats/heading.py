@@ -19,7 +19,7 @@ class Heading(NamedTuple):
 
 
 def find_heading(rows: Iterable[Sequence[str]], layout: TableLayout, likeness: Likeness) -> Heading:
-    """`rows` are the first `rows_to_search` of the file, blank ones too."""
+    """Find the header in `rows`, which are the first `rows_to_search` of the file, blank ones too."""
     seen: list[Sequence[str]] = []
     best = Heading(0, 0)
     for row in rows:
@@ -54,7 +54,7 @@ def rows_to_search(layout: TableLayout) -> int:
 
 
 def join_header(rows: Sequence[Sequence[str]], spread: bool = True) -> list[str]:
-    """One name a column, from the top down. With `spread`, a group's name covers the blanks to its right."""
+    """Join a header's rows into one name a column. With `spread`, a group's name covers the blanks to its right."""
     if len(rows) == 1:
         return list(rows[0])
     width = max(map(len, rows))
@@ -68,7 +68,7 @@ def join_header(rows: Sequence[Sequence[str]], spread: bool = True) -> list[str]
 
 
 def refuse_other_header(row: Sequence[object], header: Sequence[str], record: int) -> None:
-    """Below a header in another order, values would be read as other columns'."""
+    """Refuse a row that is a header in another order, below which values would be in the wrong columns."""
     names = set(header) - {""}
     if row != header and sum(cell in names for cell in row if isinstance(cell, str)) > len(names) / 2:
         raise OctdxError(f"Record {record} is a second header, unlike the first. Save each export as its own file.")

@@ -1,4 +1,4 @@
-"""How large input may be. Past these a file is refused before it fills the memory."""
+"""Limits how large input may be, so that a file is refused before it fills the memory."""
 
 from octdx.errors import OctdxError
 

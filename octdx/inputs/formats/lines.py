@@ -1,4 +1,4 @@
-"""A text file's lines, one at a time or in blocks, within the limits."""
+"""Reads a text file's lines, one at a time or in blocks, within the limits."""
 
 import gzip
 import io
@@ -12,7 +12,7 @@ _IN_CACHE = 1 << 17  # characters, from being read to being split
 
 
 class Lines:
-    """Without their line breaks. Once the last is read, `unfinished` says whether it lacked one."""
+    """Gives lines without their line breaks. Once the last is read, `unfinished` says whether it lacked one."""
 
     def __init__(self, stream: IO[bytes], encoding: str, gzipped: bool) -> None:
         self._stream, self._gzipped = stream, gzipped
@@ -25,6 +25,7 @@ class Lines:
             yield lines[0]
 
     def block(self) -> list[str]:
+        """Read whole lines up to about BLOCK_CHARACTERS. The list is empty at the end of the file."""
         lines: list[str] = []
         size = min(_IN_CACHE, BLOCK_CHARACTERS)
         for _ in range(BLOCK_CHARACTERS // size):

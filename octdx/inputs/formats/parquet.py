@@ -1,4 +1,4 @@
-"""Parquet files, whole or by row group."""
+"""Reads Parquet files, whole or by row group."""
 
 from collections.abc import Iterator, Sequence
 from typing import IO
@@ -39,7 +39,7 @@ class ParquetSource(Source):
 
 
 class _Strip:
-    """A few neighbouring columns, a batch of rows at a time."""
+    """Decodes a few neighbouring columns, a batch of rows at a time."""
 
     def __init__(self, file: pq.ParquetFile, row_groups: range, names: dict[int, str], size: int, rows: int) -> None:
         self.names, self._size, self._rows_left = names, size, rows

@@ -10,7 +10,7 @@ from octdx.inputs.formats.limits import LINES_IN_RECORD
 
 
 def is_open(text: str, delimiter: str) -> bool:
-    """Whether the text ends inside a quoted cell."""
+    """Return whether the text ends inside a quoted cell."""
     last = text.rfind('"')
     if last < 0 or (last > 0 and text[last - 1] not in ('"', delimiter)):  # it neither opens a cell nor is doubled
         return False
@@ -18,7 +18,7 @@ def is_open(text: str, delimiter: str) -> bool:
 
 
 def gather_records(lines: list[str], more: Iterator[str], delimiter: str, width: int) -> list[str | None]:
-    """Whole records, and None for each line that a stray quote spoils. `more` may finish the last record."""
+    """Join lines into records, with None for each that a stray quote spoils. `more` may finish the last."""
     records: list[str | None] = []
     at = 0
     while at < len(lines):
@@ -41,7 +41,7 @@ def gather_records(lines: list[str], more: Iterator[str], delimiter: str, width:
 
 
 def quoted_lines(lines: Iterable[str], delimiter: str) -> list[str]:
-    """From a line that ends inside a quoted cell to the one that ends its record. Empty if none does properly."""
+    """Return a record's lines, from one that ends inside a quoted cell. It is empty if none ends it properly."""
     rest = iter(lines)
     group = [next(rest)]
     for line in rest:
@@ -52,7 +52,7 @@ def quoted_lines(lines: Iterable[str], delimiter: str) -> list[str]:
 
 
 def _from(start: int, lines: list[str], more: Iterator[str]) -> Iterator[str]:
-    """Past the end of `lines`, each one that is asked for is added to them."""
+    """Yield the lines from `start`, and then those of `more`, which are added to `lines` as they are asked for."""
     yield from lines[start : start + LINES_IN_RECORD]
     for line in more:
         lines.append(line)
@@ -60,7 +60,7 @@ def _from(start: int, lines: list[str], more: Iterator[str]) -> Iterator[str]:
 
 
 def _count_cells(record: str, delimiter: str) -> int:
-    """0 unless every closing quote ends its cell."""
+    """Count a record's cells, or return 0 unless every closing quote ends its cell."""
     try:
         return len(next(csv.reader([record], delimiter=delimiter, strict=True), ()))
     except csv.Error:
@@ -69,7 +69,7 @@ def _count_cells(record: str, delimiter: str) -> int:
 
 @cache
 def _closed(delimiter: str) -> re.Pattern[str]:
-    """As Arrow reads it: a quote counts only at the start of a cell."""
+    """Return a pattern for a line with no quote open. As in Arrow, a quote counts only at the start of a cell."""
     mark = re.escape(delimiter)
     cell = rf'(?:"(?:[^"]++|"")*+"|(?!"))[^{mark}]*+'
     return re.compile(f"{cell}(?:{mark}{cell})*+")

@@ -1,4 +1,4 @@
-"""Spectralis raw exports (.vol): one record for each circle scan in the file."""
+"""Reads Spectralis raw exports (.vol), as one record for each circle scan in the file."""
 
 import io
 import math

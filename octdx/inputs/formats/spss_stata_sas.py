@@ -1,4 +1,4 @@
-"""SPSS, Stata and SAS files. What they declare as missing is missing."""
+"""Reads SPSS, Stata and SAS files. What they declare as missing is missing."""
 
 import codecs
 import io

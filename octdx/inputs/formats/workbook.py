@@ -1,4 +1,4 @@
-"""Excel and OpenDocument workbooks. Cells are read as the text that a CSV file would hold."""
+"""Reads Excel and OpenDocument workbooks. Cells are read as the text that a CSV file would hold."""
 
 import io
 import re
@@ -99,7 +99,7 @@ class WorkbookSource(Source):
 
 
 def _read_sheets(data: bytes, chosen: int | str | None) -> dict[int, _Sheet]:
-    """By number: the chosen one, or else all that are visible and not empty."""
+    """Read the chosen sheet, or else all that are visible and not empty. They are keyed by number."""
     try:
         _check_size(data)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
@@ -129,7 +129,7 @@ def _read_sheet(workbook: CalamineWorkbook, name: str) -> _Sheet:
 
 
 def _check_size(data: bytes) -> None:
-    """Before the library unpacks the sheets, each into a full grid."""
+    """Refuse a workbook that is too large, before the library unpacks each sheet into a full grid."""
     if not data.startswith(b"PK"):
         return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:

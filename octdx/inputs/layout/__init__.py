@@ -1,4 +1,4 @@
-"""What a user tells octdx about their files, where the files cannot say it themselves."""
+"""Declares the layout: what a user tells octdx about their files, where the files cannot say it themselves."""
 
 import io
 import os
@@ -21,7 +21,7 @@ UTF_8 = "utf-8-sig"
 
 
 class TableLayout(Settings):
-    """How to read one kind of file: the scans', or a side table's."""
+    """Says how to read one kind of file: the scans', or a side table's. docs/layouts.md explains each key."""
 
     preset: Preset | None = None
     columns: dict[str, str] = {}  # octdx's name -> the file's
@@ -48,15 +48,17 @@ class TableLayout(Settings):
         return (self.preset.quality_ok if self.preset else {}) | self.quality_ok
 
     def missing_in(self, name: str) -> tuple[str, ...]:
+        """Return the codes that stand for no value in a column."""
         own = (code for glob, codes in self.missing.items() if fnmatchcase(name, glob) for code in codes)
         return (*own, *(self.preset.missing if self.preset else ()))
 
     def unit_for(self, name: str) -> str | None:
-        """A column's own entry comes before a glob."""
+        """Return the file's unit for a column. The column's own entry comes before a glob."""
         globbed = (unit for glob, unit in self.units.items() if fnmatchcase(name, glob))
         return self.units.get(name) or next(globbed, None)
 
     def factor_for(self, name: str) -> float:
+        """Return what to multiply a column by, for octdx's unit and sign."""
         return factors_for(name).get(self.unit_for(name) or "", 1) * (-1 if name in self.negate else 1)
 
     @model_validator(mode="before")
@@ -106,7 +108,7 @@ class TableLayout(Settings):
 
 
 class SideTable(TableLayout):
-    """Files that add columns to the scans."""
+    """Says which files add columns to the scans, and how to read them."""
 
     input: Annotated[Texts, Field(min_length=1)]
     exclude: Texts = ()
@@ -114,6 +116,8 @@ class SideTable(TableLayout):
 
 
 class Layout(TableLayout):
+    """Says how to read the scans, and what to join to them."""
+
     ids_per_site: bool = False
     covariates: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], SideTable] = {}  # the name goes into notes
     fellow_eye: Texts = ()
@@ -121,14 +125,14 @@ class Layout(TableLayout):
 
     @classmethod
     def of(cls, given: LayoutLike) -> "Layout":
-        """From a file's path or URL, or from its keys."""
+        """Load a layout from a file's path or URL, or make one from its keys."""
         if given is None or isinstance(given, Mapping):
             return cls.parse(given or {}, "the layout").starting_at(None)
         file = Location.of(given)
         return cls.load(file).starting_at(file.parent)
 
     def starting_at(self, folder: Location | None) -> "Layout":
-        """With its relative paths made absolute."""
+        """Return the layout with its relative paths made absolute."""
 
         def resolve(table: SideTable) -> SideTable:
             paths = {"input": table.input, "exclude": table.exclude}
@@ -139,5 +143,5 @@ class Layout(TableLayout):
 
     @property
     def side_inputs(self) -> list[str]:
-        """Never to be read as scans, though they may lie among them."""
+        """The side tables' paths. They are never read as scans, though they may lie among them."""
         return [path for table in self.covariates.values() for path in table.input]

@@ -1,4 +1,4 @@
-"""Holds a layout against a condition's columns: a misspelt one would otherwise just be left unread."""
+"""Checks a layout against a condition's columns. A misspelt one would otherwise just be left unread."""
 
 from collections.abc import Collection, Iterable
 from fnmatch import filter as matching

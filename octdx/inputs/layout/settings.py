@@ -1,4 +1,4 @@
-"""TOML files that users write, checked strictly and with errors in plain words."""
+"""Loads the TOML files that users write, strictly and with errors in plain words."""
 
 import tomllib
 from collections.abc import Mapping
@@ -31,6 +31,7 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], origin: str) -> Self:
+        """Validate the keys. `origin` says in an error where they came from."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The units that a file may use in place of the one in a column's name."""
+"""Converts the units that a file may use to the one in a column's name."""
 
 import math
 
@@ -12,12 +12,12 @@ _KINDS = (
 
 
 def unit_of(name: str) -> str:
-    """Empty for a column whose name gives none."""
+    """Return the unit in a column's name, or an empty string if it has none."""
     last = "years" if name == "age" else name.rpartition("_")[2]
     return last if any(last in kind for kind in _KINDS) else ""
 
 
 def factors_for(name: str) -> dict[str, float]:
-    """For each unit that a column may come in, what to multiply by."""
+    """Map each unit that a column may come in to what to multiply by."""
     own = unit_of(name)
     return {unit: size / kind[own] for kind in _KINDS if own in kind for unit, size in kind.items()}

@@ -1,4 +1,4 @@
-"""`octdx check`: reads the input as fitting or scoring would, goes on past what is wrong, and writes nothing."""
+"""Reads the input as fitting or scoring would, for `octdx check`. It goes on past errors, and writes nothing."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -34,6 +34,8 @@ _ROWS_NAMED = 5
 
 
 class Rejected(NamedTuple):
+    """The rows that have one reason and detail."""
+
     reason: str
     detail: str
     rows: int
@@ -42,6 +44,8 @@ class Rejected(NamedTuple):
 
 
 class Joined(NamedTuple):
+    """What one side table holds, and how many scans it matches."""
+
     name: str
     columns: list[str]
     rows: int
@@ -51,6 +55,8 @@ class Joined(NamedTuple):
 
 @dataclass(repr=False)
 class Inspection:
+    """All that `octdx check` found."""
+
     surveys: dict[tuple[str, ...], Survey] = field(default_factory=dict)  # by header
     side_surveys: dict[str, Survey] = field(default_factory=dict)  # of each table's first file
     scans: int = 0
@@ -63,7 +69,7 @@ class Inspection:
 
 
 class Inspector:
-    """With `bundle`, `reader` is that model's."""
+    """Inspects input with a reader. If a `bundle` is given, `reader` must be that model's."""
 
     def __init__(self, reader: Reader, bundle: Bundle | None = None) -> None:
         self._reader, self._bundle, self._found = reader, bundle, Inspection()
@@ -94,6 +100,7 @@ class Inspector:
         return found
 
     def _loads(self, side: Side) -> bool:
+        """Survey a side table, and return whether it can be loaded."""
         for file in side.files[:1]:
             self._advise(side.name, file.location, side.layout)
             self._survey_side(side, file.location)
@@ -142,6 +149,7 @@ class Inspector:
 
     @contextmanager
     def _noting_problems(self) -> Iterator[None]:
+        """Record an error in the block, once, and go on."""
         try:
             yield
         except OctdxError as error:

@@ -35,12 +35,15 @@ _GAP_CODE = re.compile(r"-\d+|(\d)\1+|\D+")
 
 
 class Advice(NamedTuple):
+    """A value for one of the layout's keys, and the reason for it."""
+
     key: str
     value: Any  # a dict or a list adds to the layout's own
     why: str
 
 
 def advise(source: Source, condition: Condition, layout: TableLayout) -> list[Advice]:
+    """Suggest the layout's keys that a file seems to need."""
     advice = []
     if not layout.preset and (preset := _likely_preset(source.header, condition)):
         advice.append(Advice("preset", preset, "its names are in the file"))
@@ -72,6 +75,7 @@ def _likely_preset(header: Sequence[str], condition: Condition) -> str | None:
 
 
 def _guess_names(header: Sequence[str], places: Places) -> dict[str, str]:
+    """Guess which unread columns are the ones that the file seems to lack."""
     marked = list(map(split_eye, header))
     is_wide = places.views[0].eye or (EYE.name not in places.names and {eye for eye, _ in marked} >= set(EYES))
     names = [rest for _, rest in marked] if is_wide else header
@@ -91,6 +95,7 @@ def _guess_names(header: Sequence[str], places: Places) -> dict[str, str]:
 
 
 def _about_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Iterator[Advice]:
+    """Suggest codes, a date format, a decimal mark, a unit or a sign, from one column's cells."""
     faults = type_cells(cells, column, layout)[1]
     texts = trimmed(unwrapped(cells))
     unclear = any(fault.reason == NEEDS_LAYOUT and fault.cells.any() for fault in faults)

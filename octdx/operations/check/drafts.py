@@ -11,7 +11,7 @@ from octdx.operations.check.advice import TO_FILL, Advice
 
 
 def draft_layout(layout: Layout, advice: Mapping[str | None, Sequence[Advice]]) -> str:
-    """`advice` is by side table, with None for the scans."""
+    """Return the layout's TOML. `advice` is keyed by side table, with None for the scans."""
     lines = list(_lines(layout, advice.get(None, ())))
     for name, table in layout.covariates.items():
         lines += ["", f"[covariates.{name}]", *_lines(table, advice.get(name, ()))]

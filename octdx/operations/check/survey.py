@@ -1,4 +1,4 @@
-"""What became of the columns of files that share one header, for `octdx check`."""
+"""Records what became of the columns of files that share one header, for `octdx check`."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _VALUES_NAMED = 6
 
 @dataclass(repr=False)
 class Values:
-    """Of one column, in the scans that were read."""
+    """Summarises one column's values in the scans that were read."""
 
     filled: int = 0
     ends: list[Any] = field(default_factory=list)
@@ -45,6 +45,8 @@ class Values:
 
 @dataclass(repr=False)
 class Survey:
+    """Where each column of some files comes from, and what it holds."""
+
     header: list[str]
     files: list[str] = field(default_factory=list)
     origins: dict[str, str] = field(default_factory=dict)  # by octdx's name
@@ -55,7 +57,7 @@ class Survey:
     images: set[str] = field(default_factory=set)
 
     def place(self, places: Places, reader: Reader, selection: Selection | None) -> None:
-        """`selection` is None for a side table, or a file that is refused."""
+        """Record each column's origin and unit. `selection` is None for a side table, or a file that is refused."""
         present, fillable = (selection.present, selection.fillable) if selection else (None, frozenset())
         layout = places.layout
         for name in (each.name for each in (*places.columns, places.series) if each):

@@ -1,4 +1,4 @@
-"""What is known about each device's exports: one TOML file each, in this folder."""
+"""Loads what is known about each device's exports, from one TOML file each in this folder."""
 
 import tomllib
 from importlib.resources import files
@@ -9,7 +9,10 @@ from octdx.inputs.layout.settings import Settings, Texts
 
 
 class Preset(Settings):
-    """Unlike a layout's own keys, these apply only where the condition and the file have the column."""
+    """A device's names and codes.
+
+    Unlike a layout's keys, they apply only where the condition and the file have the column.
+    """
 
     name: str
     names: dict[str, Texts] = {}  # octdx's name -> the device's
@@ -23,7 +26,7 @@ def preset_names() -> list[str]:
 
 
 def keys_of(name: str) -> dict[str, Any]:
-    """The layout's keys that a preset stands for."""
+    """Return the layout's keys that a preset stands for."""
     if (name := name.casefold()) not in preset_names():
         raise ValueError(f"there is no such preset. {suggest(name, preset_names())}")
     keys = tomllib.loads((files(__name__) / f"{name}.toml").read_text("utf-8"))
