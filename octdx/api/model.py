@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 import pyarrow as pa
 
+from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.images.looking import looking_only_at
 from octdx.inputs.layout import Layout, LayoutLike
@@ -20,7 +21,6 @@ from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_t
 from octdx.scoring.analysis import Analysis
 from octdx.scoring.cohort_statistics import compute_statistics, results_with_deciles
 from octdx.scoring.deciding import decide_people
-from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.scoring.referrals import rank_referrals
 from octdx.stats.totals import count_rejects

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from octdx.cli.terminal import show, show_error, show_warnings
 
 if TYPE_CHECKING:
-    from octdx.operations.check import Inspection, Rejected
+    from octdx.operations.check import Inspection, RejectedRows
     from octdx.operations.check.survey import Survey
 
 _UNREAD_NAMED = 40
@@ -56,7 +56,7 @@ def _show_survey(survey: "Survey") -> None:
     show()
 
 
-def _show_rejected(groups: Iterable["Rejected"]) -> None:
+def _show_rejected(groups: Iterable["RejectedRows"]) -> None:
     for group in groups:
         show(f"  {group.rows:,} {group.reason}: {group.detail}")
         show(f"    first in {group.file}, row {', '.join(map(str, group.first_rows))}")

@@ -16,7 +16,7 @@ class InputFiles(NamedTuple):
     """The files that an input names."""
 
     files: list[StoredFile]
-    passed_over: int  # files of other formats
+    unread_files: int  # files of other formats
 
 
 def find_inputs(

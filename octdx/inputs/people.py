@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.cells import type_cells
-from octdx.inputs.columns.header import Header, likeness_for
+from octdx.inputs.columns.header import Header, header_scorer
 from octdx.inputs.formats import open_source, without_layout
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout, TableLayout
@@ -23,7 +23,7 @@ def read_people(location: Location, layout: Layout) -> pa.Array:
 
     One list serves every cohort, so it is in UTF-8 and has octdx's own column names.
     """
-    with without_layout(), open_source(location, TableLayout(), likeness_for([SITE], TableLayout())) as source:
+    with without_layout(), open_source(location, TableLayout(), header_scorer([SITE], TableLayout())) as source:
         try:
             return pa.concat_arrays([pa.array([], pa.string()), *_ids(source, layout)])
         except OctdxError as error:
@@ -37,11 +37,12 @@ def _ids(source: Source, layout: Layout) -> Iterator[pa.Array]:
         raise ConfigurationError("there is no column person_id. Name it in the first line.")
     site_at = header.find(SITE.name) if layout.ids_per_site else None
     for records in source.batches(sorted({id_at, id_at if site_at is None else site_at})):
-        ids, faults = type_cells(records.columns[id_at], PERSON_ID, plainly)
-        unreadable = np.any([mask_of(ids.is_null()), *(fault.cells for fault in (*records.faults, *faults))], axis=0)
+        ids, rejections = type_cells(records.columns[id_at], PERSON_ID, plainly)
+        rejections = [*records.rejections, *rejections]
+        unreadable = np.any([mask_of(ids.is_null()), *(each.mask for each in rejections)], axis=0)
         if unreadable.any():
             at = unreadable.argmax()
-            why = next((f": {fault.detail}" for fault in (*records.faults, *faults) if fault.cells[at]), "")
+            why = next((f": {each.detail}" for each in rejections if each.mask[at]), "")
             raise OctdxError(f"record {records.numbers[at]} has no readable person_id{why}. Correct it.")
         if layout.ids_per_site:
             sites = pa.nulls(len(ids), pa.string()) if site_at is None else records.columns[site_at]

@@ -11,17 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.conditions import Condition
-from octdx.inputs.columns.header import likeness_for
+from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.columns.selection import ChooseColumns, Selection, select
-from octdx.inputs.covariates.loading import Side
+from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.formats import open_source
-from octdx.inputs.formats.heading import Likeness
+from octdx.inputs.formats.header_row import HeaderScorer
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.images.looking import Look, look_now
 from octdx.inputs.layout import Layout
 from octdx.inputs.layout.checks import check_layout
-from octdx.inputs.pool import Pool
-from octdx.inputs.reading import Reading
+from octdx.inputs.scan_builder import ScanBuilder
+from octdx.inputs.small_files import SmallFiles
 from octdx.schema.scans import Scans
 from octdx.storage import Location
 
@@ -34,27 +34,27 @@ class Reader:
     layout: Layout
     choose_columns: ChooseColumns
     keep: tuple[str, ...] = ()
-    sides: tuple[Side, ...] = field(init=False)  # listed once, so that all of a run sees the same versions
+    sides: tuple[SideFiles, ...] = field(init=False)  # listed once, so that all of a run sees the same versions
 
     def __post_init__(self) -> None:
         check_layout(self.layout, self.condition)
-        sides = (Side.of(name, self.layout, self.condition, self.keep) for name in self.layout.covariates)
+        sides = (SideFiles.of(name, self.layout, self.condition, self.keep) for name in self.layout.covariates)
         object.__setattr__(self, "sides", tuple(sides))
 
     def open(self, file: Location, parts: range | None = None) -> AbstractContextManager[Source]:
-        return open_source(file, self.layout, self._likeness, parts)
+        return open_source(file, self.layout, self._score_header, parts)
 
     @cached_property
-    def _likeness(self) -> Likeness:
-        return likeness_for(self.condition.columns, self.layout)
+    def _score_header(self) -> HeaderScorer:
+        return header_scorer(self.condition.columns, self.layout)
 
     def read_file(
-        self, file: Location, parts: range | None = None, look: Look = look_now, pool: Pool | None = None
+        self, file: Location, parts: range | None = None, look: Look = look_now, small_files: SmallFiles | None = None
     ) -> Iterator[Scans]:
-        """Yield a file's scans in batches. A small file's may be left in `pool`, and a side table's has none."""
+        """Yield a file's scans in batches. A small file's may be left in `small_files`, and a side table's has none."""
         if not any(file == each.location for side in self.sides for each in side.files):
             with self.open(file, parts) as source:
-                yield from self.read(source, file.url, look, pool)
+                yield from self.read(source, file.url, look, small_files)
 
     def joined_digest(self, people: pa.Array) -> str:
         """Return a digest of the side tables' rows for these people. It is empty without side tables."""
@@ -67,7 +67,7 @@ class Reader:
         return [
             f"Side table {side.name} has {what}. `octdx check` lists what it holds."
             for side, rows in unused
-            for count, what in ((rows, "rows that cannot be used"), (side.passed_over, "files that are not read"))
+            for count, what in ((rows, "rows that cannot be used"), (side.unread_files, "files that are not read"))
             if count
         ]
 
@@ -77,19 +77,19 @@ class Reader:
         return select(source, self.condition, self.layout, self.choose_columns, self.keep, joined)
 
     def read(
-        self, source: Source, file: str | None, look: Look = look_now, pool: Pool | None = None
+        self, source: Source, file: str | None, look: Look = look_now, small_files: SmallFiles | None = None
     ) -> Iterator[Scans]:
         """Yield the scans of an open file or a frame in batches. `file` is None for a frame."""
-        header, known = (*source.header, repr(source.labels)), pool.readings if pool else {}
+        header, known = (*source.header, repr(source.labels)), small_files.builders if small_files else {}
         if header not in known:
-            known[header] = Reading(self.condition, self.layout, self.keep, self.sides, self.select(source))
-        reading = known[header]
+            known[header] = ScanBuilder(self.condition, self.layout, self.keep, self.sides, self.select(source))
+        builder = known[header]
 
         def scans_of(records: Records) -> Iterator[Scans]:
-            if pool and file and pool.takes(reading, file, records):
+            if small_files and file and small_files.hold(builder, file, records):
                 return iter(())
             named = pa.array([file], pa.string()).dictionary_encode()
-            return reading.scans(records, named.take(np.zeros(len(records.numbers), np.int32)), look)
+            return builder.scans(records, named.take(np.zeros(len(records.numbers), np.int32)), look)
 
         # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.
-        return chain.from_iterable(map(scans_of, source.batches(reading.selection.places.positions)))
+        return chain.from_iterable(map(scans_of, source.batches(builder.selection.column_map.positions)))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.files import find_inputs
 from octdx.inputs.images.looking import look_now, looking_only_at
 from octdx.inputs.layout import Layout
@@ -19,7 +20,6 @@ from octdx.schema.columns import EYE
 from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import SUPERSEDED, Scans
 from octdx.scoring.deciding import decide_people
-from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.storage import explaining_store_errors
 

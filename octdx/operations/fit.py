@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from octdx.conditions import Fit, FitOptions, find_condition
 from octdx.errors import ConfigurationError, suggest
+from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.files import find_inputs
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
@@ -20,7 +21,6 @@ from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
 from octdx.schema.scans import Scans
 from octdx.scoring.deciding import decide_people
-from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import IDENTITY, measure_scans, narrow_rows, reader_for
 from octdx.scoring.training import remember_training
 from octdx.scoring.visits import choose_scans
@@ -118,7 +118,7 @@ class Trainer:
             batches = observer.step("read", partial(self._read, inputs.files, observer))
             fitted = observer.step("fit", partial(self.fit, batches))
             observer.step("save", partial(fitted.bundle.save, model, _as_csv(fitted.set_aside)))
-        warnings = [*fitted.warnings, *self.reader.warnings(), *warn_of_unread_files(inputs.passed_over)]
+        warnings = [*fitted.warnings, *self.reader.warnings(), *warn_of_unread_files(inputs.unread_files)]
         if fitted.bundle.scorer.holds_training_rows:
             warnings.append(f"This model {HOLDS_ROWS}.")
         return replace(fitted, warnings=warnings)

@@ -14,7 +14,7 @@ from typing import TypeVar
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.reader import Reader
-from octdx.inputs.standard import read_standard
+from octdx.inputs.standard_population import read_standard
 from octdx.models import Bundle, load_bundle
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.observer import Observer, T

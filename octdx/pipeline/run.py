@@ -24,7 +24,7 @@ from octdx.pipeline.withdrawn_list import check_sites_named
 from octdx.pipeline.workers import Workers
 from octdx.pipeline.workers.cluster import Cluster
 from octdx.programme import Programme, load_programme, salvage_programme
-from octdx.storage import Location, waiting_once
+from octdx.storage import Location, remembering_outages
 
 __all__ = ["Options", "load_for_run", "run_cohort", "run_programme", "withdraw_from"]
 
@@ -39,7 +39,7 @@ def run_programme(programme: Programme, only: str | Sequence[str] | None, option
     Last come the output's other cohorts, if withdrawn people had to be removed from them.
     """
     chosen, has_failed = programme.chosen(only), False
-    with waiting_once(), Cluster() as cluster:
+    with remembering_outages(), Cluster() as cluster:
         for name in chosen:
             outcome = run_cohort(programme, name, cluster, options, alongside=chosen)
             has_failed |= bool(outcome.error)
@@ -96,7 +96,7 @@ def load_for_run(where: str, only: str | None = None) -> Programme:
     if not programme or not programme.cohorts:
         lines.append("Nothing was run, so `status` is as it was, and any withdrawn people may still be in the tables.")
         raise ConfigurationError("\n".join(lines))
-    with waiting_once():
+    with remembering_outages():
         for name in programme.cohorts:
             if only in (None, name):
                 with _running(programme, name) as output:

@@ -44,7 +44,7 @@ REJECTION = Table(
 )
 
 # A measured scan has this until the file checks have counted it.
-DOUBTS = Field("doubts", TEXT, "What is ordinary in one scan but a mistake throughout a file, joined by `;`.")
+MARKS = Field("scan:marks", TEXT, "What is ordinary in one scan but a mistake throughout a file, joined by `;`.")
 
 # A model may give a scan this.
 LAST_RESORT = Field("last_resort", BOOL, "Whether it loses to any other usable scan of its eye and visit.")

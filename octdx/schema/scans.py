@@ -46,20 +46,26 @@ def mask_of(flags: pa.Array) -> np.ndarray:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
 
 
-class Fault(NamedTuple):
-    cells: np.ndarray  # a mask
+class Rejection(NamedTuple):
+    """One reason not to use some of a batch's rows."""
+
+    mask: np.ndarray
     reason: str
     detail: str
+
+    def at(self, rows: np.ndarray | slice) -> "Rejection":
+        """Return the same rejection for a part of the batch."""
+        return self._replace(mask=self.mask[rows])
 
 
 class Rejections:
     """Why each row is not used. A row keeps the first reason that it is given."""
 
-    def __init__(self, rows: int, faults: Iterable[Fault] = ()) -> None:
+    def __init__(self, rows: int, rejections: Iterable[Rejection] = ()) -> None:
         self._causes: list[tuple[str | None, str | None]] = [(None, None)]
         self._cause_of_row = np.zeros(rows, np.int32)
-        for fault in faults:
-            self.add(*fault)
+        for rejection in rejections:
+            self.add(*rejection)
 
     def add(self, rows: np.ndarray, reason: str, detail: str) -> None:
         """Reject the rows of a boolean mask. `detail` can reach logs, so it never quotes a value."""
@@ -113,8 +119,8 @@ class Scans:
     present: frozenset[str]  # the columns that were read
     rejections: Rejections
     notes: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # the reader's: a mask for each code
-    # Masks of what is ordinary in one row, and a mistake throughout a file. See inputs/doubts.py.
-    doubts: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    # Masks of what is ordinary in one row, and a mistake throughout a file. See inputs/file_checks.py.
+    marks: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
     # For each Image column that was read; None for an empty cell or a rejected row. `table` has a digest, not the path.
     images: dict[str, list[Reduced | None]] = field(default_factory=dict, repr=False, kw_only=True)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from octdx.conditions import Condition
 from octdx.models import Bundle
-from octdx.schema.rows import DOUBTS, N_SCANS, REJECTION, Partition, kept_columns, to_frame, with_columns
+from octdx.schema.rows import MARKS, N_SCANS, REJECTION, Partition, kept_columns, to_frame, with_columns
 from octdx.schema.scans import add_note
 from octdx.scoring.measuring import IDENTITY
 from octdx.scoring.referrals import IDENTITY_DOUBTFUL, find_ungraded, is_latest_exam, refer
@@ -23,7 +23,7 @@ def decide_people(bundle: Bundle, rows: pa.Table, latest_date: date | None = Non
     """Choose the scans to use, let the model decide on them, and refer. A scan after `latest_date` is rejected."""
     condition, traits = bundle.condition, traits_of(bundle.condition, rows.column_names)
     order, rejects = choose_scans(rows, latest_date)
-    used = rows.select([name for name in rows.column_names if name not in (*REJECTION.names, DOUBTS.name)]).take(order)
+    used = rows.select([name for name in rows.column_names if name not in (*REJECTION.names, MARKS.name)]).take(order)
     used = used.append_column("in_training", in_training(bundle.scorer, used, condition.per_eye))
     results, unused = bundle.scorer.decide(used)
 

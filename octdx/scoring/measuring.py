@@ -10,7 +10,7 @@ from octdx.inputs.images.sharing import IMAGE_DIGESTS
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.models import Bundle
-from octdx.schema.rows import DOUBTS, SCAN, kept_columns
+from octdx.schema.rows import MARKS, SCAN, kept_columns
 from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, encode_notes
 
 IDENTITY = ["source_file", "source_row", "person_id", "eye"]  # the columns that tell a user which scan is meant
@@ -49,5 +49,5 @@ def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
     if "notes" in measured:
         for code, rows in scans.notes.items():
             measured["notes"] = add_note(measured["notes"], rows, code)
-    doubts = {DOUBTS.name: encode_notes(len(scans), scans.doubts.items())}
-    return pa.table({name: scans.table[name] for name in shared} | measured | doubts | scans.rejections.columns())
+    marks = {MARKS.name: encode_notes(len(scans), scans.marks.items())}
+    return pa.table({name: scans.table[name] for name in shared} | measured | marks | scans.rejections.columns())

@@ -4,7 +4,7 @@ from octdx.storage.concurrency import concurrently
 from octdx.storage.failures import STORE_ERRORS, explaining_store_errors, store_failure
 from octdx.storage.listing import StoredFile, list_all, list_files
 from octdx.storage.location import SMALL_FILE_BYTES, Location
-from octdx.storage.patience import waiting_once
+from octdx.storage.outages import remembering_outages
 
 __all__ = [
     "SMALL_FILE_BYTES",
@@ -15,6 +15,6 @@ __all__ = [
     "explaining_store_errors",
     "list_all",
     "list_files",
+    "remembering_outages",
     "store_failure",
-    "waiting_once",
 ]

@@ -1,7 +1,6 @@
 """Reads and writes one file or folder, wherever it is stored. Every write replaces a whole file or nothing."""
 
 import errno
-import filecmp
 import os
 import posixpath
 import shutil
@@ -20,7 +19,6 @@ import pyarrow.parquet as pq
 
 from octdx.errors import ConfigurationError
 from octdx.storage import s3
-from octdx.storage.concurrency import concurrently
 
 SMALL_FILE_BYTES = 2 << 20  # up to which one request for a whole file costs less than one for each part
 
@@ -183,17 +181,6 @@ class Location:
         with self.replacing() as draft:
             shutil.copyfile(source.path, draft)
 
-    def is_copy_of(self, source: "Location") -> bool:
-        """False also when the store cannot tell without a download."""
-        try:
-            if self.is_local:
-                filecmp.clear_cache()
-                return filecmp.cmp(source.path, self.path, shallow=False)
-            tag = self.fs.info(self.path).get("ETag")
-            return bool(tag and tag == self.fs.info(source.path).get("ETag"))
-        except FileNotFoundError:
-            return False
-
     def remove(self, empty_folders_below: "Location | None" = None) -> None:
         """Remove the file if it exists, by its exact name: fsspec's `rm` would expand brackets in a path."""
         with suppress(FileNotFoundError):
@@ -202,13 +189,6 @@ class Location:
             with suppress(OSError):
                 for folder in Path(self.path).relative_to(empty_folders_below.path).parents[:-2]:
                     Path(empty_folders_below.path, folder).rmdir()
-
-    def remove_folder(self) -> None:
-        """Remove a flat folder, by its files' exact names."""
-        concurrently(self.fs.rm_file, self.fs.find(self.path))
-        if self.is_local:
-            with suppress(FileNotFoundError):
-                self.fs.rmdir(self.path)
 
 
 @contextmanager

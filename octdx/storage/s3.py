@@ -12,7 +12,7 @@ from fsspec.asyn import sync
 from octdx.errors import StoreError
 from octdx.storage.concurrency import MAX_REQUESTS, concurrently
 from octdx.storage.failures import TRANSIENT_STATUSES, http_status, s3_error_code
-from octdx.storage.patience import MAX_ATTEMPTS, watch_for_outages
+from octdx.storage.outages import MAX_ATTEMPTS, watch_for_outages
 
 logger = logging.getLogger(__name__)
 

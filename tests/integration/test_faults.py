@@ -23,7 +23,7 @@ from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options
 from octdx.pipeline.workers import cluster as cluster_module
 from octdx.programme import Programme
-from octdx.storage import patience
+from octdx.storage import outages
 from tests.faults import TABLES, barrier, exit_code, limit_file_size, polled, start_driver
 from tests.proxy import FlakyStore
 from tests.running import OCTDX, Before, assert_same_results, files_in, published, run_all, score, write
@@ -166,7 +166,7 @@ def test_the_store_restarts(step, nights_on_s3, store):
 
 @slow
 def test_a_store_that_stays_down_is_waited_for_once_and_the_next_run_finishes(nights_on_s3, store, monkeypatch):
-    monkeypatch.setattr(patience, "PATIENCE_SECONDS", 3)
+    monkeypatch.setattr(outages, "RETRY_SECONDS", 3)
     refused = []
     observer = Before("publish", lambda: setattr(store, "refuses", lambda: True))
     with nights_on_s3.polled():

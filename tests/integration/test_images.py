@@ -13,7 +13,7 @@ from octdx.operations.simulate import write_simulated
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options
 from octdx.programme import Programme
-from octdx.storage import Location
+from octdx.storage import Location, list_files
 from tests.pictured import npy
 from tests.running import Before, files_holding, files_in, published, score, write
 
@@ -125,7 +125,8 @@ def test_what_was_kept_may_be_damaged_and_an_image_may_change_during_the_run(stu
 
 
 def test_a_lost_folder_of_images_fails_the_night(study):
-    (study.root / "images").remove_folder()
+    for file in list_files(study.root / "images"):
+        file.location.remove()
     with pytest.raises(octdx.OctdxError, match=r"Over half.*missing_image"):
         study.night()
 

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from octdx import OctdxError
 from octdx.conditions import find_condition
-from octdx.inputs.standard import read_standard
+from octdx.inputs.standard_population import read_standard
 from octdx.programme import Cohort
 from octdx.schema.stratifiers import Categories, Edges
 from octdx.scoring.analysis import Analysis

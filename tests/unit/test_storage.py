@@ -71,20 +71,11 @@ def test_of_many_swaps_at_once_on_a_disk_one_wins(tmp_path):
     assert won.count(True) == 1 and file.read() == b"%d" % won.index(True)
 
 
-def test_a_copy_is_known_by_its_content(root):
-    (root / "a").write(b"1")
-    assert not (root / "b").is_copy_of(root / "a")
-    (root / "b").copy_from(root / "a")
-    assert (root / "b").is_copy_of(root / "a")
-    (root / "b").write(b"2")
-    assert not (root / "b").is_copy_of(root / "a")
-
-
 def test_copying_and_removing_take_brackets_literally(root):
     (root / "a[1]/f").write(b"meant")
     (root / "a1/f").write(b"other")
     (root / "copy").copy_from(root / "a[1]/f")
-    (root / "a[1]").remove_folder()
+    (root / "a[1]/f").remove()
     assert (root / "copy").read() == b"meant"
     assert names(root) == ["a1/f", "copy"]
 

@@ -23,9 +23,9 @@ from octdx.inputs.cells.texts import (
 )
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import SITE, Category, Column, Date, Image, Number
-from octdx.schema.scans import NEEDS_LAYOUT, UNREADABLE_VALUE, Fault, mask_of
+from octdx.schema.fields import KEPT
+from octdx.schema.scans import NEEDS_LAYOUT, UNREADABLE_VALUE, Rejection, mask_of
 
-CARRIED = "keep:"  # sets a carried column apart from a declared one of the same name
 _SUMMARIES = ["total", "mean", "average", "median"]
 _SPREADSHEET_EXPONENT = r"^\d([.,]\d+)?[eE]\+\d+$"
 _WHOLE_FLOAT = r"^(0|[1-9]\d*)[.,]0$"  # as pandas writes the ids of a column that has gaps
@@ -33,7 +33,7 @@ _WHOLE_FLOAT = r"^(0|[1-9]\d*)[.,]0$"  # as pandas writes the ids of a column th
 
 def type_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
     """Return the cells in the column's type, and the rejections of those that are unreadable or implausible."""
-    with refusing_other_types(column.name.removeprefix(CARRIED), column.type):
+    with refusing_other_types(column.name.removeprefix(KEPT), column.type):
         cells = unwrapped(cells)
         match column:
             case Number():
@@ -41,12 +41,12 @@ def type_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
             case Category():
                 codes = {as_code(code): meaning for code, meaning in layout.codes.get(column.name, {}).items()}
                 missing, blank = {*MISSING, *map(as_code, layout.missing_in(column.name))}, codes.pop("", "")
-                values, faults = parse_distinct(
+                values, rejections = parse_distinct(
                     cells, column, lambda text: _category(as_code(text), column, codes, missing)
                 )
                 if blank:
                     values = pc.if_else(trimmed(cells).is_null(), column.value_of(blank), values)
-                return values, faults
+                return values, rejections
             case Date():
                 return type_dates(cells, column, layout)
             case Image():  # not composed, as other text is: to a file system that would be another name
@@ -78,9 +78,9 @@ def _texts(cells: pa.Array, column: Column, missing: tuple[str, ...]) -> Typed:
     summary = mask_of(pc.is_in(pc.utf8_lower(texts), pa.array(_SUMMARIES)))
     # Everyone whose id is NA would be taken for one person too.
     return pc.if_else(is_missing(texts) | rounded | quoted | summary, None, texts), [
-        Fault(rounded, UNREADABLE_VALUE, f"{column.name} was rounded to a number like 1.23E+11. Export it as text"),
-        Fault(quoted, UNREADABLE_VALUE, f"{column.name} has a stray quote. Remove it"),
-        Fault(summary, UNREADABLE_VALUE, f"{column.name} names a row of totals or means, and no person"),
+        Rejection(rounded, UNREADABLE_VALUE, f"{column.name} was rounded to a number like 1.23E+11. Export it as text"),
+        Rejection(quoted, UNREADABLE_VALUE, f"{column.name} has a stray quote. Remove it"),
+        Rejection(summary, UNREADABLE_VALUE, f"{column.name} names a row of totals or means, and no person"),
     ]
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from octdx.inputs.cells.texts import MISSING, BadCellError, Typed, as_code, parse_distinct
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import AGE, BIRTH_DATE, Date
-from octdx.schema.scans import IMPLAUSIBLE_VALUE, NEEDS_LAYOUT, UNREADABLE_VALUE, Fault, mask_of
+from octdx.schema.scans import IMPLAUSIBLE_VALUE, NEEDS_LAYOUT, UNREADABLE_VALUE, Rejection, mask_of
 
 DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?:,?[T ].*)?")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)[.日]?|(\d\d)(\d\d))(?:,?[T ].*)?")
@@ -35,16 +35,18 @@ _YOUNGEST_SURE = 6  # years: anyone who seems younger may be a hundred years old
 
 def type_dates(cells: pa.Array, column: Date, layout: TableLayout) -> Typed:
     """Type a column of dates, and reject those outside 1881 to 2099."""
-    faults: list[Fault] = []
+    rejections: list[Rejection] = []
     if pa.types.is_temporal(cells.type):
         # A timestamp's day in its own zone.
         days = pc.min_element_wise(cells.cast(column.type, safe=False), _TOO_LATE, skip_nulls=False)
     else:
         missing = layout.missing_in(column.name)
-        days, faults = parse_distinct(cells, column, lambda text: _date(text, column.name, layout.date_format, missing))
+        days, rejections = parse_distinct(
+            cells, column, lambda text: _date(text, column.name, layout.date_format, missing)
+        )
     outside = mask_of(pc.or_(pc.less(days, date(1881, 1, 1)), pc.equal(days, _TOO_LATE)))
-    fault = Fault(outside, IMPLAUSIBLE_VALUE, f"{column.name} is before 1881 or after 2099")
-    return pc.if_else(outside, None, days), [*faults, fault]
+    rejection = Rejection(outside, IMPLAUSIBLE_VALUE, f"{column.name} is before 1881 or after 2099")
+    return pc.if_else(outside, None, days), [*rejections, rejection]
 
 
 def ages_at(born: pa.Array, exam: pa.Array) -> Typed:
@@ -54,12 +56,12 @@ def ages_at(born: pa.Array, exam: pa.Array) -> Typed:
     to_this_century = (_UNKNOWN_CENTURY - date(2000, 1, 1)).days
     age = np.where(short, (days + to_this_century) % _CENTURY_DAYS, days) / 365.25
     return pa.array(np.floor(age * 10 + 0.02) / 10, from_pandas=True), [
-        Fault(
+        Rejection(
             (age < AGE.low) | (age > AGE.high),
             IMPLAUSIBLE_VALUE,
             f"birth_date and exam_date give an age outside {AGE.low:g} to {AGE.high:g}",
         ),
-        Fault(
+        Rejection(
             short & (age < _YOUNGEST_SURE),
             UNREADABLE_VALUE,
             "birth_date has a two-digit year, and could be an infant's or a centenarian's. Write all four digits",

@@ -45,5 +45,8 @@ def is_whole(cells: pa.Array, column: Column, layout: TableLayout) -> bool:
 
 def _could_grow(last: str, longer: list[str], column: Column, layout: TableLayout) -> bool:
     """Return whether any of the longer texts is readable, and means something else."""
-    values, faults = type_cells(pa.array([last, *longer], pa.string()), column, layout)
-    return any(value != values[0] and not any(fault.cells[at] for fault in faults) for at, value in enumerate(values))
+    values, rejections = type_cells(pa.array([last, *longer], pa.string()), column, layout)
+    return any(
+        value != values[0] and not any(rejection.mask[at] for rejection in rejections)
+        for at, value in enumerate(values)
+    )

@@ -11,28 +11,28 @@ from octdx.inputs.cells.texts import Typed, is_missing, trimmed, unwrapped
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.layout.units import unit_of
 from octdx.schema.columns import Number
-from octdx.schema.scans import IMPLAUSIBLE_VALUE, NEEDS_LAYOUT, UNREADABLE_VALUE, Fault, mask_of
+from octdx.schema.scans import IMPLAUSIBLE_VALUE, NEEDS_LAYOUT, UNREADABLE_VALUE, Rejection, mask_of
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 
 
 def type_bounded(cells: pa.Array, column: Number, layout: TableLayout) -> Typed:
     """Type a column of numbers, and reject those outside its limits or that are codes for no value."""
-    values, faults = type_numbers(cells, column.type, column.name, layout, column.name)
+    values, rejections = type_numbers(cells, column.type, column.name, layout, column.name)
     outside = (values < column.low) | (values > column.high)
     problem = f"{column.name} is outside {column.low:g} to {column.high:g}"
     if unit_of(column.name) == "um" and outside.any():
         in_mm = outside & (values >= column.low / 1000) & (values <= column.high / 1000)
         way_out = 'If it is in mm, add to the layout: units = { "*_um" = "mm" }'
-        faults.append(Fault(in_mm, IMPLAUSIBLE_VALUE, f"{problem}. {way_out}"))
-    faults.append(Fault(outside, IMPLAUSIBLE_VALUE, f"{problem}. Check the layout's `units` and `missing`"))
+        rejections.append(Rejection(in_mm, IMPLAUSIBLE_VALUE, f"{problem}. {way_out}"))
+    rejections.append(Rejection(outside, IMPLAUSIBLE_VALUE, f"{problem}. Check the layout's `units` and `missing`"))
     coded = np.zeros(len(values), bool)
     for code, value in codes_within_limits(column, column.codes, layout).items():
         if (cells_with_code := values == value).any():
             detail = f"{column.name} is a usual code for no value. {what_to_do_about(column.name, code)}"
-            faults.append(Fault(cells_with_code, IMPLAUSIBLE_VALUE, detail))
+            rejections.append(Rejection(cells_with_code, IMPLAUSIBLE_VALUE, detail))
             coded |= cells_with_code
-    return pa.array(values, mask=np.isnan(values) | outside | coded), faults
+    return pa.array(values, mask=np.isnan(values) | outside | coded), rejections
 
 
 def codes_within_limits(column: Number, codes: Iterable[float], layout: TableLayout) -> dict[float, float]:
@@ -53,13 +53,15 @@ def what_to_do_about(name: str, code: float) -> str:
 
 def type_numbers(
     cells: pa.Array, type_: pa.DataType, name: str, layout: TableLayout, called: str
-) -> tuple[np.ndarray, list[Fault]]:
+) -> tuple[np.ndarray, list[Rejection]]:
     """Return numbers in octdx's unit and sign, with NaN where a cell is missing or unreadable.
 
     `name` finds the layout's settings, and `called` is for messages.
     """
     factor, missing = layout.factor_for(name), layout.missing_in(name)
-    numbers, faults = _parse(unwrapped(cells), type_ if factor == 1 else pa.float64(), called, layout.decimal, missing)
+    numbers, rejections = _parse(
+        unwrapped(cells), type_ if factor == 1 else pa.float64(), called, layout.decimal, missing
+    )
     values = numbers.to_numpy(zero_copy_only=False)
     if codes := [float(code) for code in (each.replace(",", ".") for each in missing) if re.match(_NUMBER, code)]:
         values = np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values)
@@ -67,7 +69,7 @@ def type_numbers(
         with np.errstate(over="ignore"):
             # Rounded, so that 0.0953 mm is the 95.3 µm of another file, and not 95.30000000000001.
             values = (values * factor).round(10).astype(type_.to_pandas_dtype())
-    return values, faults
+    return values, rejections
 
 
 def _parse(cells: pa.Array, type_: pa.DataType, name: str, decimal: str, missing: tuple[str, ...]) -> Typed:
@@ -89,6 +91,8 @@ def _parse(cells: pa.Array, type_: pa.DataType, name: str, decimal: str, missing
     mark, word = (",", "comma") if decimal == "." else (".", "point")
     way_out = f'If it marks decimals, set in the layout: decimal = "{mark}"'
     return pc.if_else(readable, texts, None).cast(type_), [
-        Fault(other_mark, NEEDS_LAYOUT, f"{name} has a {word}. {way_out}"),
-        Fault(unreadable, UNREADABLE_VALUE, f"{name} is not a number. The layout's `missing` can list codes for gaps"),
+        Rejection(other_mark, NEEDS_LAYOUT, f"{name} has a {word}. {way_out}"),
+        Rejection(
+            unreadable, UNREADABLE_VALUE, f"{name} is not a number. The layout's `missing` can list codes for gaps"
+        ),
     ]

@@ -16,27 +16,27 @@ from octdx.inputs.cells.numbers import type_numbers
 from octdx.inputs.formats.source import STRIP_COLUMNS, Records, strips_of
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import Series
-from octdx.schema.scans import MISSING_VALUE, Fault
+from octdx.schema.scans import MISSING_VALUE, Rejection
 
 
-class Block(NamedTuple):
+class SeriesBlock(NamedTuple):
     """The scans of a batch whose series have one length."""
 
     rows: np.ndarray | None  # their positions, or None for the whole batch
     values: np.ndarray | None  # None where no series is read
-    faults: list[Fault]
+    rejections: list[Rejection]
 
 
 def blocks_of(
     records: Records, at: list[int] | int | None, series: Series | None, layout: TableLayout
-) -> Iterator[Block]:
+) -> Iterator[SeriesBlock]:
     """Yield the batch's series, in one block for each length.
 
     `at` is where the numbered columns or the list column are, or None if the file has them for the other eye only.
     Numbered columns are taken out of `records`, so that the next ones are decoded into their memory.
     """
     if series is None:
-        yield Block(None, None, [])
+        yield SeriesBlock(None, None, [])
     elif isinstance(at, list):
         yield _from_columns(records, at, series, layout)
     else:
@@ -45,9 +45,9 @@ def blocks_of(
             yield from _from_lists(lists, series, layout)
 
 
-def _from_columns(records: Records, positions: Sequence[int], series: Series, layout: TableLayout) -> Block:
+def _from_columns(records: Records, positions: Sequence[int], series: Series, layout: TableLayout) -> SeriesBlock:
     rows, done = len(records.numbers), 0
-    values, faulty = (
+    values, rejected = (
         _empty(rows, len(positions)),
         defaultdict[tuple[str, str], np.ndarray](lambda: np.zeros(rows, bool)),
     )
@@ -58,15 +58,15 @@ def _from_columns(records: Records, positions: Sequence[int], series: Series, la
         # One long array costs one call to type, where many short ones would cost many.
         for _, alike in groupby(columns, key=lambda column: column.type):
             with refusing_other_types(series.name, "numbers"):
-                numbers, faults = _type(pa.concat_arrays(list(alike)), series, layout)
+                numbers, rejections = _type(pa.concat_arrays(list(alike)), series, layout)
             _transpose(numbers, values, done)
             done += len(numbers) // rows
-            for cells, reason, detail in faults:
-                faulty[reason, detail] |= cells.reshape(-1, rows).any(axis=0)
-    return Block(None, values, [Fault(cells, *cause) for cause, cells in faulty.items()])
+            for cells, reason, detail in rejections:
+                rejected[reason, detail] |= cells.reshape(-1, rows).any(axis=0)
+    return SeriesBlock(None, values, [Rejection(cells, *cause) for cause, cells in rejected.items()])
 
 
-def _from_lists(lists: pa.Array, series: Series, layout: TableLayout) -> Iterator[Block]:
+def _from_lists(lists: pa.Array, series: Series, layout: TableLayout) -> Iterator[SeriesBlock]:
     if not (pa.types.is_nested(lists.type) or lists.null_count == len(lists)):
         raise OctdxError(
             f"{series.name} does not hold lists of numbers. In CSV, give each point its own column: "
@@ -80,21 +80,24 @@ def _from_lists(lists: pa.Array, series: Series, layout: TableLayout) -> Iterato
         rows = np.flatnonzero(lengths == length)
         if not length:
             detail = f"{series.name} is empty, or has not {series.describe_lengths()} points"
-            fault = Fault(np.ones(len(rows), bool), MISSING_VALUE, detail)
-            yield Block(rows, np.full((len(rows), series.lengths[0]), np.nan, np.float32), [fault])
+            rejection = Rejection(np.ones(len(rows), bool), MISSING_VALUE, detail)
+            yield SeriesBlock(rows, np.full((len(rows), series.lengths[0]), np.nan, np.float32), [rejection])
             continue
         cells = (lists if len(rows) == len(lists) else lists.take(rows)).flatten()
-        numbers, faults = _type(cells, series, layout)
-        faults = [fault._replace(cells=np.asarray(fault.cells.reshape(-1, length).any(axis=1))) for fault in faults]
+        numbers, rejections = _type(cells, series, layout)
+        rejections = [
+            rejection._replace(mask=np.asarray(rejection.mask.reshape(-1, length).any(axis=1)))
+            for rejection in rejections
+        ]
         values = _empty(len(rows), int(length))
         values[:] = numbers.reshape(-1, length)
-        yield Block(rows, values, faults)
+        yield SeriesBlock(rows, values, rejections)
 
 
-def _type(cells: pa.Array, series: Series, layout: TableLayout) -> tuple[np.ndarray, list[Fault]]:
-    values, faults = type_numbers(cells, pa.float32(), series.name, layout, f"a point of {series.name}")
+def _type(cells: pa.Array, series: Series, layout: TableLayout) -> tuple[np.ndarray, list[Rejection]]:
+    values, rejections = type_numbers(cells, pa.float32(), series.name, layout, f"a point of {series.name}")
     values.flags.writeable = False  # as it is without nulls; Numba would compile for both
-    return values, faults
+    return values, rejections
 
 
 def _empty(rows: int, points: int) -> np.ndarray:
@@ -105,7 +108,7 @@ def _empty(rows: int, points: int) -> np.ndarray:
 @numba.njit(cache=True, nogil=True)
 def _transpose(columns: np.ndarray, values: np.ndarray, first_point: int) -> None:
     """Copy `columns`, which lie end to end, into each scan's row, a whole line of the cache at a time."""
-    scans, at = len(values), np.uint64  # unsigned places are not checked for being negative
+    scans, at = len(values), np.uint64  # unsigned indices are not checked for being negative
     whole = len(columns) // scans // STRIP_COLUMNS * STRIP_COLUMNS
     for start in range(0, whole, STRIP_COLUMNS):
         for scan in range(scans):

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.schema.columns import Column
-from octdx.schema.scans import Fault, mask_of, without_dictionary
+from octdx.schema.scans import Rejection, mask_of, without_dictionary
 
 MISSING = ("na", "n/a", "n.a.", "#n/a", "nan", "-nan", "nat", "null", "#null!", "\\n", "none", "<na>", ".", ",", "-")
 _LIKE_TEXT = {pa.null(), pa.bool_(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()}
 
-Typed = tuple[pa.Array, list[Fault]]
+Typed = tuple[pa.Array, list[Rejection]]
 
 
 @dataclass
@@ -60,5 +60,5 @@ def parse_distinct(cells: pa.Array, column: Column, parse: Callable[[str], Any])
                 values[place] = parse(text)
             except BadCellError as error:
                 bad.setdefault((error.reason, error.detail), []).append(place)
-    faults = [Fault(np.isin(of_cell, places), *cause) for cause, places in bad.items()]
-    return pa.array(values, column.type).take(of_cell), faults
+    rejections = [Rejection(np.isin(of_cell, places), *cause) for cause, places in bad.items()]
+    return pa.array(values, column.type).take(of_cell), rejections

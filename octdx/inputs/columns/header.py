@@ -4,15 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import partial
+from functools import lru_cache, partial
 
 from octdx.errors import ConfigurationError, OctdxError
-from octdx.inputs.columns.eyes import split_eye
-from octdx.inputs.formats.heading import SURE, Likeness
+from octdx.inputs.formats.header_row import SURE, HeaderScorer
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import PERSON_ID, Column, Series
 from octdx.schema.names import plain
 
+EYES = ("OD", "OS")
+_MARK = re.compile(r"(?i)(?<![^\W_])(?:(od|r|re|right)|(os|l|le|left))(?:[\W_]?eye)?(?![^\W_])")
 _NTH = re.compile(r"(.*) #([1-9]\d*)", re.DOTALL)
 
 
@@ -46,7 +47,7 @@ class Header:
             raise AbsentColumnError(f"The layout reads {name} from {mapped!r}, but the file has no such column.")
         return self._only(name, found) if found else None
 
-    def find_carried(self, name: str) -> int | None:
+    def find_by_own_name(self, name: str) -> int | None:
         """Find the position of a column that is known only by the file's own name, such as a kept one."""
         found = self._positions.get(plain(name))
         return self._only(name, found) if found else None
@@ -92,7 +93,24 @@ class Header:
         return positions[0]
 
 
-def likeness_for(columns: Sequence[Column], layout: TableLayout) -> Likeness:
+@lru_cache(maxsize=8192)
+def split_eye(name: str) -> tuple[str | None, str]:
+    """Return the eye that a name is marked with, as in `AL_R` or `AL left (mm)`, and the name without the mark."""
+    marks = list(_MARK.finditer(name))
+    if not marks:
+        return None, name
+    # Of several, as in OD_thickness_OS, the one that begins or ends the name.
+    mark = marks[0] if marks[0].start() == 0 else marks[-1]
+    rest = f"{name[: mark.start()]} {name[mark.end() :]}".strip(" _.-")
+    return ("OD" if mark[1] else "OS", rest) if re.search(r"[^\W_]", rest) else (None, name)
+
+
+def names_for(eye: str, names: Sequence[str]) -> list[str]:
+    """Return the header as one eye sees it: its own names without their mark, and the other eye's blank."""
+    return [rest if own in (eye, None) else "" for own, rest in map(split_eye, names)]
+
+
+def header_scorer(columns: Sequence[Column], layout: TableLayout) -> HeaderScorer:
     """Return a function that tells a row that names these columns from a title above it."""
 
     def names_of(column: Column) -> set[str]:
@@ -101,10 +119,10 @@ def likeness_for(columns: Sequence[Column], layout: TableLayout) -> Likeness:
         return set(map(plain, (column.name, *column.aliases, *of_device, mapped)))
 
     ids = names_of(PERSON_ID)
-    return partial(_likeness, ids, {name for column in columns for name in names_of(column)} - ids)
+    return partial(_score_header, ids, {name for column in columns for name in names_of(column)} - ids)
 
 
-def _likeness(ids: set[str], others: set[str], row: Sequence[str]) -> int:
+def _score_header(ids: set[str], others: set[str], row: Sequence[str]) -> int:
     if ids.isdisjoint(map(plain, row)):
         return 0
     return SURE if any(plain(name) in others or plain(split_eye(name)[1]) in others for name in row) else 1

@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
-from octdx.inputs.cells import CARRIED
-from octdx.inputs.columns.eyes import split_eye
-from octdx.inputs.columns.places import Places, View, locate
+from octdx.inputs.columns.column_map import ColumnMap, EyeView, map_columns
+from octdx.inputs.columns.header import split_eye
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout
 from octdx.schema.columns import (
@@ -22,6 +21,7 @@ from octdx.schema.columns import (
     Number,
     is_measurement,
 )
+from octdx.schema.fields import KEPT
 
 ChooseColumns = Callable[[frozenset[str]], set[str]]
 _SHARED = {column.name for column in (*SHARED_COLUMNS, EYE)}
@@ -31,7 +31,7 @@ _SHARED = {column.name for column in (*SHARED_COLUMNS, EYE)}
 class Selection:
     """The columns to read from one file, and which of them side tables may fill."""
 
-    places: Places
+    column_map: ColumnMap
     present: frozenset[str]  # the columns that are read: from the file, a constant or a side table
     needed: frozenset[str]  # those that the model cannot do without
     fillable: frozenset[str]  # those whose gaps a side table or the fellow eye may fill
@@ -46,17 +46,19 @@ def select(
     joined: Collection[str],
 ) -> Selection:
     """Choose the columns to read, from those of the file and those that side tables give (`joined`)."""
-    places = locate(source, condition, layout, keep)
-    scanned = tuple(view for view in places.views if _is_scan(view, source, condition))
-    places = replace(places, views=scanned or (places.views[0]._replace(eye=None),))  # which then lacks its eye
+    column_map = map_columns(source, condition, layout, keep)
+    scanned = tuple(view for view in column_map.views if _is_scan(view, source, condition))
+    # Without such a view, the file is refused below for lacking its eye.
+    column_map = replace(column_map, views=scanned or (column_map.views[0]._replace(eye=None),))
     measured = {each.name for each in condition.columns if is_measurement(each)}
-    own = measured & places.names
-    if places.series and places.series.name in places.names:  # a table's sectors must not replace the scan's profile
-        own |= {name for name in measured if name.startswith(f"{places.series.prefix}_")}
-    available = {name for name in (*places.names, *set(joined) - own) if not name.startswith(CARRIED)}
+    own = measured & column_map.names
+    # A table's sectors must not replace the scan's profile.
+    if column_map.series and column_map.series.name in column_map.names:
+        own |= {name for name in measured if name.startswith(f"{column_map.series.prefix}_")}
+    available = {name for name in (*column_map.names, *set(joined) - own) if not name.startswith(KEPT)}
     require(available, [column.name for column in condition.columns if column.required])
-    require(places.names, [SITE.name] if layout.ids_per_site else [])
-    if layout.fellow_eye and not (layout.covariates or places.views[0].eye):
+    require(column_map.names, [SITE.name] if layout.ids_per_site else [])
+    if layout.fellow_eye and not (layout.covariates or column_map.views[0].eye):
         raise ConfigurationError(
             "`fellow_eye` takes values from a side table, or from a row that holds both eyes, and this file has a "
             "row for each. Give those values as a table under `covariates`, or remove `fellow_eye`."
@@ -69,7 +71,7 @@ def select(
     present = frozenset(choose(frozenset(available)) | available & _SHARED)
     optional = {*layout.constants, *layout.may_be_empty}
     needed = frozenset(name for name in present - optional if _is_refused(choose, frozenset(available - {name})))
-    return Selection(places.only(present), present, needed, present - own)
+    return Selection(column_map.only(present), present, needed, present - own)
 
 
 def require(available: Collection[str], names: Sequence[str]) -> None:
@@ -82,7 +84,7 @@ def require(available: Collection[str], names: Sequence[str]) -> None:
         )
 
 
-def _is_scan(view: View, source: Source, condition: Condition) -> bool:
+def _is_scan(view: EyeView, source: Source, condition: Condition) -> bool:
     """Return whether most measurements are the eye's own. One scan with AL_R and AL_L beside it is not two."""
     if view.eye is None:
         return True

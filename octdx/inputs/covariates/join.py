@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.inputs.cells import CARRIED
 from octdx.inputs.covariates.matching import Matches, SideRows
 from octdx.schema.columns import AGE, Category
+from octdx.schema.fields import KEPT
 from octdx.schema.scans import mask_of
 
 
@@ -67,5 +67,5 @@ class Join:
         return mask_of(self._columns[name].is_null())
 
     def _note(self, name: str, what: str, scans: np.ndarray) -> None:
-        code = f"{name.removeprefix(CARRIED)}_{what}"
+        code = f"{name.removeprefix(KEPT)}_{what}"
         self._notes[code] = self._notes.get(code, False) | scans

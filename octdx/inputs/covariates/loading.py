@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError, StoreError
 from octdx.inputs.cells.texts import trimmed, unwrapped
-from octdx.inputs.columns.header import likeness_for
-from octdx.inputs.columns.places import Places, locate
+from octdx.inputs.columns.column_map import ColumnMap, map_columns
+from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.columns.selection import require
 from octdx.inputs.covariates.matching import KEYS, OF_PERSON, SideRows
-from octdx.inputs.fates import Fates, judge_file
+from octdx.inputs.file_checks import RowsByCause, refuse_invalid_file
 from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import naming_failures, open_source
 from octdx.inputs.formats.source import Source
@@ -33,27 +33,27 @@ _loading = threading.Lock()
 
 
 @dataclass(frozen=True, repr=False)
-class Side:
+class SideFiles:
     """The versions of the files that hold a side table. This is small enough to go with every task."""
 
     name: str
     layout: SideTable
     files: tuple[StoredFile, ...]
-    passed_over: int
+    unread_files: int
     condition: Condition
     keep: tuple[str, ...]
     ids_per_site: bool
 
     @classmethod
-    def of(cls, name: str, scans: Layout, condition: Condition, keep: tuple[str, ...]) -> "Side":
+    def of(cls, name: str, scans: Layout, condition: Condition, keep: tuple[str, ...]) -> "SideFiles":
         """List the files of the side table that the scans' layout has under this name."""
         layout = scans.covariates[name]
         try:
             with explaining_store_errors():
-                files, passed_over = find_inputs(layout.input, layout.exclude)
+                files, unread_files = find_inputs(layout.input, layout.exclude)
         except OctdxError as error:
             raise _naming(name, error) from None
-        return cls(name, layout, tuple(files), passed_over, condition, keep, scans.ids_per_site)
+        return cls(name, layout, tuple(files), unread_files, condition, keep, scans.ids_per_site)
 
     @property
     def table(self) -> SideRows:
@@ -77,7 +77,7 @@ class Side:
             # Every piece of a run must see the version that was planned with. Another attempt plans anew.
             if not location or (location.content is None and file.has_changed()):
                 raise StoreError("A file changed during the run. Run again when it is saved.", file.location.url)
-            judge_file(file.location.url, _count_by_cause(own))
+            refuse_invalid_file(file.location.url, _count_by_cause(own))
             parts += own
         if not columns:
             raise ConfigurationError(
@@ -94,28 +94,28 @@ class Side:
     def _keys(self) -> list[str]:
         return [PERSON_ID.name, *([SITE.name] if self.ids_per_site else [])]
 
-    def places_in(self, source: Source) -> Places:
+    def map_columns_in(self, source: Source) -> ColumnMap:
         """Find the keys in one of the table's files, and the columns that it can give to scans."""
-        places = locate(source, self.condition, self.layout, self.keep)
+        column_map = map_columns(source, self.condition, self.layout, self.keep)
         quality = ["quality"] if self.layout.min_quality is not None else []
-        return places.only({*(each.name for each in _given(places)), *self._keys, *KEYS, *quality})
+        return column_map.only({*(each.name for each in _given(column_map)), *self._keys, *KEYS, *quality})
 
     def _read(self, file: Location, columns: dict[str, Column]) -> Iterator[pa.Table]:
         """Yield a file's typed rows, and add the columns that it gives to `columns`."""
         layout, url = self.layout, file.url
-        with open_source(file, layout, likeness_for(self.condition.columns, layout)) as source:
-            places = self.places_in(source)
-            require(places.names, self._keys)
-            given = {each.name: each for each in _given(places) if each.name not in self._keys}
+        with open_source(file, layout, header_scorer(self.condition.columns, layout)) as source:
+            column_map = self.map_columns_in(source)
+            require(column_map.names, self._keys)
+            given = {each.name: each for each in _given(column_map) if each.name not in self._keys}
             columns |= given
-            serves_both = EYE in self.condition.columns and EYE.name not in (*places.names, *layout.ignore)
+            serves_both = EYE in self.condition.columns and EYE.name not in (*column_map.names, *layout.ignore)
             suspects = range(len(source.header)) if serves_both and given.keys() - OF_PERSON else ()
-            for records in source.batches(sorted({*places.positions, *suspects})):
-                _refuse_unread_eyes([records.columns[at] for at in suspects], places)
+            for records in source.batches(sorted({*column_map.positions, *suspects})):
+                _refuse_unread_eyes([records.columns[at] for at in suspects], column_map)
                 suspects = ()  # the first batch shows it
-                for view in places.views:
-                    rows = type_rows(records, places, view, layout.min_quality)
-                    for name in {PERSON_ID.name, EYE.name} & places.names:
+                for view in column_map.views:
+                    rows = type_rows(records, column_map, view, layout.min_quality)
+                    for name in {PERSON_ID.name, EYE.name} & column_map.names:
                         rows.require(name)
                     if self.ids_per_site:
                         rows.prefix_sites()
@@ -123,7 +123,7 @@ class Side:
                     yield pa.table(
                         {name: rows.columns[name] for name in (*KEYS, *given)}
                         | {"source_file": pa.repeat(url, count).dictionary_encode(), "source_row": records.numbers}
-                        | Rejections(count, rows.faults).columns()
+                        | Rejections(count, rows.rejections).columns()
                     )
 
 
@@ -132,25 +132,25 @@ def _fetch_if_small(file: StoredFile) -> Location | None:
         return file.fetch() if file.size <= SMALL_FILE_BYTES else file.location
 
 
-def _count_by_cause(parts: Iterable[pa.Table]) -> Fates:
-    counts: Fates = Counter()
+def _count_by_cause(parts: Iterable[pa.Table]) -> RowsByCause:
+    counts: RowsByCause = Counter()
     for rows in parts:
         for each in rows.group_by(["reason", "detail"], use_threads=False).aggregate([([], "count_all")]).to_pylist():
             counts[each["reason"], each["detail"]] += each["count_all"]
     return counts
 
 
-def _given(places: Places) -> list[Column]:
+def _given(column_map: ColumnMap) -> list[Column]:
     """Return the columns that a file can give to scans."""
-    names = places.names - {*KEYS, *_OF_THE_SCAN}
-    return [each for each in places.columns if each.name in names and not isinstance(each, Image)]
+    names = column_map.names - {*KEYS, *_OF_THE_SCAN}
+    return [each for each in column_map.columns if each.name in names and not isinstance(each, Image)]
 
 
-def _refuse_unread_eyes(columns: list[pa.Array], places: Places) -> None:
+def _refuse_unread_eyes(columns: list[pa.Array], column_map: ColumnMap) -> None:
     """Refuse a file with an unread column of right and left, or one eye's values would go to both."""
     spellings = pa.array([each for known in EYE.spellings.values() for each in known])
     for at, cells in enumerate(columns):
-        if at not in places.positions and (cells := unwrapped(cells)).type == pa.string():
+        if at not in column_map.positions and (cells := unwrapped(cells)).type == pa.string():
             texts = pc.utf8_lower(trimmed(cells)).drop_null()
             if mask_of(pc.is_in(texts, spellings)).sum() > len(texts) / 2:
                 raise ConfigurationError(

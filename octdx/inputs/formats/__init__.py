@@ -13,7 +13,7 @@ import pyarrow as pa
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.formats import limits
 from octdx.inputs.formats.delimited import DelimitedSource
-from octdx.inputs.formats.heading import Likeness
+from octdx.inputs.formats.header_row import HeaderScorer
 from octdx.inputs.formats.parquet import ParquetSource
 from octdx.inputs.formats.source import DAMAGED, Source
 from octdx.inputs.formats.spectralis import SpectralisSource
@@ -53,7 +53,7 @@ def is_parquet(file: Location) -> bool:
 
 @contextmanager
 def open_source(
-    file: Location, layout: TableLayout, likeness: Likeness, parts: range | None = None
+    file: Location, layout: TableLayout, score_header: HeaderScorer, parts: range | None = None
 ) -> Iterator[Source]:
     """Open a file as the format that its name says.
 
@@ -64,13 +64,13 @@ def open_source(
         if is_parquet(file):
             yield ParquetSource(stream, parts)
         elif is_readable(file, WORKBOOKS):
-            yield WorkbookSource(_whole(stream, gzipped), layout, likeness)
+            yield WorkbookSource(_whole(stream, gzipped), layout, score_header)
         elif is_readable(file, VOLUMES):
             yield SpectralisSource(_whole(stream, gzipped))
         elif suffix := next((each for each in READERS if is_readable(file, (each,))), None):
             yield StatisticsSource(_whole(stream, gzipped), suffix, layout.encoding)
         else:
-            yield DelimitedSource(stream, layout, likeness, gzipped, parts)
+            yield DelimitedSource(stream, layout, score_header, gzipped, parts)
 
 
 @contextmanager

@@ -13,12 +13,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from octdx.inputs.formats import limits
-from octdx.inputs.formats.heading import SURE, Likeness, find_heading, join_header, refuse_other_header, rows_to_search
+from octdx.inputs.formats.header_row import (
+    SURE,
+    HeaderScorer,
+    find_header,
+    join_header,
+    refuse_other_header,
+    rows_to_search,
+)
 from octdx.inputs.formats.lines import Lines
 from octdx.inputs.formats.quotes import gather_records, is_open, quoted_lines
 from octdx.inputs.formats.source import Records, Source
 from octdx.inputs.layout import TableLayout
-from octdx.schema.scans import MALFORMED_ROW, Fault, as_array
+from octdx.schema.scans import MALFORMED_ROW, Rejection, as_array
 
 _WRAPPED_LINES = 20  # that line breaks in names may add to a header
 _DELIMITERS = ",;\t|"
@@ -33,7 +40,7 @@ class DelimitedSource(Source):
         self,
         stream: IO[bytes],
         layout: TableLayout,
-        likeness: Likeness,
+        score_header: HeaderScorer,
         gzipped: bool = False,
         blocks: range | None = None,
     ) -> None:
@@ -42,8 +49,8 @@ class DelimitedSource(Source):
         lines = list(islice(self._lines, rows_to_search(layout) + _WRAPPED_LINES))
         if lines and "\0" in lines[0]:
             raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8
-        self._delimiter = mark = _choose_delimiter(lines, likeness)
-        start = find_heading(_rows(lines, mark), layout, likeness).first_row
+        self._delimiter = mark = _choose_delimiter(lines, score_header)
+        start = find_header(_rows(lines, mark), layout, score_header).first_row
         end = start + layout.header_rows
         self.header = join_header(list(islice(_rows(lines, mark), start, end)))
         above = list(islice(_unwrapped(lines, mark), end))
@@ -61,12 +68,12 @@ class DelimitedSource(Source):
             # Also for the blocks before the wanted ones: only they can tell where a record starts, and its number.
             records = self._with_data(gather_records(lines, iter(self._lines), self._delimiter, len(self.header)))
             if records and block in self._blocks:
-                columns, faults = self._parse(records, positions)
+                columns, rejections = self._parse(records, positions)
                 self._refuse_other_headers(records, columns[positions[0]], read)
                 is_last = self._lines.unfinished and str(records[-1]).endswith(lines[-1])
                 # A closing quote shows that the cell is whole.
                 unfinished = len(self.header) - 1 if is_last and not lines[-1].endswith('"') else None
-                yield Records(columns, read + 1 + np.arange(len(records)), faults, unfinished)
+                yield Records(columns, read + 1 + np.arange(len(records)), rejections, unfinished)
                 del columns  # so that the next batch can reuse their memory
             read, lines = read + len(records), []
 
@@ -75,7 +82,9 @@ class DelimitedSource(Source):
         blank = f'{self._delimiter} \t"\x1a'
         return [text for text in records if text is None or (text.lstrip(blank) and text not in self._repeats)]
 
-    def _parse(self, records: list[str | None], positions: Sequence[int]) -> tuple[dict[int, pa.Array], list[Fault]]:
+    def _parse(
+        self, records: list[str | None], positions: Sequence[int]
+    ) -> tuple[dict[int, pa.Array], list[Rejection]]:
         """Split records into cells, and reject the malformed ones. None stands for a stray quote."""
         skipped: list[int] = []
         trailing = np.zeros(len(records) + 1, bool)
@@ -111,9 +120,9 @@ class DelimitedSource(Source):
         table = table.take(pa.array(np.cumsum(~ragged) - 1, mask=ragged)) if skipped else table.slice(0, len(records))
         stray = np.array([text is None for text in records], bool)
         return {position: as_array(column) for position, column in zip(positions, table.columns, strict=True)}, [
-            Fault(trailing[:-1], MALFORMED_ROW, _TRAILING),
-            Fault(ragged, MALFORMED_ROW, "the line has more or fewer cells than the header"),
-            Fault(stray, MALFORMED_ROW, "the line has a stray quote, so its cells cannot be told apart. Remove it"),
+            Rejection(trailing[:-1], MALFORMED_ROW, _TRAILING),
+            Rejection(ragged, MALFORMED_ROW, "the line has more or fewer cells than the header"),
+            Rejection(stray, MALFORMED_ROW, "the line has a stray quote, so its cells cannot be told apart. Remove it"),
         ]
 
     def _refuse_other_headers(self, records: list[str | None], cells: pa.Array, read: int) -> None:
@@ -134,13 +143,13 @@ def _is_misread_utf_8(text: str, encoding: str) -> bool:
         return False
 
 
-def _choose_delimiter(lines: list[str], likeness: Likeness) -> str:
+def _choose_delimiter(lines: list[str], score_header: HeaderScorer) -> str:
     """Choose the delimiter that gives the likeliest header, and then the widest."""
     present = [mark for mark in _DELIMITERS if any(mark in line for line in lines)] or [","]
     merits = dict.fromkeys(sorted(present, key=lambda mark: -"".join(lines[:1]).count(mark)), (0, 0))
     for mark in merits:
         for row in _rows(lines, mark):
-            merits[mark] = max(merits[mark], (likeness(row), len(row)))
+            merits[mark] = max(merits[mark], (score_header(row), len(row)))
             if merits[mark][0] == SURE:
                 return mark
     return max(merits, key=merits.__getitem__)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.errors import ConfigurationError
-from octdx.schema.scans import Fault
+from octdx.schema.scans import Rejection
 
 BATCH_CELLS = 24_000_000  # bounds a worker's memory, however wide the rows are
 STRIP_COLUMNS = 16  # of float32, one line of the cache
@@ -22,7 +22,7 @@ class Records(NamedTuple):
 
     columns: dict[int, pa.Array]  # by position in the header
     numbers: np.ndarray  # each record's number in its file, from 1
-    faults: Sequence[Fault] = ()  # of whole records, such as those whose cells could not be told apart
+    rejections: Sequence[Rejection] = ()  # of whole records, such as those whose cells could not be told apart
     unfinished: int | None = None  # the position of a column whose last cell may have been cut short
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from octdx.errors import OctdxError
 from octdx.inputs.formats.source import DAMAGED, Records, Source, needing_extra
-from octdx.schema.scans import NOT_SCANNED, Fault
+from octdx.schema.scans import NOT_SCANNED, Rejection
 
 _CIRCLES = {2: 1, 6: 3}  # scan pattern -> how many of its last B-scans are circles
 _INNER_LIMIT, _RNFL_LIMIT = 0, 2  # boundaries
@@ -56,8 +56,8 @@ class SpectralisSource(Source):
         ]
 
     def batches(self, positions: Sequence[int]) -> Iterator[Records]:
-        fault = Fault(np.full(self._rows, not self._has_circle), NOT_SCANNED, "the file holds no circle scan")
-        yield Records({at: self._columns[at] for at in positions}, 1 + np.arange(self._rows), [fault])
+        rejection = Rejection(np.full(self._rows, not self._has_circle), NOT_SCANNED, "the file holds no circle scan")
+        yield Records({at: self._columns[at] for at in positions}, 1 + np.arange(self._rows), [rejection])
 
 
 def _thickness(circle: Any, mm_per_pixel: float) -> np.ndarray | None:

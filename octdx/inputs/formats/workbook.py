@@ -20,10 +20,10 @@ from python_calamine import (
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.formats import limits
-from octdx.inputs.formats.heading import (
-    Heading,
-    Likeness,
-    find_heading,
+from octdx.inputs.formats.header_row import (
+    HeaderRow,
+    HeaderScorer,
+    find_header,
     join_header,
     refuse_other_header,
     rows_to_search,
@@ -41,17 +41,17 @@ class _Sheet(NamedTuple):
 
 
 class WorkbookSource(Source):
-    def __init__(self, data: bytes, layout: TableLayout, likeness: Likeness) -> None:
+    def __init__(self, data: bytes, layout: TableLayout, score_header: HeaderScorer) -> None:
         self._decimal = layout.decimal
         sheets = _read_sheets(data, layout.sheet)
 
-        def heading_of(sheet: _Sheet) -> Heading:
-            return find_heading(map(self._texts, sheet.rows[: rows_to_search(layout)]), layout, likeness)
+        def header_of(sheet: _Sheet) -> HeaderRow:
+            return find_header(map(self._texts, sheet.rows[: rows_to_search(layout)]), layout, score_header)
 
         if len(sheets) > 1:
             # Notes and code lists beside the table need no setting.
             sheets = {
-                at: sheet for at, sheet in sheets.items() if self._may_hold_table(sheet, layout, likeness)
+                at: sheet for at, sheet in sheets.items() if self._may_hold_table(sheet, layout, score_header)
             } or sheets
         if len(sheets) > 1:
             raise ConfigurationError(
@@ -59,7 +59,7 @@ class WorkbookSource(Source):
                 f"its name to the layout, like: sheet = {min(sheets)}"
             )
         rows, merged = sheet = next(iter(sheets.values()), _Sheet([], []))
-        start = heading_of(sheet).first_row
+        start = header_of(sheet).first_row
         end = start + layout.header_rows
         has_groups = False
         for (top, left), (bottom, right) in merged:
@@ -83,8 +83,8 @@ class WorkbookSource(Source):
             columns = {at: pa.array([self._text(row[at]) or None for row in rows], pa.string()) for at in positions}
             yield Records(columns, start + 1 + np.arange(len(rows)))
 
-    def _may_hold_table(self, sheet: _Sheet, layout: TableLayout, likeness: Likeness) -> bool:
-        return any(likeness(self._texts(row)) for row in islice(sheet.rows, rows_to_search(layout)))
+    def _may_hold_table(self, sheet: _Sheet, layout: TableLayout, score_header: HeaderScorer) -> bool:
+        return any(score_header(self._texts(row)) for row in islice(sheet.rows, rows_to_search(layout)))
 
     def _texts(self, row: Sequence[Any]) -> list[str]:
         return list(map(self._text, row))

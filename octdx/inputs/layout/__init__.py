@@ -44,7 +44,7 @@ class TableLayout(Settings):
     device: str | None = None
 
     @property
-    def sound_values(self) -> dict[str, tuple[str, ...]]:
+    def accepted_values(self) -> dict[str, tuple[str, ...]]:
         return (self.preset.quality_ok if self.preset else {}) | self.quality_ok
 
     def missing_in(self, name: str) -> tuple[str, ...]:

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.errors import OctdxError
-from octdx.inputs.columns.header import likeness_for
-from octdx.inputs.columns.places import locate
-from octdx.inputs.covariates.loading import Side
+from octdx.inputs.columns.column_map import map_columns
+from octdx.inputs.columns.header import header_scorer
+from octdx.inputs.covariates.loading import SideFiles
+from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import open_source
 from octdx.inputs.layout import TableLayout
@@ -23,9 +24,8 @@ from octdx.operations.check.drafts import draft_layout
 from octdx.operations.check.survey import Survey
 from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
-from octdx.schema.rows import SCAN
+from octdx.schema.rows import MARKS, REJECTION, SCAN
 from octdx.schema.scans import Scans
-from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import measure_scans, narrow_rows
 from octdx.scoring.visits import choose_scans
 from octdx.storage import Location, explaining_store_errors
@@ -33,7 +33,7 @@ from octdx.storage import Location, explaining_store_errors
 _ROWS_NAMED = 5
 
 
-class Rejected(NamedTuple):
+class RejectedRows(NamedTuple):
     """The rows that have one reason and detail."""
 
     reason: str
@@ -43,13 +43,13 @@ class Rejected(NamedTuple):
     first_rows: list[int]
 
 
-class Joined(NamedTuple):
+class JoinSummary(NamedTuple):
     """What one side table holds, and how many scans it matches."""
 
     name: str
     columns: list[str]
     rows: int
-    rejected: list[Rejected]
+    rejected: list[RejectedRows]
     matched: int  # scans
 
 
@@ -60,9 +60,9 @@ class Inspection:
     surveys: dict[tuple[str, ...], Survey] = field(default_factory=dict)  # by header
     side_surveys: dict[str, Survey] = field(default_factory=dict)  # of each table's first file
     scans: int = 0
-    rejected: list[Rejected] = field(default_factory=list)
+    rejected: list[RejectedRows] = field(default_factory=list)
     notes: Counter[str] = field(default_factory=Counter)  # the reader's
-    joins: list[Joined] = field(default_factory=list)
+    joins: list[JoinSummary] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     problems: list[OctdxError] = field(default_factory=list)  # each would stop `fit` and `score`
     draft: str | None = None  # a layout, if the given one is not enough
@@ -78,8 +78,8 @@ class Inspector:
     def inspect(self, patterns: Iterable[str], observer: Observer) -> Inspection:
         reader, found = self._reader, self._found
         with explaining_store_errors():
-            files, passed_over = find_inputs(patterns, reader.layout.side_inputs, images=reader.condition.images)
-        found.warnings += warn_of_unread_files(passed_over + sum(side.passed_over for side in reader.sides))
+            files, unread_files = find_inputs(patterns, reader.layout.side_inputs, images=reader.condition.images)
+        found.warnings += warn_of_unread_files(unread_files + sum(side.unread_files for side in reader.sides))
         loaded = [side for side in reader.sides if self._loads(side)]
         files = files if len(loaded) == len(reader.sides) else files[:1]  # each would fail for the same reason
         narrow: list[pa.Table] = []
@@ -95,11 +95,11 @@ class Inspector:
         for side in loaded:
             rows, matched = side.table.rows, found.scans - found.notes.pop(f"{side.name}_unmatched", 0)
             rejected = _grouped(rows.filter(rows["reason"].is_valid()))
-            found.joins.append(Joined(side.name, list(side.table.columns), rows.num_rows, rejected, matched))
+            found.joins.append(JoinSummary(side.name, list(side.table.columns), rows.num_rows, rejected, matched))
         found.draft = draft_layout(reader.layout, self._advice) if any(self._advice.values()) else None
         return found
 
-    def _loads(self, side: Side) -> bool:
+    def _loads(self, side: SideFiles) -> bool:
         """Survey a side table, and return whether it can be loaded."""
         for file in side.files[:1]:
             self._advise(side.name, file.location, side.layout)
@@ -108,11 +108,11 @@ class Inspector:
             return side.table is not None
         return False
 
-    def _survey_side(self, side: Side, file: Location) -> None:
-        likeness = likeness_for(side.condition.columns, side.layout)
-        with suppress(OctdxError), open_source(file, side.layout, likeness) as source:
+    def _survey_side(self, side: SideFiles, file: Location) -> None:
+        score_header = header_scorer(side.condition.columns, side.layout)
+        with suppress(OctdxError), open_source(file, side.layout, score_header) as source:
             survey = Survey(source.header, [file.url])
-            survey.place(side.places_in(source), self._reader, None)
+            survey.record_origins(side.map_columns_in(source), self._reader, None)
             self._found.side_surveys[side.name] = survey
 
     def _read(self, file: Location) -> list[pa.Table]:
@@ -122,10 +122,11 @@ class Inspector:
             survey.files.append(file.url)
             if len(survey.files) == 1:
                 self._advise(None, file, reader.layout)
-                survey.place(locate(source, reader.condition, reader.layout, ()), reader, None)  # in case it is refused
+                # In case the file is refused, when there is no selection.
+                survey.record_origins(map_columns(source, reader.condition, reader.layout, ()), reader, None)
                 selection = reader.select(source)
                 survey.origins.clear()
-                survey.place(selection.places, reader, selection)
+                survey.record_origins(selection.column_map, reader, selection)
             notes: Counter[str] = Counter()
             narrow = [self._measure(scans, survey, notes) for scans in reader.read(source, file.url)]
         self._found.scans += sum(map(len, narrow))
@@ -139,12 +140,12 @@ class Inspector:
         if not self._bundle:
             condition.screen([scans])
         rows = measure_scans(self._bundle, scans) if self._bundle else narrow_rows(scans)
-        return rows.select([*SCAN.names, "doubts", "reason", "detail"])
+        return rows.select([*SCAN.names, MARKS.name, *REJECTION.names])
 
     def _advise(self, table: str | None, file: Location, layout: TableLayout) -> None:
         condition = self._reader.condition
         # Reading the file itself reports what goes wrong here.
-        with suppress(OctdxError), open_source(file, layout, likeness_for(condition.columns, layout)) as source:
+        with suppress(OctdxError), open_source(file, layout, header_scorer(condition.columns, layout)) as source:
             self._advice[table] += advise(source, condition, layout)
 
     @contextmanager
@@ -157,12 +158,14 @@ class Inspector:
                 self._found.problems.append(error)
 
 
-def _grouped(rejects: pa.Table) -> list[Rejected]:
+def _grouped(rejects: pa.Table) -> list[RejectedRows]:
     groups = []
     for cause in rejects.group_by(["reason", "detail"]).aggregate([]).to_pylist() if rejects.num_rows else ():
         own = rejects.filter(pc.equal(rejects["detail"], cause["detail"]))
         files = own["source_file"].cast(pa.string())
         file = pc.min(files).as_py()
         rows = pc.unique(own["source_row"].filter(pc.equal(files, file))).sort()
-        groups.append(Rejected(cause["reason"], cause["detail"], own.num_rows, file, rows[:_ROWS_NAMED].to_pylist()))
+        groups.append(
+            RejectedRows(cause["reason"], cause["detail"], own.num_rows, file, rows[:_ROWS_NAMED].to_pylist())
+        )
     return sorted(groups, key=lambda group: (-group.rows, group.detail))

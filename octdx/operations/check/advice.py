@@ -13,8 +13,8 @@ from octdx.inputs.cells import type_cells
 from octdx.inputs.cells.dates import DAY_OR_MONTH_FIRST, patterns_for
 from octdx.inputs.cells.numbers import type_numbers
 from octdx.inputs.cells.texts import as_code, trimmed, unwrapped
-from octdx.inputs.columns.eyes import EYES, split_eye
-from octdx.inputs.columns.places import Places, locate
+from octdx.inputs.columns.column_map import ColumnMap, map_columns
+from octdx.inputs.columns.header import EYES, split_eye
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.layout.presets import keys_of, preset_names
@@ -48,20 +48,22 @@ def advise(source: Source, condition: Condition, layout: TableLayout) -> list[Ad
     if not layout.preset and (preset := _likely_preset(source.header, condition)):
         advice.append(Advice("preset", preset, "its names are in the file"))
         layout = layout.model_copy(update={"preset": TableLayout.parse({"preset": preset}, preset).preset})
-    if guesses := _guess_names(source.header, locate(source, condition, layout, ())):
+    if guesses := _guess_names(source.header, map_columns(source, condition, layout, ())):
         advice.append(Advice("columns", guesses, "guessed from the names: check each"))
         known = {name: own for name, own in guesses.items() if own != TO_FILL}
         layout = layout.model_copy(update={"columns": layout.columns | known})
-    places = locate(source, condition, layout, ())
-    if places.positions and (records := next(source.batches(places.positions), None)):
-        for view in places.views:
-            for column in places.columns:
+    column_map = map_columns(source, condition, layout, ())
+    if column_map.positions and (records := next(source.batches(column_map.positions), None)):
+        for view in column_map.views:
+            for column in column_map.columns:
                 if column.name in view.positions:
-                    advice += _about_cells(records.columns[view.positions[column.name]], column, places.layout)
-            if places.series and view.points:
+                    advice += _about_cells(records.columns[view.positions[column.name]], column, column_map.layout)
+            if column_map.series and view.points:
                 cells = records.columns[view.points[0]]
                 cells = cells.flatten() if pa.types.is_nested(cells.type) else cells
-                advice += _about_cells(cells, Number(places.series.name, 0, places.series.high), places.layout)
+                advice += _about_cells(
+                    cells, Number(column_map.series.name, 0, column_map.series.high), column_map.layout
+                )
     return advice
 
 
@@ -74,14 +76,16 @@ def _likely_preset(header: Sequence[str], condition: Condition) -> str | None:
     return None
 
 
-def _guess_names(header: Sequence[str], places: Places) -> dict[str, str]:
+def _guess_names(header: Sequence[str], column_map: ColumnMap) -> dict[str, str]:
     """Guess which unread columns are the ones that the file seems to lack."""
     marked = list(map(split_eye, header))
-    is_wide = places.views[0].eye or (EYE.name not in places.names and {eye for eye, _ in marked} >= set(EYES))
+    is_wide = column_map.views[0].eye or (EYE.name not in column_map.names and {eye for eye, _ in marked} >= set(EYES))
     names = [rest for _, rest in marked] if is_wide else header
-    unread = {plain(name): name for at, name in enumerate(names) if at not in places.positions}
+    unread = {plain(name): name for at, name in enumerate(names) if at not in column_map.positions}
     guesses = {}
-    for column in (each for each in places.columns if each.name not in {*places.names, *places.layout.ignore}):
+    for column in (
+        each for each in column_map.columns if each.name not in {*column_map.names, *column_map.layout.ignore}
+    ):
         own = [name for name in map(plain, (column.name, *column.aliases)) if len(name) > 3]
         like = [name for name in unread if name.endswith(tuple(own))]
         like = like or get_close_matches(plain(column.name), unread, cutoff=0.9)
@@ -96,10 +100,10 @@ def _guess_names(header: Sequence[str], places: Places) -> dict[str, str]:
 
 def _about_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Iterator[Advice]:
     """Suggest codes, a date format, a decimal mark, a unit or a sign, from one column's cells."""
-    faults = type_cells(cells, column, layout)[1]
+    rejections = type_cells(cells, column, layout)[1]
     texts = trimmed(unwrapped(cells))
-    unclear = any(fault.reason == NEEDS_LAYOUT and fault.cells.any() for fault in faults)
-    bad = sorted({text for fault in faults for text in texts.filter(fault.cells).unique().to_pylist()})
+    unclear = any(rejection.reason == NEEDS_LAYOUT and rejection.mask.any() for rejection in rejections)
+    bad = sorted({text for rejection in rejections for text in texts.filter(rejection.mask).unique().to_pylist()})
     if isinstance(column, Category) and bad:
         # Once a column has codes, every number in it needs one.
         numbers = [code for code in map(as_code, texts.unique().drop_null().to_pylist()) if code.isdigit() and unclear]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.inputs.columns.places import Places
+from octdx.inputs.columns.column_map import ColumnMap
 from octdx.inputs.columns.selection import Selection
 from octdx.inputs.layout.units import unit_of
 from octdx.inputs.reader import Reader
@@ -19,7 +19,7 @@ _VALUES_NAMED = 6
 
 
 @dataclass(repr=False)
-class Values:
+class ValueSummary:
     """Summarises one column's values in the scans that were read."""
 
     filled: int = 0
@@ -52,16 +52,16 @@ class Survey:
     origins: dict[str, str] = field(default_factory=dict)  # by octdx's name
     units: dict[str, str] = field(default_factory=dict)
     unread: list[str] = field(default_factory=list)
-    values: dict[str, Values] = field(default_factory=dict)
+    values: dict[str, ValueSummary] = field(default_factory=dict)
     scans: int = 0
     images: set[str] = field(default_factory=set)
 
-    def place(self, places: Places, reader: Reader, selection: Selection | None) -> None:
+    def record_origins(self, column_map: ColumnMap, reader: Reader, selection: Selection | None) -> None:
         """Record each column's origin and unit. `selection` is None for a side table, or a file that is refused."""
         present, fillable = (selection.present, selection.fillable) if selection else (None, frozenset())
-        layout = places.layout
-        for name in (each.name for each in (*places.columns, places.series) if each):
-            origins = self._origins_in_file(name, places)
+        layout = column_map.layout
+        for name in (each.name for each in (*column_map.columns, column_map.series) if each):
+            origins = self._origins_in_file(name, column_map)
             if present is not None:
                 origins += [BIRTH_DATE.name] if name == AGE.name and BIRTH_DATE.name in present else []
                 origins += [
@@ -72,7 +72,7 @@ class Survey:
                 own, theirs = unit_of(name), layout.unit_for(name)
                 changes = [f"from {theirs}"] if own and theirs not in (None, own) else []
                 self.units[name] = ", ".join(filter(None, [own, *changes, *(["negated"] * (name in layout.negate))]))
-        read = set(places.positions)
+        read = set(column_map.positions)
         self.unread = [name for at, name in enumerate(self.header) if at not in read and name.strip()]
 
     def add(self, scans: Scans, series: str | None) -> None:
@@ -80,9 +80,9 @@ class Survey:
         self.images.update(scans.images)
         for name in self.origins.keys() & scans.table.column_names:
             cells = scans.table[name]
-            self.values.setdefault(name, Values()).add(cells)
+            self.values.setdefault(name, ValueSummary()).add(cells)
         if series and scans.series is not None:
-            values = self.values.setdefault(series, Values())
+            values = self.values.setdefault(series, ValueSummary())
             ends = np.array([each.reduce(scans.series, axis=1) for each in (np.fmin, np.fmax)], float)
             values.add(pa.chunked_array([pa.array(ends[0], from_pandas=True)]))
             values.ends += [np.nanmax(ends[1])] if not np.isnan(ends[1]).all() else []
@@ -92,14 +92,14 @@ class Survey:
             return "images"
         return "text" if name == PERSON_ID.name else str(self.values.get(name, ""))
 
-    def _origins_in_file(self, name: str, places: Places) -> list[str]:
-        if name in places.layout.constants:
+    def _origins_in_file(self, name: str, column_map: ColumnMap) -> list[str]:
+        if name in column_map.layout.constants:
             return ["a constant"]
-        if name == EYE.name and places.views[0].eye:
+        if name == EYE.name and column_map.views[0].eye:
             return ["the columns' names"]
-        if places.series and name == places.series.name:
-            ends = (dict.fromkeys([*view.points[:1], *view.points[-1:]]) for view in places.views)
+        if column_map.series and name == column_map.series.name:
+            ends = (dict.fromkeys([*view.points[:1], *view.points[-1:]]) for view in column_map.views)
             names = [" ... ".join(self.header[at] for at in each) for each in ends if each]
         else:
-            names = [self.header[view.positions[name]] for view in places.views if name in view.positions]
+            names = [self.header[view.positions[name]] for view in column_map.views if name in view.positions]
         return [" and ".join(dict.fromkeys(names))] if names else []

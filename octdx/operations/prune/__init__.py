@@ -20,9 +20,8 @@ from octdx.pipeline.withdrawal import count_withdrawn_scans, find_near_misses
 from octdx.pipeline.withdrawn_list import WithdrawnList, check_sites_named
 from octdx.programme import Programme
 from octdx.schema.tables import RUNS
-from octdx.storage import Location, StoredFile
+from octdx.storage import Location, StoredFile, remembering_outages
 from octdx.storage.arrow import read_arrow
-from octdx.storage.patience import waiting_once
 
 HOLDS_WITHDRAWN = "holds a withdrawn person"
 REPLACED = f"{HOLDS_WITHDRAWN}; a run without them is published first"
@@ -42,7 +41,7 @@ class Pruning(NamedTuple):
 
 
 @failing_safely()
-@waiting_once()
+@remembering_outages()
 def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
     """List what can be deleted, without changing anything."""
     root, pruning = Location.of(programme.output), Pruning([], {}, [])
@@ -69,7 +68,7 @@ def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
 
 
 @failing_safely()
-@waiting_once()
+@remembering_outages()
 def prune(programme: Programme, shown: Pruning, keep_runs: int = 1) -> Pruning:
     """Delete what was shown and can still go: runs may have come and gone while the user read the list."""
     root, failed = Location.of(programme.output), {}

@@ -35,7 +35,7 @@ SCORING_SOURCE = (
     "stats/ranks.py",
     "models.py",
     "scoring/measuring.py",
-    "scoring/file_checks.py",
+    "inputs/file_checks.py",
     "pipeline/pieces.py",
     "pipeline/withdrawn_list.py",
     "pipeline/steps/images.py",
@@ -122,7 +122,7 @@ def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece
         return Piece(tuple(slices), images, digest([scoring, sources, *(each.name for each in images)]))
 
     lists = digest([run.withdrawn.digest(), *map(file_key, run.side_files)])
-    return Plan(run, list(map(piece, groups)), index, lists, [UNREAD_FILES] if inputs.passed_over else [])
+    return Plan(run, list(map(piece, groups)), index, lists, [UNREAD_FILES] if inputs.unread_files else [])
 
 
 def _images_in(run: ScoringRun, slices: Sequence[FileSlice], model: str) -> Iterator[PlannedImage]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from octdx.inputs.pool import Pool
+from octdx.inputs.file_checks import RowCount, check_files, count_rows
+from octdx.inputs.small_files import SmallFiles
 from octdx.pipeline.context import ScoringRun, StepRunner
 from octdx.pipeline.failures import expecting_no_change, file_changed
 from octdx.pipeline.findings import NEAR_MISS, Finding, FindingKind
@@ -17,9 +18,8 @@ from octdx.pipeline.manifest import FileReceipt, InputRecord, PieceReceipt, dige
 from octdx.pipeline.pieces import DamagedPieceError, fingerprint_in, read_piece, write_piece
 from octdx.pipeline.steps.images import look_up_reduced, reduce_images, still_to_reduce
 from octdx.pipeline.steps.plan import Piece, Plan, file_key
-from octdx.schema.rows import DOUBTS
+from octdx.schema.rows import MARKS
 from octdx.schema.scans import as_array
-from octdx.scoring.file_checks import RowCount, check_files, count_rows
 from octdx.scoring.measuring import measure_scans
 from octdx.stats.disclosure import disclose
 from octdx.storage import SMALL_FILE_BYTES, StoredFile, concurrently, list_all
@@ -118,11 +118,11 @@ def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
         rows_withdrawn=sum(count.rows for count in withdrawn),
         files=_file_receipts(piece, [*count_rows(rows), *withdrawn]),
     )
-    return _noting_near_miss(run, write_piece(run.output.work, receipt, rows.drop_columns(DOUBTS.name)), rows)
+    return _noting_near_miss(run, write_piece(run.output.work, receipt, rows.drop_columns(MARKS.name)), rows)
 
 
 def _measure(run: ScoringRun, piece: Piece) -> Iterator[pa.Table]:
-    measure, look, pool = partial(measure_scans, run.bundle), look_up_reduced(run, piece.images), Pool()
+    measure, look, small_files = partial(measure_scans, run.bundle), look_up_reduced(run, piece.images), SmallFiles()
     small = [
         each.file for each in piece.slices if each.file.size <= SMALL_FILE_BYTES and not each.file.location.is_local
     ]
@@ -130,18 +130,18 @@ def _measure(run: ScoringRun, piece: Piece) -> Iterator[pa.Table]:
     for each in piece.slices:
         if each.file not in fetched:
             with expecting_no_change(each.file):
-                yield from map(measure, run.reader.read_file(each.file.location, each.parts, look, pool))
+                yield from map(measure, run.reader.read_file(each.file.location, each.parts, look, small_files))
         elif in_memory := fetched[each.file]:
-            yield from map(measure, run.reader.read_file(in_memory, each.parts, look, pool))
+            yield from map(measure, run.reader.read_file(in_memory, each.parts, look, small_files))
         else:
             raise file_changed(each.file)
-    yield from map(measure, pool.scans())
+    yield from map(measure, small_files.scans())
 
 
 def _file_receipts(piece: Piece, counts: Sequence[RowCount]) -> list[FileReceipt]:
     by_file = defaultdict(list)
     for count in counts:
-        by_file[count.file].append((count.reason, count.detail, count.rows, count.doubts))
+        by_file[count.file].append((count.reason, count.detail, count.rows, count.marks))
     return [
         FileReceipt(
             file_key(each.file),

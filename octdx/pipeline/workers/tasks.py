@@ -11,7 +11,7 @@ from typing import Any
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.workers.version import code_version
-from octdx.storage import waiting_once
+from octdx.storage import remembering_outages
 
 
 def version_checked_task() -> Callable[..., BytesIO | str | None]:
@@ -37,7 +37,7 @@ def version_checked_task() -> Callable[..., BytesIO | str | None]:
 def run_on_worker(work: Callable[[Any, Any], Any], shared: Any, item: bytes) -> BytesIO:
     """Do the work. A failure comes back as a value, since a worker would log a raised one with all that caused it."""
     try:
-        with failing_safely(), waiting_once():
+        with failing_safely(), remembering_outages():
             result = work(shared, pickle.loads(item))
     except OctdxError as error:
         result = type(error)(str(error), error.file)

@@ -5,7 +5,7 @@ import io
 import pandas as pd
 
 from octdx.conditions import find_condition
-from octdx.inputs.columns.header import likeness_for
+from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.formats.delimited import DelimitedSource
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
@@ -23,8 +23,8 @@ def read(given, parts=None, **settings):
     """One dict for each scan of CSV text, a frame or a file."""
     reader = reader_of(**settings)
     if isinstance(given, str):
-        likeness = likeness_for(reader.condition.columns, reader.layout)
-        return _rows(reader, DelimitedSource(io.BytesIO(given.encode()), reader.layout, likeness, blocks=parts))
+        score_header = header_scorer(reader.condition.columns, reader.layout)
+        return _rows(reader, DelimitedSource(io.BytesIO(given.encode()), reader.layout, score_header, blocks=parts))
     if isinstance(given, pd.DataFrame):
         return _rows(reader, FrameSource(given))
     with reader.open(Location.of(given), parts) as source:

@@ -7,11 +7,10 @@ import pytest
 
 from octdx.conditions import REGISTRY, find_condition
 from octdx.errors import ConfigurationError
-from octdx.inputs.doubts import piles_in
+from octdx.inputs.file_checks import check_files, count_rows, mark_piled_codes
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
 from octdx.schema.columns import Number
-from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import narrow_rows
 from tests.unit.inputs.reading import frame, outcomes, reader_of
 
@@ -82,5 +81,5 @@ def test_real_values_do_not_pile_up_even_around_a_code():
 def test_small_files_that_are_read_together_are_judged_apart():
     values = {"spa1": pa.array([99.0] * 20 + [98.0, 99.0, 100.0] * 40)}
     files = pa.array(["coded"] * 20 + ["sound"] * 120).dictionary_encode()
-    (marked,) = piles_in(values, [Number("spa1", 1, 400)], files, Layout()).values()
+    (marked,) = mark_piled_codes(values, [Number("spa1", 1, 400)], files, Layout()).values()
     assert pd.Series(marked).groupby(files.to_pylist()).mean().to_dict() == {"coded": 1, "sound": 0}

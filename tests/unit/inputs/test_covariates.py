@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import octdx
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.covariates import loading
+from octdx.inputs.file_checks import RowCount, check_files
 from octdx.inputs.layout import Layout
 from octdx.programme import load_programme
-from octdx.scoring.file_checks import RowCount, check_files
 from octdx.storage import Location
 from tests.cohorts import cohort
 from tests.unit.inputs.reading import pick, read, reader_of

@@ -16,7 +16,7 @@ def folder(tmp_path):
 def test_each_file_is_found_once_without_the_excluded_and_the_output(folder):
     found = find_inputs([f"{folder}/x/*", str(folder)], [f"{folder}/**/old*"], [Location.of(folder / "out")])
     assert [file.location.name for file in found.files] == ["a.parquet", "b.CSV", "c.tsv.gz"]
-    assert found.passed_over == 1
+    assert found.unread_files == 1
 
 
 @pytest.mark.parametrize(("name", "message"), [("gone/*.csv", r"no file\."), ("notes.txt", "no file that ends in")])
@@ -28,7 +28,7 @@ def test_every_input_must_name_a_readable_file(folder, name, message):
 def test_workbooks_beside_exports_are_passed_over_unless_an_input_names_them(folder):
     (folder / "x/copy.xlsx").touch()
     found = find_inputs([f"{folder}/x"])
-    assert (len(found.files), found.passed_over) == (2, 1)
+    assert (len(found.files), found.unread_files) == (2, 1)
     found = find_inputs([f"{folder}/x", f"{folder}/x/*.xlsx"])
-    assert (len(found.files), found.passed_over) == (3, 0)
+    assert (len(found.files), found.unread_files) == (3, 0)
     assert [file.location.name for file in find_inputs([f"{folder}/x"], [f"{folder}/x/*sv*"]).files] == ["copy.xlsx"]

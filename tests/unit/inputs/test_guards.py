@@ -5,10 +5,10 @@ from typer.testing import CliRunner
 
 from octdx.cli.commands import app
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
-from octdx.inputs.standard import read_standard
-from octdx.scoring.file_checks import check_files, count_rows
+from octdx.inputs.standard_population import read_standard
 from octdx.scoring.measuring import narrow_rows
 from octdx.storage import Location
 from tests.unit.inputs.reading import frame, pick, read, reader_of

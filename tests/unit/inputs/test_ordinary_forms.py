@@ -10,9 +10,9 @@ import pyreadstat
 import pytest
 
 from octdx.errors import OctdxError
+from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.layout import Layout
 from octdx.scoring.deciding import decide_people
-from octdx.scoring.file_checks import check_files, count_rows
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.storage import Location
 from tests.cohorts import cohort

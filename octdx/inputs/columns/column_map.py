@@ -7,16 +7,15 @@ from typing import NamedTuple
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
-from octdx.inputs.cells import CARRIED
-from octdx.inputs.columns.eyes import EYES, names_for, split_eye
-from octdx.inputs.columns.header import AbsentColumnError, Header
+from octdx.inputs.columns.header import EYES, AbsentColumnError, Header, names_for, split_eye
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import BIRTH_DATE, EYE, Category, Column, Series, Text
+from octdx.schema.fields import KEPT
 from octdx.schema.names import plain
 
 
-class View(NamedTuple):
+class EyeView(NamedTuple):
     """The positions of one scan's cells in a row. A row that holds both eyes has two of these views."""
 
     eye: str | None  # None where a column or a constant gives it
@@ -34,13 +33,13 @@ class View(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Places:
+class ColumnMap:
     """The positions of a condition's columns in one file."""
 
-    columns: tuple[Column, ...]  # the declared and the carried, whether the file has them or not
+    columns: tuple[Column, ...]  # the declared and the kept, whether the file has them or not
     series: Series | None
     layout: TableLayout  # with what the file and its preset add
-    views: tuple[View, ...]
+    views: tuple[EyeView, ...]
 
     @property
     def names(self) -> set[str]:
@@ -56,13 +55,11 @@ class Places:
     def positions(self) -> list[int]:
         return sorted({position for view in self.views for position in view.read})
 
-    def only(self, names: Collection[str]) -> "Places":
+    def only(self, names: Collection[str]) -> "ColumnMap":
         """Return a map of only these columns, and the kept ones."""
         views = (
             view._replace(
-                positions={
-                    name: at for name, at in view.positions.items() if name in names or name.startswith(CARRIED)
-                },
+                positions={name: at for name, at in view.positions.items() if name in names or name.startswith(KEPT)},
                 series=view.series if self.series and self.series.name in names else None,
             )
             for view in self.views
@@ -70,7 +67,7 @@ class Places:
         return replace(self, views=tuple(views))
 
 
-def locate(source: Source, condition: Condition, layout: TableLayout, keep: Sequence[str]) -> Places:
+def map_columns(source: Source, condition: Condition, layout: TableLayout, keep: Sequence[str]) -> ColumnMap:
     """Find the condition's columns and the kept ones in a file's header."""
     for what, kind in (("Birth dates", [BIRTH_DATE]), ("Images' paths", condition.images)):
         private = {
@@ -94,8 +91,8 @@ def locate(source: Source, condition: Condition, layout: TableLayout, keep: Sequ
             f"The layout gives {name} a constant, but the file has that column. Remove the constant, "
             f'or add to the layout: ignore = ["{name}"]'
         )
-    columns = (*condition.columns, *(Text(CARRIED + name) for name in keep))
-    return Places(columns, condition.series, _for_file(layout, source, columns, positions), views)
+    columns = (*condition.columns, *(Text(KEPT + name) for name in keep))
+    return ColumnMap(columns, condition.series, _for_file(layout, source, columns, positions), views)
 
 
 def _holds_both_eyes(names: Sequence[str], condition: Condition, layout: TableLayout) -> bool:
@@ -107,10 +104,10 @@ def _holds_both_eyes(names: Sequence[str], condition: Condition, layout: TableLa
 
 def _view(
     eye: str | None, names: Sequence[str], condition: Condition, layout: TableLayout, keep: Sequence[str]
-) -> tuple[View, dict[str, AbsentColumnError]]:
+) -> tuple[EyeView, dict[str, AbsentColumnError]]:
     """Find one eye's columns, and the errors for those that the layout names and the file lacks."""
     header = Header(names_for(eye, names) if eye else names, layout)
-    found: dict[str, int | None] = {CARRIED + name: header.find_carried(name) for name in keep}
+    found: dict[str, int | None] = {KEPT + name: header.find_by_own_name(name) for name in keep}
     absent, points = {}, None
     for column in (*condition.columns, condition.series):
         try:
@@ -120,10 +117,10 @@ def _view(
                 found[column.name] = header.find(column.name, column.aliases)
         except AbsentColumnError as error:
             absent[column.name if column else ""] = error
-    verdicts = {name: header.find_carried(name) for name in layout.sound_values}
+    verdicts = {name: header.find_by_own_name(name) for name in layout.accepted_values}
     for name in (name for name in layout.quality_ok if verdicts[name] is None):
         raise ConfigurationError(f"The layout's `quality_ok` names {name!r}, but the file has no such column.")
-    return View(eye, _known(found), points, _known(verdicts)), absent
+    return EyeView(eye, _known(found), points, _known(verdicts)), absent
 
 
 def _known(positions: dict[str, int | None]) -> dict[str, int]:

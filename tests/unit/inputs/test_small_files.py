@@ -3,16 +3,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from octdx.errors import OctdxError
-from octdx.inputs.pool import Pool
+from octdx.inputs.small_files import SmallFiles
 from octdx.storage import Location
 from tests.running import write
 from tests.unit.inputs.reading import frame, reader_of
 
 
-def batches_of(files, pool=None):
+def batches_of(files, small_files=None):
     reader = reader_of()
-    batches = [scans for file in files for scans in reader.read_file(Location.of(file), pool=pool)]
-    return [*batches, *(pool.scans() if pool else ())]
+    batches = [scans for file in files for scans in reader.read_file(Location.of(file), small_files=small_files)]
+    return [*batches, *(small_files.scans() if small_files else ())]
 
 
 def rows_of(batches):
@@ -34,7 +34,7 @@ def test_small_files_read_together_as_they_do_alone(tmp_path):
         (tmp_path / f"{number}.csv").write_text(text)
     write(frame(age=[30.5]), tmp_path / "numbers.parquet")
     files = sorted(tmp_path.iterdir())
-    together = batches_of(files, Pool())
+    together = batches_of(files, SmallFiles())
     assert sorted(map(len, together)) == [1, 1, 2, 5]
     assert rows_of(together) == rows_of(batches_of(files))
     assert sum(bool(row["detail"]) for row in rows_of(together)) == 3
@@ -53,5 +53,5 @@ def test_one_file_s_failure_names_that_file(column, kind, message, tmp_path):
     for file, cell in zip(files, (b"F", b"F\xe9minin", b"F"), strict=True):
         pq.write_table(pa.table(frame(1)).append_column(column, pa.array([cell]).view(kind)), file)
     with pytest.raises(OctdxError, match=message) as error:
-        batches_of(files, Pool())
+        batches_of(files, SmallFiles())
     assert error.value.file == str(files[1])

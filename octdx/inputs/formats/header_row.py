@@ -10,34 +10,34 @@ ROWS_SEARCHED = 50
 SURE = 2
 
 # How like a header a row is: 0 not at all, 1 with a name for the person's id, SURE with another known name too.
-Likeness = Callable[[Sequence[str]], int]
+HeaderScorer = Callable[[Sequence[str]], int]
 
 
-class Heading(NamedTuple):
+class HeaderRow(NamedTuple):
     first_row: int  # from 0
-    likeness: int
+    score: int
 
 
-def find_heading(rows: Iterable[Sequence[str]], layout: TableLayout, likeness: Likeness) -> Heading:
+def find_header(rows: Iterable[Sequence[str]], layout: TableLayout, score_header: HeaderScorer) -> HeaderRow:
     """Find the header in `rows`, which are the first `rows_to_search` of the file, blank ones too."""
     seen: list[Sequence[str]] = []
-    best = Heading(0, 0)
+    best = HeaderRow(0, 0)
     for row in rows:
         seen.append(row)
         start = len(seen) - layout.header_rows
         if start >= 0 and layout.header_row in (None, start + 1) and _filled(seen[start]):
-            found = Heading(start, likeness(join_header(seen[start:])))
+            found = HeaderRow(start, score_header(join_header(seen[start:])))
             if layout.header_row:
                 return found
-            if (best := max(best, found, key=lambda each: each.likeness)).likeness == SURE:
+            if (best := max(best, found, key=lambda each: each.score)).score == SURE:
                 break
     widths = list(map(_filled, seen))
     if not any(widths):
         raise OctdxError("A file is empty. Export it again, or exclude it.")
     if layout.header_row:
         raise ConfigurationError(f"Row {layout.header_row}, which the layout's `header_row` names, is empty.")
-    if not best.likeness:
-        return Heading(next(at for at, filled in enumerate(widths) if filled > max(widths) / 2), 0)
+    if not best.score:
+        return HeaderRow(next(at for at, filled in enumerate(widths) if filled > max(widths) / 2), 0)
     # A row this full may be a record, in a file that was sorted with its header.
     width = widths[best.first_row]
     if any(filled > max(width / 2, min(width - 1, 2)) for filled in widths[: best.first_row]):

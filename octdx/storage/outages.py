@@ -16,7 +16,7 @@ from octdx.storage.failures import NO_ANSWER, TRANSIENT_STATUSES, StoreDown
 logger = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 8  # between which botocore waits for a minute in all, on average
-PATIENCE_SECONDS = 25  # after a request's first failure, from when any further failure is its last
+RETRY_SECONDS = 25  # after a request's first failure, from when any further failure is its last
 
 
 @dataclass
@@ -25,11 +25,11 @@ class _Outage:
     until: float = 0
 
 
-_outages: list[_Outage] = []  # one for each open block of `waiting_once`
+_outages: list[_Outage] = []  # one for each open block of `remembering_outages`
 
 
 @contextmanager
-def waiting_once() -> Iterator[None]:
+def remembering_outages() -> Iterator[None]:
     """Make requests in this block fail at once for a while, after one of them has given up on the store."""
     _outages.append(_Outage())
     try:
@@ -55,9 +55,9 @@ def _give_up_if_overdue(
         return
     logger.debug("Attempt %d at a request to the store failed: %s.", attempts, cause)
     now = time.monotonic()
-    if attempts >= MAX_ATTEMPTS or now - request_dict["context"].setdefault("failing_since", now) >= PATIENCE_SECONDS:
+    if attempts >= MAX_ATTEMPTS or now - request_dict["context"].setdefault("failing_since", now) >= RETRY_SECONDS:
         for outage in _outages[-1:]:
-            outage.cause, outage.until = cause, now + 3 * PATIENCE_SECONDS  # longer than botocore's longest wait
+            outage.cause, outage.until = cause, now + 3 * RETRY_SECONDS  # longer than botocore's longest wait
         raise StoreDown(cause)
     _fail_during_outage()
 

@@ -9,7 +9,7 @@ from octdx.inputs.cells import type_cells
 from octdx.inputs.cells.texts import trimmed, unwrapped
 from octdx.inputs.columns.header import Header
 from octdx.inputs.formats import open_source, without_layout
-from octdx.inputs.formats.heading import SURE
+from octdx.inputs.formats.header_row import SURE
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import AGE, SEX, Column, Number, Text
@@ -85,12 +85,12 @@ def _cells(source: Source) -> Iterator[Cell]:
         rows = zip(*(cells.to_pylist() for cells, _ in typed), strict=True)
         for at, row in enumerate(rows):
             band = _BAND.fullmatch(row[0] or "")
-            faults = [
-                *(fault.detail for fault in records.faults if fault.cells[at]),
+            rejections = [
+                *(rejection.detail for rejection in records.rejections if rejection.mask[at]),
                 *([_BAD_BAND] if not band or int(band[2] or band[1]) < int(band[1]) else []),
                 *(why for why, cell in zip(_BAD_CELLS, row[1:], strict=False) if cell is None),
             ]
-            if faults or not band:
-                raise ConfigurationError(f"Its record {records.numbers[at]} cannot be read: {faults[0]}.")
+            if rejections or not band:
+                raise ConfigurationError(f"Its record {records.numbers[at]} cannot be read: {rejections[0]}.")
             high = AGE.high + 1 if band[3] else int(band[2] or band[1]) + 1
             yield Cell(int(band[1]), high, row[2] if SEX.name in places else None, row[1])
