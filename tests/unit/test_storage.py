@@ -6,7 +6,7 @@ import pytest
 
 from octdx import ConfigurationError, OctdxError
 from octdx.storage import Location, concurrently, explaining_store_errors, list_files
-from octdx.storage.arrow import decode_arrow, encode_arrow, read_arrow, read_whole
+from octdx.storage.arrow import read_arrow, write_arrow
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -137,10 +137,9 @@ def test_part_of_a_file_can_be_read(root, content):
 @pytest.mark.parametrize("padding", [1, 1 << 20], ids=["fetched whole", "fetched in parts"])
 def test_part_of_a_working_file_can_be_read(root, padding):
     table = pa.table({"a": [bytes(padding)] * 3, "b": list("xyz")})
-    (root / "piece").write(encode_arrow(table.schema, table.to_batches(1), about=["any", 1]))
-    assert decode_arrow(read_whole(root / "piece")) == (table, ["any", 1])
+    write_arrow(root / "piece", table)
     assert read_arrow(root / "piece") == table
-    assert read_arrow(root / "piece", range(1, 3), ["b"]).to_pydict() == {"b": ["y", "z"]}
+    assert read_arrow(root / "piece", ["b"]).to_pydict() == {"b": ["x", "y", "z"]}
 
 
 def test_a_stores_error_keeps_the_files_name_out_of_its_message(root):

@@ -1,10 +1,12 @@
 from datetime import UTC, date, datetime, timedelta
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+from octdx.scoring.visits import choose_scans
 from tests.unit.inputs.reading import frame, outcomes, pick, read
-from tests.unit.inputs.test_visits import resolve
+from tests.unit.inputs.test_visits import SCAN, SCHEMA
 
 
 def test_unambiguous_dates_need_no_layout():
@@ -43,5 +45,5 @@ def test_a_future_exam_is_rejected_after_the_step_that_is_cached():
     today = datetime.now(UTC).date()
     days = [today, today + timedelta(30)]
     assert pick(read(frame(exam_date=days)), "reason") == [None, None]
-    used, rejections = resolve([{"exam_date": day} for day in days])
-    assert (used.tolist(), rejections.columns()["reason"].to_pylist()) == ([0], [None, "implausible_value"])
+    used, rejects = choose_scans(pa.Table.from_pylist([SCAN | {"exam_date": day} for day in days], SCHEMA))
+    assert (used.tolist(), rejects["reason"].to_pylist()) == ([0], ["implausible_value"])
