@@ -19,7 +19,7 @@ from octdx.operations.fit import Trainer
 from octdx.schema.fields import Table
 from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
 from octdx.scoring.analysis import Analysis
-from octdx.scoring.cohort_statistics import compute_statistics, results_with_deciles
+from octdx.scoring.cohort_statistics import compute_drift, compute_statistics, results_with_deciles
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.scoring.referrals import rank_referrals
@@ -82,7 +82,7 @@ class Model:
         measured = [measure_scans(bundle, scans) for scans in batches]
         check_files(count_rows(*measured), condition)
         everyone = decide_people(bundle, pa.concat_tables(measured))
-        statistics = compute_statistics([everyone], condition, Analysis(reference=bundle.scorer.reference))
+        statistics = compute_statistics([everyone], condition, Analysis())
         (results,) = results_with_deciles([everyone], condition)
         return Scored(
             _in_input_order(_to_frame(condition.results_table(), results, model_id=self.model_id), frame),
@@ -90,7 +90,7 @@ class Model:
             _to_frame(STRATA, STRATA.from_records(statistics.strata)),
             _to_frame(PERFORMANCE, PERFORMANCE.from_records(statistics.performance)),
             _to_frame(referrals_table(), rank_referrals(everyone.referrals)),
-            _to_frame(DRIFT, statistics.drift),
+            _to_frame(DRIFT, compute_drift([everyone], bundle.scorer.reference)),
         )
 
     def explain(

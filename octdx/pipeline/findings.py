@@ -8,7 +8,8 @@ class FindingKind(StrEnum):
     UNREAD_FILES = "unread_files"
     SIDE_TABLE = "side_table"
     NEAR_MISS = "near_miss"
-    STATISTICS = "statistics"  # drift, or figures that could not be computed
+    DRIFT = "drift"
+    STRATA = "strata"  # figures that could not be computed
     RESULTS = "results"  # blank columns, or an implausible share of flags
     LATER_RUN_STAYS = "later_run_stays"
     ONLY_WITHDRAWAL = "only_withdrawal"

@@ -6,7 +6,7 @@ of their id, and over a run's partitions likewise, so a partition fetches its sh
 
 import zlib
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -35,19 +35,15 @@ def write_piece(work: Location, receipt: PieceReceipt, rows: pa.Table) -> PieceR
     """Store a piece's rows, and complete its receipt."""
     count = count_shares(len(rows), BLOCK_ROWS)
     block_of_row = _share_of_row(rows, count)
-    rows = rows.take(np.argsort(block_of_row, kind="stable")).combine_chunks()
-    sink, ends = pa.BufferOutputStream(), [0]
-    for start, end in pairwise([0, *np.cumsum(np.bincount(block_of_row, minlength=count))]):
-        with pa.ipc.new_stream(sink, rows.schema) as writer:
-            writer.write_table(rows[start:end])
-        ends.append(sink.tell())
-    data = sink.getvalue()
-    blocks = [PieceBlock(end, zlib.crc32(data[start:end])) for start, end in pairwise(ends)]
+    in_order, sizes = np.argsort(block_of_row, kind="stable"), np.bincount(block_of_row, minlength=count)
+    rows = rows.combine_chunks()
+    data = [_encode(rows.take(own)) for own in np.split(in_order, np.cumsum(sizes)[:-1])]
+    blocks = list(map(PieceBlock, accumulate(map(len, data)), map(zlib.crc32, data)))
     receipt = receipt.model_copy(update={"blocks": blocks})
     text = receipt.model_dump_json().encode()
     name = _name(receipt.fingerprint, text)
     with (work / name).replacing(durable=False) as draft, draft.open("wb") as file:
-        size = sum(map(file.write, (data, text, len(text).to_bytes(_LENGTH_BYTES))))
+        size = sum(map(file.write, (*data, text, len(text).to_bytes(_LENGTH_BYTES))))
     return receipt.model_copy(update={"name": name, "size": size})
 
 
@@ -92,6 +88,12 @@ def _read(file: Location, start: int | None = None, end: int | None = None) -> p
         return read_whole(file)[start:end] if file.is_local else pa.py_buffer(file.read(start, end))
     except FileNotFoundError:
         raise DamagedPieceError from None
+
+
+def _encode(rows: pa.Table) -> pa.Buffer:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as writer:
+        writer.write_table(rows)
+    return sink.getvalue()
 
 
 def _decode(data: pa.Buffer, offset: int, blocks: list[PieceBlock]) -> Iterator[pa.Table]:

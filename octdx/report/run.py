@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+import pyarrow as pa
+
 from octdx.report.accuracy import accuracy_sections
 from octdx.report.caveats import SIMULATED
 from octdx.report.drift import drift_section
@@ -20,6 +22,7 @@ def run_report(
     about: Mapping[str, str],
     totals: Totals,
     statistics: Statistics,
+    drift: pa.Table,
     own_sections: Sequence[Section],
     warnings: Sequence[str],
 ) -> str:
@@ -36,7 +39,7 @@ def run_report(
         _flag_rates(statistics.strata),
         *accuracy_sections(statistics),
         *own_sections,
-        drift_section(statistics.drift),
+        drift_section(drift),
     ]
     return render_page(f"Cohort {cohort}", facts, sections, [*warnings, *([SIMULATED] if totals.simulated else [])])
 

@@ -9,7 +9,6 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.conditions import Condition
-from octdx.report.drift import drift_warnings
 from octdx.schema.rows import Partition, to_frame, with_columns
 from octdx.schema.stratifiers import ALL, Categories, Deciles, Stratifier
 from octdx.schema.tables import DRIFT, UNGRADABLE
@@ -18,6 +17,7 @@ from octdx.stats.drift import measure_drift
 from octdx.stats.labelled import Labelled, Selected, Variant
 from octdx.stats.performance import rank_among
 from octdx.stats.rates import Cell, cell_of
+from octdx.stats.reference import Reference
 from octdx.stats.statistics import Curve, Row, Statistics
 from octdx.stats.strata import Grouping, Label, decile_edges, decile_of, find_groupings
 from octdx.stats.sums import StratumSums
@@ -29,11 +29,7 @@ _IS_TESTED = pl.col("is_labelled") & pl.col("is_new")  # the results that perfor
 def compute_statistics(
     partitions: Sequence[Partition], condition: Condition, analysis: Analysis, keep: Sequence[str] = ()
 ) -> Statistics:
-    """Compute all that is published about a cohort as a whole."""
-    drift = DRIFT.without_run().from_records([])
-    if reference := analysis.reference:
-        drift = measure_drift(reference, (partition.results for partition in partitions)) or drift
-
+    """Compute the figures of each stratum."""
     chosen = analysis.stratifiers(condition, keep)
     cohort = _CohortResults(partitions, condition, analysis.standard)
     labelled = cohort.labelled()
@@ -51,7 +47,13 @@ def compute_statistics(
             if stratifier in (ALL, condition.roc_stratifier):
                 name = condition.name_group(stratum.label)
                 curves += labelled.curves(name, stratum.labelled_rows, stratum.verification)
-    return Statistics(strata, performance, drift, curves, [*drift_warnings(drift), *cohort.warn_of_empty_cells()])
+    return Statistics(strata, performance, curves, list(cohort.warn_of_empty_cells()))
+
+
+def compute_drift(partitions: Sequence[Partition], reference: Reference | None) -> pa.Table:
+    """Compare each site and month with the model's training controls."""
+    drift = reference and measure_drift(reference, (partition.results for partition in partitions))
+    return drift or DRIFT.without_run().from_records([])
 
 
 def results_with_deciles(partitions: Sequence[Partition], condition: Condition) -> Iterator[pa.Table]:
@@ -100,7 +102,9 @@ class _CohortResults:
                 is_case=pl.col("label") > 0,
                 **({"cell": cell_of(standard)} if standard else {}),
             )
-            for results in self._read([*flags, "person_id", "in_training", "label", "age", "sex"])
+            for results in self._read(
+                [*flags, "person_id", "in_training", "label", *(["age", "sex"] if standard else [])]
+            )
         ]
         # A model without a threshold gives null flags.
         self._set_flags = [flag for flag in flags if not any(held[flag].has_nulls() for held in self._held)]

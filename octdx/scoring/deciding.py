@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -11,7 +12,7 @@ from octdx.models import Bundle
 from octdx.schema.rows import MARKS, N_SCANS, REJECTION, Partition, kept_columns, to_frame, with_columns
 from octdx.schema.scans import add_note
 from octdx.scoring.measuring import IDENTITY
-from octdx.scoring.referrals import IDENTITY_DOUBTFUL, find_ungraded, is_latest_exam, refer
+from octdx.scoring.referrals import IDENTITY_DOUBTFUL, find_ungraded, is_latest_of_an_eye, refer
 from octdx.scoring.training import in_training
 from octdx.scoring.visits import choose_scans, may_be_two_people
 from octdx.stats.strata import decade_of
@@ -50,9 +51,16 @@ def describe_results(results: pa.Table) -> pa.Table:
         pl.col(N_SCANS.name).fill_null(1).cast(pl.Int64), person=pl.col("person_id").rle_id()
     )
     assert frame["person"].n_unique() == frame["person_id"].n_unique(), "`decide` must keep a person's results together"
-    notes = add_note(results["notes"], frame.select(may_be_two_people()).to_series().to_numpy(), IDENTITY_DOUBTFUL)
-    results = results.set_column(results.column_names.index("notes"), "notes", notes)
-    shared = frame.with_columns(notes=pl.Series(notes)).select(
-        N_SCANS.name, is_latest_exam=is_latest_exam(), age_band=decade_of(pl.col("age"))
+    # Someone with a single visit is plainly one person, and that visit is their latest.
+    is_later_visit = (pl.col("person").diff() == 0) & pl.col("exam_date").ne_missing(pl.col("exam_date").shift())
+    returning = frame.with_row_index().filter(pl.col("person").is_in(pl.col("person").filter(is_later_visit).implode()))
+    found = returning.lazy().select("index", is_doubtful=may_be_two_people(), is_latest=is_latest_of_an_eye()).collect()
+    is_doubtful, is_latest = np.zeros(len(frame), bool), np.ones(len(frame), bool)
+    is_doubtful[found["index"]], is_latest[found["index"]] = found["is_doubtful"], found["is_latest"]
+
+    shared = frame.select(N_SCANS.name, age_band=decade_of(pl.col("age"))).with_columns(
+        # An id may be two people's, and then neither may drop out of a query for the latest results.
+        is_latest_exam=is_latest | is_doubtful
     )
-    return with_columns(results, shared)
+    notes = add_note(results["notes"], is_doubtful, IDENTITY_DOUBTFUL)
+    return with_columns(results.set_column(results.column_names.index("notes"), "notes", notes), shared)

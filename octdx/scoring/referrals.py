@@ -19,12 +19,12 @@ IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the results of an id that
 
 # When dates are compared, an undated scan counts as the earliest.
 _DAY = pl.col("exam_date").fill_null(date.min)
-_HAS_DOUBTFUL_IDENTITY = pl.col("notes").cast(pl.String).str.contains(IDENTITY_DOUBTFUL, literal=True).fill_null(False)
+_EYES = ("OD", "OS", None)  # None stands for scans without an eye, such as those of the brain
 
 
-def is_latest_exam() -> pl.Expr:
-    """Tell whether a result is the latest of an eye that it rests on, or has an id that may be two people's."""
-    return pl.any_horizontal(_is_latest_of(eye) for eye in ("OD", "OS", None)) | _HAS_DOUBTFUL_IDENTITY
+def is_latest_of_an_eye() -> pl.Expr:
+    """Tell whether a result is its `person`'s latest for an eye that it rests on."""
+    return pl.any_horizontal(map(_is_latest_of, _EYES))
 
 
 def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> pl.DataFrame:
@@ -37,7 +37,7 @@ def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> p
     )
     last_usable = (
         to_frame(used, ["person_id", "eye", "exam_date"])
-        .join(rejected, on="person_id", how="semi")
+        .filter(_is_among(rejected))
         .group_by("person_id")
         .agg(
             last_right=_DAY.filter(pl.col("eye") == "OD").max(),
@@ -75,31 +75,24 @@ def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> p
 def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_eye: bool) -> pa.Table:
     """List the people who need action, each with the result or the rejected scan that says so."""
     described = ["person_id", "eye", "exam_date", *traits]
-    flags = _standing_flags(
-        to_frame(results, [*described, "score", "flagged", "notes", "is_latest_exam", N_SCANS.name]), ungraded
-    )
+    flags = _standing_flags(results, ungraded)
     recalls = _latest_first(ungraded, traits).unique("person_id", keep="first", maintain_order=True)
 
-    flagged = (
+    worst_flags = (
         flags.filter(~pl.col("is_overtaken"))
-        .sort("score", _DAY, "eye", descending=[True, True, False], nulls_last=True)  # the worse eye first
-        .unique("person_id", keep="first", maintain_order=True)
-        .select(*described, "score", "notes", status=pl.lit(FLAGGED))
-        .join(recalls.select("person_id", "reason"), on="person_id", how="left")  # of the other eye, say
+        .sort("person", "score", _DAY, "eye", descending=[False, True, True, False], nulls_last=True)
+        .filter(pl.col("person").is_first_distinct())
     )
-    if not per_eye:
-        flagged = flagged.with_columns(eye=pl.lit(None, pl.String))
-    ungradable = recalls.join(flagged, on="person_id", how="anti").select(
-        *described,
-        "reason",
-        status=pl.lit(UNGRADABLE),
-        was_flagged=pl.col("person_id").is_in(flags["person_id"].implode()),
+    flagged = (
+        to_frame(results, [*described, "score", "notes"])[worst_flags["position"]]
+        .with_columns(status=pl.lit(FLAGGED), eye=pl.col("eye") if per_eye else pl.lit(None, pl.String))
+        .join(recalls.select("person_id", "reason"), on="person_id", how="left")  # why the other eye has no result
     )
-    return (
-        pl.concat([flagged, ungradable], how="diagonal_relaxed")
-        .with_columns(age_band=decade_of(pl.col("age")))
-        .to_arrow()
+    ungradable = recalls.filter(~_is_among(flagged.drop_nulls("reason"))).select(
+        *described, "reason", status=pl.lit(UNGRADABLE), was_flagged=_is_among(flags.filter("is_overtaken"))
     )
+    referrals = pl.concat([flagged, ungradable], how="diagonal_relaxed")
+    return referrals.with_columns(age_band=decade_of(pl.col("age"))).to_arrow()
 
 
 def rank_referrals(referrals: pa.Table) -> pa.Table:
@@ -109,36 +102,44 @@ def rank_referrals(referrals: pa.Table) -> pa.Table:
     return frame.with_row_index("rank", offset=1).to_arrow()
 
 
-def _standing_flags(results: pl.DataFrame, ungraded: pl.DataFrame) -> pl.DataFrame:
+def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
     """Select the flags that no later result has lifted.
 
-    Such a flag `is_overtaken` if the latest scan of each eye behind it has since been rejected.
+    Such a flag `is_overtaken` if each eye that it is the latest result of has a later scan, which was rejected.
     """
+    columns = ["person_id", "eye", "exam_date", "score", "flagged", "notes", "is_latest_exam", N_SCANS.name]
+    frame = to_frame(results, columns).with_row_index("position").with_columns(person=pl.col("person_id").rle_id())
     # Nothing shows that an undated scan is the older, or that a doubtful id's later scan is the same person's.
-    is_lasting = pl.col("exam_date").is_null() | _HAS_DOUBTFUL_IDENTITY
-    last_rejected = ungraded.group_by("person_id").agg(
-        pl.col("rejected_on").filter(pl.col("eye").eq_missing(eye)).max().alias(f"rejected_{eye}")
-        for eye in ("OD", "OS", None)
-    )
+    is_lasting = pl.col("exam_date").is_null() | pl.col("notes").str.contains(IDENTITY_DOUBTFUL).fill_null(False)
 
     def is_last_word_on(eye: str | None) -> pl.Expr:
         return _is_latest_of(eye) & ~(pl.col(f"rejected_{eye}") > _DAY).fill_null(False)
 
+    last_rejected = ungraded.group_by("person_id").agg(
+        pl.col("rejected_on").filter(pl.col("eye").eq_missing(eye)).max().alias(f"rejected_{eye}") for eye in _EYES
+    )
+    overtaken = frame.join(last_rejected, on="person_id").filter(
+        ~is_lasting & ~pl.any_horizontal(map(is_last_word_on, _EYES))
+    )
     return (
-        results.join(results.filter("flagged"), on="person_id", how="semi")
-        .join(last_rejected, on="person_id", how="left")
-        .with_columns(is_overtaken=~is_lasting & ~pl.any_horizontal(map(is_last_word_on, ("OD", "OS", None))))
-        .filter("flagged", pl.col("is_latest_exam") | is_lasting)
+        frame.filter("flagged")
+        .filter(pl.col("is_latest_exam") | is_lasting)
+        .select("position", "person", "person_id", "eye", "exam_date", "score")
+        .with_columns(is_overtaken=pl.col("position").is_in(overtaken["position"].implode()))
     )
 
 
+def _is_among(people: pl.DataFrame) -> pl.Expr:
+    return pl.col("person_id").is_in(people["person_id"].implode())
+
+
 def _is_latest_of(eye: str | None) -> pl.Expr:
-    """Tell whether a result is the person's latest that rests on this eye. None stands for scans without an eye."""
+    """Tell whether a result is the person's latest that rests on this eye."""
     rests_on_eye = pl.col("eye").eq_missing(eye)
     if eye:
         rests_on_eye |= pl.col(N_SCANS.name) > 1
     day = pl.when(rests_on_eye).then(_DAY)
-    return (day == day.max().over("person_id")).fill_null(False)
+    return (day == day.max().over("person")).fill_null(False)
 
 
 def _latest_first(rejected: pl.DataFrame, traits: Sequence[str]) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """Chooses the scans to use: one for each eye and visit, and none where an id may stand for two people."""
 
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
@@ -30,39 +31,32 @@ def choose_scans(rows: pa.Table, latest_date: date | None = None) -> ChosenScans
     rows = reject_shared_images(rows, shared_images(rows))
     scans = (
         to_frame(rows, ["person_id", "exam_date", "eye", "age", "sex", "site", "reason"])
+        .lazy()
         .with_row_index("position")
         .filter(pl.col("reason").is_null())
+        .drop("reason")
         .sort("person_id", "exam_date", "eye")  # an undated visit comes first
         .with_columns(
             person=pl.col("person_id").rle_id(),
             visit=pl.struct("person_id", "exam_date").rle_id(),
             exam=pl.struct("person_id", "exam_date", "eye").rle_id(),
         )
+        .collect()
     )
-    is_superseded = pl.col("position").is_in(_superseded(scans, rows).implode())
-    rules = [
-        # Checked here and not while reading, so that a scored piece does not depend on the day it was scored.
-        (pl.col("exam_date") > (latest_date or latest_possible_date()), IMPLAUSIBLE_VALUE, IN_THE_FUTURE),
-        (_varies("sex").over("visit"), IDENTITY_CONFLICT, _disagreement("sex")),
-        (_range(pl.col("age"), "visit") > _SAME_AGE, IDENTITY_CONFLICT, _disagreement("age")),
-        (_varies("site").over("visit"), IDENTITY_CONFLICT, _disagreement("site")),
-        # Two sites that both number their people from 1 seldom see their person 1 on the same day.
-        (
-            _varies("site").over("person") & may_be_two_people(),
-            IDENTITY_CONFLICT,
-            f"this person_id has another sex or age at another site. {_CORRECT_THE_ID}",
-        ),
-        (is_superseded & pl.col("eye").is_null(), SUPERSEDED, _better_scan("visit")),
-        (is_superseded, SUPERSEDED, _better_scan("eye and visit")),
-    ]
-    first_rule = pl.coalesce(pl.when(applies).then(number) for number, (applies, _, _) in enumerate(rules))
-    scans = scans.select("position", rule=first_rule)
-    used, rejected = scans.filter(pl.col("rule").is_null()), scans.drop_nulls("rule")
-
-    rejections = pl.DataFrame([rule[1:] for rule in rules], REJECTION.names, orient="row")[rejected["rule"]]
-    rejected_here = with_columns(rows.take(rejected["position"].to_numpy()), rejections).cast(rows.schema)
-    rejects = pa.concat_tables([rows.filter(rows["reason"].is_valid()), rejected_here])
-    return ChosenScans(used["position"].to_numpy().astype(np.intp), rejects)
+    rejections = pl.concat(
+        [
+            # Checked here and not while reading, so that a scored piece does not depend on the day it was scored.
+            _reject(
+                scans, pl.col("exam_date") > (latest_date or latest_possible_date()), IMPLAUSIBLE_VALUE, IN_THE_FUTURE
+            ),
+            *_identity_conflicts(scans),
+            *_superseded(scans, rows),
+        ]
+    ).unique("position", keep="first", maintain_order=True)
+    used = scans["position"].filter(~scans["position"].is_in(rejections["position"].implode()))
+    rejected_here = with_columns(rows.take(rejections["position"].to_numpy()), rejections.select(REJECTION.names))
+    rejects = pa.concat_tables([rows.filter(rows["reason"].is_valid()), rejected_here.cast(rows.schema)])
+    return ChosenScans(used.to_numpy().astype(np.intp), rejects)
 
 
 def may_be_two_people() -> pl.Expr:
@@ -73,13 +67,34 @@ def may_be_two_people() -> pl.Expr:
     return _varies("sex").over("person") | has_other_age.fill_null(False)
 
 
-def _superseded(scans: pl.DataFrame, rows: pa.Table) -> pl.Series:
-    """Find the positions of the scans that lose to another of the same eye and visit.
+def _identity_conflicts(scans: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Reject the visits whose scans cannot be one person's, and the ids that two sites use for different people."""
+    # Most people's scans agree throughout, and leaving those out first halves the time of the whole choice.
+    has_other_age = _repeats("visit") & ~_repeats("age")
+    differs = has_other_age | (_repeats("person") & ~(_repeats("sex") & _repeats("site")))
+    scans = scans.filter(pl.col("person").is_in(pl.col("person").filter(differs).implode()))
+
+    disagreements = {
+        "sex": _varies("sex").over("visit"),
+        "age": _range(pl.col("age"), "visit") > _SAME_AGE,
+        "site": _varies("site").over("visit"),
+    }
+    for column, disagree in disagreements.items():
+        yield _reject(
+            scans, disagree, IDENTITY_CONFLICT, f"scans of this visit disagree on {column}. {_CORRECT_THE_ID}"
+        )
+    # Two sites that both number their people from 1 seldom see their person 1 on the same day.
+    detail = f"this person_id has another sex or age at another site. {_CORRECT_THE_ID}"
+    yield _reject(scans, _varies("site").over("person") & may_be_two_people(), IDENTITY_CONFLICT, detail)
+
+
+def _superseded(scans: pl.DataFrame, rows: pa.Table) -> Iterator[pl.DataFrame]:
+    """Reject the scans that lose to another of the same eye and visit.
 
     A last resort loses to any other. Then the best quality wins, and then the lowest hash. Kept values and the source
     choose only between copies of one scan.
     """
-    repeats = scans.select("exam", "position").filter(pl.len().over("exam") > 1)
+    repeats = scans.select("exam", "eye", "position").filter(pl.len().over("exam") > 1)
     tie_breakers = [SCAN_HASH, *kept_columns(rows.column_names), "source_file", "source_row"]
     compared = [LAST_RESORT.name, "quality", *tie_breakers]
     repeated = rows.select([name for name in compared if name in rows.column_names]).take(
@@ -89,7 +104,18 @@ def _superseded(scans: pl.DataFrame, rows: pa.Table) -> pl.Series:
     best_first = repeats.hstack(to_frame(repeated, compared)).sort(
         "exam", is_last_resort, -pl.col("quality"), *tie_breakers, nulls_last=True
     )
-    return best_first.filter(~pl.col("exam").is_first_distinct())["position"]
+    for has_eye, exam in ((True, "eye and visit"), (False, "visit")):
+        loses = _repeats("exam") & (pl.col("eye").is_not_null() == has_eye)
+        yield _reject(best_first, loses, SUPERSEDED, f"another scan of this {exam} has a better or equal quality")
+
+
+def _reject(scans: pl.DataFrame, where: pl.Expr, reason: str, detail: str) -> pl.DataFrame:
+    return scans.select(pl.col("position").filter(where)).with_columns(reason=pl.lit(reason), detail=pl.lit(detail))
+
+
+def _repeats(column: str) -> pl.Expr:
+    """Tell whether a row has the same value as the row before it."""
+    return pl.col(column).eq_missing(pl.col(column).shift())
 
 
 def _varies(column: str) -> pl.Expr:
@@ -97,12 +123,4 @@ def _varies(column: str) -> pl.Expr:
 
 
 def _range(values: pl.Expr, group: str) -> pl.Expr:
-    return (values.max() - values.min()).over(group)
-
-
-def _disagreement(column: str) -> str:
-    return f"scans of this visit disagree on {column}. {_CORRECT_THE_ID}"
-
-
-def _better_scan(of: str) -> str:
-    return f"another scan of this {of} has a better or equal quality"
+    return values.max().over(group) - values.min().over(group)

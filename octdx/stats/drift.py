@@ -53,20 +53,21 @@ def measure_drift(reference: Reference, partitions: Iterable[pa.Table]) -> pa.Ta
 
 def _sum_by_day(reference: Reference, results: pa.Table) -> pl.DataFrame:
     """Sum each quantity by site and exam day. Known cases are left out, since the reference is of controls."""
-    controls = to_frame(results, ["person_id", "site", "exam_date", "label", *reference.columns]).filter(
-        pl.col("label").fill_null(0) == 0
-    )
-    numbers = controls.select(
+    frame = to_frame(results, ["person_id", "site", "exam_date", "label", *reference.columns])
+    numbers = frame.select(
         (pl.col(name) == "F" if name == "sex" else pl.col(name)).cast(pl.Float64)
         for name in dict.fromkeys(reference.columns)
     )
-    starts_visit = pl.struct("person_id", "exam_date").rle_id().diff().fill_null(1)
-    terms = [pl.lit(1, pl.Int64).alias("results"), starts_visit.alias("visits")]
-    for quantity, departures in reference.departures({column.name: column.to_numpy() for column in numbers}):
-        in_sds = pl.lit(pl.Series(departures / quantity.sd, nan_to_null=True))
-        of_quantity = (in_sds.is_not_null(), in_sds, in_sds * in_sds)
-        terms += [term.alias(name) for name, term in zip(_sum_columns(quantity), of_quantity, strict=True)]
-    return controls.select("site", "exam_date", *terms).group_by("site", "exam_date").sum()
+    in_sds = {
+        quantity: pl.Series(_sum_columns(quantity)[1], departures / quantity.sd, nan_to_null=True)
+        for quantity, departures in reference.departures({column.name: column.to_numpy() for column in numbers})
+    }
+    terms = {"results": pl.lit(1), "visits": pl.struct("person_id", "exam_date").rle_id().diff().fill_null(1)}
+    for quantity, column in in_sds.items():
+        value = pl.col(column.name)
+        terms |= zip(_sum_columns(quantity), (value.is_not_null(), value, value * value), strict=True)
+    controls = frame.hstack(list(in_sds.values())).lazy().filter(pl.col("label").fill_null(0) == 0)
+    return controls.select("site", "exam_date", **terms).group_by("site", "exam_date").sum().collect()
 
 
 def _sum_columns(quantity: Quantity) -> list[str]:

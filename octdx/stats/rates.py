@@ -49,6 +49,7 @@ def sum_flags(results: pl.DataFrame) -> pl.DataFrame:
             flags_by_results=(flags * count).sum(),
             results_by_results=(count * count).sum(),
         )
+        .collect()
     )
 
 
@@ -69,6 +70,7 @@ def sum_flags_by_cell(results: pl.DataFrame) -> pl.DataFrame:
             flags_by_results=(flags * pl.col("results_other")).sum(),
             results_by_results=(count * pl.col("results_other")).sum(),
         )
+        .collect()
     )
 
 
@@ -107,8 +109,8 @@ def standardised_rate(name: str, sums: pl.DataFrame, standard: Sequence[Cell]) -
     return _named(name, _weighted_rate(sizes / sizes.sum(), results, flags, people, *map(by_cells, _PRODUCTS)))
 
 
-def _by_person(results: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    counts = results.group_by(*keys, "person").agg(results=pl.len(), flags=pl.col("flagged").sum())
+def _by_person(results: pl.DataFrame, *keys: str) -> pl.LazyFrame:
+    counts = results.lazy().group_by(*keys, "person").agg(results=pl.len(), flags=pl.col("flagged").sum())
     return counts.cast({"results": pl.Int64, "flags": pl.Int64})
 
 

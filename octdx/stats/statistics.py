@@ -1,10 +1,9 @@
-"""All that is computed over a whole cohort."""
+"""The figures of a cohort's strata."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 Row = dict[str, Any]  # of a table, without the figures that are undefined
 
@@ -20,6 +19,5 @@ class Curve(NamedTuple):
 class Statistics:
     strata: list[Row]
     performance: list[Row]
-    drift: pa.Table
     curves: list[Curve]
     warnings: list[str]

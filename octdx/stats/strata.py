@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError
 from octdx.schema import stratifiers as by
+from octdx.schema.columns import AGE
 from octdx.schema.stratifiers import Stratifier
 
 MISSING, NOT_A_NUMBER, CROSS = "missing", "not a number", " × "
@@ -61,9 +62,10 @@ def divide(stratifier: Stratifier, load: LoadColumn, results: int) -> Iterator[S
     """List the strata that hold any of some rows in memory. Only the first `results` rows set percentiles."""
     rows = pl.DataFrame({name: pl.Series(load(name)) for name in stratifier.columns})
     for labels, stratum, first_order in find_groupings(stratifier, lambda _: [rows[:results]], rows[results:]):
-        positions = rows.select(stratum.alias("stratum")).with_row_index().drop_nulls().group_by("stratum").all()
-        for number, own in positions.sort("stratum").iter_rows():
-            yield StratumRows(labels[number], first_order + number, np.array(own))
+        strata = rows.select(stratum.fill_null(-1)).to_series().to_numpy()
+        for number, label in enumerate(labels):
+            if len(own := np.flatnonzero(strata == number)):
+                yield StratumRows(label, first_order + number, own)
 
 
 def quantile_edges(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -87,8 +89,13 @@ def decile_of(column: str, edges: np.ndarray) -> pl.Expr:
 
 def decade_of(age: pl.Expr) -> pl.Expr:
     """Name each age's band of ten years, such as 60-69."""
-    start = _tens(age) * 10
-    return pl.format("{}-{}", start, start + 9)
+    return _tens(age).replace_strict(
+        {tens: _decade(tens).name for tens in range(int(AGE.high) // 10 + 1)}, default=None
+    )
+
+
+def _decade(tens: int) -> Label:
+    return Label(f"{10 * tens}-{10 * tens + 9}", 10 * tens, 10 * tens + 10)
 
 
 class _CohortColumns(NamedTuple):
@@ -130,8 +137,7 @@ def _grouping(stratifier: Stratifier, cohort: _CohortColumns) -> Grouping:
             stratum = decile_of(stratifier.column, edges) - 1
         case by.Decades():
             stratum = _tens(column)
-            starts = range(0, 10 * max(cohort.distinct(stratum, stratifier), default=0) + 1, 10)
-            labels = [Label(f"{start}-{start + 9}", start, start + 10) for start in starts]
+            labels = list(map(_decade, range(max(cohort.distinct(stratum, stratifier), default=0) + 1)))
         case by.Months():
             days = cohort.distinct(column.dt.month_start(), stratifier)
             labels, stratum = list(map(Label, days.dt.strftime("%Y-%m"))), _position(column.dt.month_start(), days)

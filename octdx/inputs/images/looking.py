@@ -71,7 +71,7 @@ def read_images(
 ) -> tuple[pa.Table, dict[str, list[Reduced | None]]]:
     """Return the table and each column's reduced images. A digest replaces each path, which can name a person."""
     images: dict[str, list[Reduced | None]] = {}
-    digests: list[list[int]] = [[] for _ in range(table.num_rows)]
+    digests: list[list[int]] = [[] for _ in range(table.num_rows if columns else 0)]
     for column in columns:
         seen = _seen(table, column, rejections.usable, Location(file) if file else None, look)
         for refusal in sorted({each for each in seen if isinstance(each, Refusal)}):

@@ -48,7 +48,7 @@ def _publish(summary: Summary, may_replace: MayReplace) -> Outcome:
     )
     about = {"condition": run.condition.name, "run": run.run_id, "model": run.model_id}
     warnings = [finding.message for finding in summary.findings]
-    report = run_report(run.output.cohort, about, totals, statistics, summary.sections, warnings)
+    report = run_report(run.output.cohort, about, totals, statistics, summary.drift, summary.sections, warnings)
     run.output.report(run.run_id).write(report.encode())
 
     shown = RunSummary.of(run.output, run.condition, manifest, statistics.strata, statistics.performance)

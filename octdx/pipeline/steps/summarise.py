@@ -1,4 +1,4 @@
-"""Step 4, on two workers: one computes the cohort's statistics, while the other writes its large tables."""
+"""Step 4, on two workers: one computes the strata, while the other measures drift and writes the large tables."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -14,10 +14,11 @@ from octdx.pipeline.context import Run, StepRunner
 from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.steps.assemble import Assembly
+from octdx.report.drift import drift_warnings
 from octdx.schema.fields import KEPT, Table
 from octdx.schema.pages import Section
 from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
-from octdx.scoring.cohort_statistics import compute_statistics, load_column, results_with_deciles
+from octdx.scoring.cohort_statistics import compute_drift, compute_statistics, load_column, results_with_deciles
 from octdx.scoring.referrals import rank_referrals
 from octdx.stats.statistics import Statistics
 from octdx.storage import concurrently
@@ -36,6 +37,7 @@ class Summary:
     assembly: Assembly
     tables: list[str]
     statistics: Statistics
+    drift: pa.Table
     sections: list[Section]  # the condition's own part of the report
     findings: list[Finding]
 
@@ -43,46 +45,46 @@ class Summary:
 def summarise(assembly: Assembly, steps: StepRunner) -> Summary:
     tasks: list[Callable[[Run], Any]] = [
         partial(_write_rows, assembly.partitions, withdrawn_list.rows_withdrawn(assembly.totals)),
-        partial(_write_statistics, assembly.partitions),
+        partial(_write_strata, assembly.partitions),
     ]
     on_any_started = replace(steps, workers=steps.workers.if_started())
-    of_rows, (of_statistics, statistics, sections) = on_any_started.map("summarise", _do, assembly.run, tasks)
+    (of_rows, drift, sections), (of_strata, statistics) = on_any_started.map("summarise", _do, assembly.run, tasks)
     findings = [
-        *(Finding(FindingKind.STATISTICS, warning) for warning in statistics.warnings),
+        *(Finding(FindingKind.DRIFT, warning) for warning in drift_warnings(drift)),
+        *(Finding(FindingKind.STRATA, warning) for warning in statistics.warnings),
         *(Finding(FindingKind.RESULTS, warning) for warning in _warn_of_results(assembly, statistics)),
     ]
-    return Summary(assembly, [*of_rows, *of_statistics], statistics, sections, findings)
+    return Summary(assembly, [*of_rows, *of_strata], statistics, drift, sections, findings)
 
 
 def _do(run: Run, task: Callable[[Run], Any]) -> Any:
     return task(run)
 
 
-def _write_rows(stored: StoredPartitions, rows_withdrawn: int, run: Run) -> list[str]:
-    """Write the tables that have rows for people, one partition at a time."""
+def _write_rows(stored: StoredPartitions, rows_withdrawn: int, run: Run) -> tuple[list[str], pa.Table, list[Section]]:
+    """Write `drift`, and the tables that have rows for people. Draw the condition's own part of the report."""
     withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
     with stored.download_locally() as partitions:
-        return _write_tables(
-            run,
-            {
-                run.condition.results_table(run.keep): results_with_deciles(partitions, run.condition),
-                REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
-                referrals_table(run.keep): [rank_referrals(pa.concat_tables(each.referrals for each in partitions))],
-            },
-        )
+        sections = list(run.condition.report(partial(load_column, partitions)))
+        drift = compute_drift(partitions, run.analysis.reference)
+        tables: TableRows = {
+            run.condition.results_table(run.keep): results_with_deciles(partitions, run.condition),
+            REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
+            referrals_table(run.keep): [rank_referrals(pa.concat_tables(each.referrals for each in partitions))],
+            DRIFT: [drift],
+        }
+        return _write_tables(run, tables), drift, sections
 
 
-def _write_statistics(stored: StoredPartitions, run: Run) -> tuple[list[str], Statistics, list[Section]]:
-    """Compute and write the tables that are about the cohort as a whole."""
+def _write_strata(stored: StoredPartitions, run: Run) -> tuple[list[str], Statistics]:
+    """Compute and write the tables that have rows for strata."""
     with stored.download_locally() as partitions:
         statistics = compute_statistics(partitions, run.condition, run.analysis, run.keep)
-        sections = list(run.condition.report(partial(load_column, partitions)))
     tables: TableRows = {
         STRATA: [STRATA.from_records(statistics.strata)],
         PERFORMANCE: [PERFORMANCE.from_records(statistics.performance)],
-        DRIFT: [statistics.drift],
     }
-    return _write_tables(run, tables), statistics, sections
+    return _write_tables(run, tables), statistics
 
 
 def _write_tables(run: Run, tables: TableRows) -> list[str]:
