@@ -6,7 +6,7 @@ of their id, and over a run's partitions likewise, so a partition fetches its sh
 
 import zlib
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -35,9 +35,9 @@ def write_piece(work: Location, receipt: PieceReceipt, rows: pa.Table) -> PieceR
     """Store a piece's rows, and complete its receipt."""
     count = count_shares(len(rows), BLOCK_ROWS)
     block_of_row = _share_of_row(rows, count)
-    in_order, sizes = np.argsort(block_of_row, kind="stable"), np.bincount(block_of_row, minlength=count)
-    rows = rows.combine_chunks()
-    data = [_encode(rows.take(own)) for own in np.split(in_order, np.cumsum(sizes)[:-1])]
+    rows = rows.take(np.argsort(block_of_row, kind="stable"))
+    bounds = [0, *np.cumsum(np.bincount(block_of_row, minlength=count))]
+    data = [_encode(rows[start:end]) for start, end in pairwise(bounds)]
     blocks = list(map(PieceBlock, accumulate(map(len, data)), map(zlib.crc32, data)))
     receipt = receipt.model_copy(update={"blocks": blocks})
     text = receipt.model_dump_json().encode()

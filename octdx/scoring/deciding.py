@@ -50,7 +50,7 @@ def describe_results(results: pa.Table) -> pa.Table:
     frame = to_frame(results, [*_EXAM, "age", "sex", N_SCANS.name]).with_columns(
         pl.col(N_SCANS.name).fill_null(1).cast(pl.Int64), person=pl.col("person_id").rle_id()
     )
-    assert frame["person"].n_unique() == frame["person_id"].n_unique(), "`decide` must keep a person's results together"
+    assert frame["person_id"].is_sorted(), "`decide` must keep the order of the scans"
     # Someone with a single visit is plainly one person, and that visit is their latest.
     is_later_visit = (pl.col("person").diff() == 0) & pl.col("exam_date").ne_missing(pl.col("exam_date").shift())
     returning = frame.with_row_index().filter(pl.col("person").is_in(pl.col("person").filter(is_later_visit).implode()))

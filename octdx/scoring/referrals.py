@@ -7,6 +7,7 @@ Otherwise they are `ungradable` while the latest scan of one of their eyes could
 from collections.abc import Sequence
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -97,9 +98,14 @@ def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_
 
 def rank_referrals(referrals: pa.Table) -> pa.Table:
     """Rank the flagged by score, and then the ungradable: those flagged before come first, then the oldest scans."""
-    order = {"status": False, "score": True, "was_flagged": True, "exam_date": False, "person_id": False}
-    frame = to_frame(referrals, referrals.column_names).sort(*order, descending=list(order.values()), nulls_last=True)
-    return frame.with_row_index("rank", offset=1).to_arrow()
+    order = [
+        ("status", "ascending"),  # which puts `flagged` first
+        ("score", "descending"),
+        ("was_flagged", "descending"),
+        ("exam_date", "ascending"),
+        ("person_id", "ascending"),
+    ]
+    return referrals.combine_chunks().sort_by(order).append_column("rank", pa.array(np.arange(len(referrals)) + 1))
 
 
 def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:

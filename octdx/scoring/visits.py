@@ -29,19 +29,11 @@ def latest_possible_date() -> date:
 def choose_scans(rows: pa.Table, latest_date: date | None = None) -> ChosenScans:
     """Choose among all the scans of some people. The choice never depends on the order of the rows."""
     rows = reject_shared_images(rows, shared_images(rows))
-    scans = (
-        to_frame(rows, ["person_id", "exam_date", "eye", "age", "sex", "site", "reason"])
-        .lazy()
-        .with_row_index("position")
-        .filter(pl.col("reason").is_null())
-        .drop("reason")
-        .sort("person_id", "exam_date", "eye")  # an undated visit comes first
-        .with_columns(
-            person=pl.col("person_id").rle_id(),
-            visit=pl.struct("person_id", "exam_date").rle_id(),
-            exam=pl.struct("person_id", "exam_date", "eye").rle_id(),
-        )
-        .collect()
+    scans = to_frame(rows, ["person_id", "exam_date", "eye", "age", "sex", "site"]).with_row_index("position")
+    exam = pl.struct("person_id", "exam_date", "eye")  # an undated visit sorts first
+    usable = scans.filter(pl.Series(rows["reason"].is_null())).rechunk()
+    scans = usable[usable.select(exam.arg_sort()).to_series()].with_columns(
+        person=pl.col("person_id").rle_id(), visit=pl.struct("person_id", "exam_date").rle_id(), exam=exam.rle_id()
     )
     rejections = pl.concat(
         [

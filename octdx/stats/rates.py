@@ -49,7 +49,6 @@ def sum_flags(results: pl.DataFrame) -> pl.DataFrame:
             flags_by_results=(flags * count).sum(),
             results_by_results=(count * count).sum(),
         )
-        .collect()
     )
 
 
@@ -70,13 +69,14 @@ def sum_flags_by_cell(results: pl.DataFrame) -> pl.DataFrame:
             flags_by_results=(flags * pl.col("results_other")).sum(),
             results_by_results=(count * pl.col("results_other")).sum(),
         )
-        .collect()
     )
 
 
 def as_people(results: pl.DataFrame) -> pl.DataFrame:
     """Keep one row for each person in a stratum: flagged if any result is, and in the cell of the latest."""
-    return results.group_by("stratum", "person").agg(pl.col("flagged").any(), pl.col("cell").last())
+    return results.group_by("stratum", "person", maintain_order=True).agg(
+        pl.col("flagged").any(), pl.col("cell").last()
+    )
 
 
 def crude_rates(sums: Mapping[str, int]) -> dict[str, float]:
@@ -109,9 +109,14 @@ def standardised_rate(name: str, sums: pl.DataFrame, standard: Sequence[Cell]) -
     return _named(name, _weighted_rate(sizes / sizes.sum(), results, flags, people, *map(by_cells, _PRODUCTS)))
 
 
-def _by_person(results: pl.DataFrame, *keys: str) -> pl.LazyFrame:
-    counts = results.lazy().group_by(*keys, "person").agg(results=pl.len(), flags=pl.col("flagged").sum())
-    return counts.cast({"results": pl.Int64, "flags": pl.Int64})
+def _by_person(results: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """Count each person's results and flags within each group. The results must be in the order of `person`."""
+    # After a stable sort these rows are adjacent, and running totals take a third of the time of a group_by.
+    rows = results.select(*keys, "person", "flagged").sort(keys, maintain_order=True)
+    is_last = pl.any_horizontal(pl.col(*keys, "person").ne_missing(pl.col(*keys, "person").shift(-1)))
+    running = rows.with_row_index("results", offset=1).with_columns(flags=pl.col("flagged").fill_null(False).cum_sum())
+    totals = pl.col("results", "flags").cast(pl.Int64)
+    return running.filter(is_last).with_columns(totals - totals.shift(fill_value=0))
 
 
 def _weighted_rate(

@@ -139,8 +139,9 @@ def _grouping(stratifier: Stratifier, cohort: _CohortColumns) -> Grouping:
             stratum = _tens(column)
             labels = list(map(_decade, range(max(cohort.distinct(stratum, stratifier), default=0) + 1)))
         case by.Months():
-            days = cohort.distinct(column.dt.month_start(), stratifier)
-            labels, stratum = list(map(Label, days.dt.strftime("%Y-%m"))), _position(column.dt.month_start(), days)
+            first_days = cohort.distinct(column.unique().dt.month_start(), stratifier)
+            labels = list(map(Label, first_days.dt.strftime("%Y-%m")))
+            stratum = _count_edges(first_days.cast(pl.Int32).to_numpy()[1:] - 1, column.cast(pl.Int32))
         case _:
             found = cohort.distinct(column, stratifier)
             # A category that is itself called "missing" joins the rows without a value.

@@ -27,7 +27,7 @@ class StratumSums:
         and its `cell` if there is a standard population.
         """
         is_new, is_labelled, flagged = pl.col("is_new"), pl.col("is_labelled"), pl.col("flagged")
-        counts = results.select(
+        counts = results.lazy().select(
             "stratum",
             total_score="score",
             n_raw_flagged="raw_flagged" if self._has_raw_flags else False,
@@ -39,7 +39,7 @@ class StratumSums:
             unflagged=is_new & ~flagged,
             unflagged_labelled=is_new & ~flagged & is_labelled,
         )
-        own = sum_flags(results).join(counts.group_by("stratum").sum(), on="stratum")
+        own = sum_flags(results).join(counts.group_by("stratum").sum().collect(), on="stratum")
         self._sums = add_up(self._sums, own, "stratum")
         if self._standard:
             self._by_cell = add_up(self._by_cell, sum_flags_by_cell(results), *_CELLS)
