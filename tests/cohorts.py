@@ -4,7 +4,7 @@ import pyarrow as pa
 
 from octdx.conditions import find_condition
 from octdx.conditions.glaucoma.exports import export
-from octdx.conditions.glaucoma.geometry import FORMS
+from octdx.conditions.glaucoma.forms import FORMS
 from octdx.conditions.glaucoma.simulator import Population, simulate_eyes
 from octdx.conditions.simulating import Imperfections
 

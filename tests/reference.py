@@ -45,4 +45,5 @@ def evidence(features, design, patterns):
     residual = features - design.astype(float) @ patterns.expected
     variance = np.exp(np.clip(design @ patterns.log_variance, -1.2, 1.2))
     fits = (residual @ patterns.filters - patterns.energies) / variance
-    return logsumexp(fits + patterns.log_shares) + residual @ patterns.correction / np.sqrt(variance)
+    from_cases = (features**4 - (features - residual) ** 4) @ patterns.weights_per_um + residual @ patterns.correction
+    return logsumexp(fits + patterns.log_shares) + from_cases / np.sqrt(variance)

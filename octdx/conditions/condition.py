@@ -24,7 +24,6 @@ class FitOptions(NamedTuple):
     specificity: float
     assume_mostly_healthy: bool  # so that unlabelled scans can serve as controls
     prevalence: float  # only for the card's PPV
-    form: str | None = None  # one of the condition's `forms`; by default the finest that the data gives
 
 
 class ImageFile(NamedTuple):
@@ -44,7 +43,6 @@ class Condition(ABC):
     own_stratifiers: ClassVar[tuple[Stratifier, ...]] = ()
     prevalence: ClassVar[float] = 0.03  # in screening, for the card's PPV
     finds_controls: ClassVar[bool] = False  # among unlabelled scans
-    forms: ClassVar[tuple[str, ...]] = ()  # the forms of input that a fit can be told to use
     series: ClassVar[Series | None] = None
     min_quality: ClassVar[float | None] = None
     variants: ClassVar[Mapping[str, tuple[str, str]]] = {"model": ("score", "flagged")}
@@ -90,6 +88,10 @@ class Condition(ABC):
     def using(self, method: str) -> Self:
         """The condition for fitting by this method, which may decide what is read."""
         return self
+
+    def in_form(self, form: str) -> Self:
+        """Return the condition for fitting on this form of its measurements."""
+        raise ConfigurationError(f"A {self.name} model has no forms to choose from. Leave out --form.")
 
     def scored_by(self, scorer: Scorer) -> Self:
         """The condition with any columns that this model adds."""

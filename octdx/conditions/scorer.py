@@ -86,6 +86,10 @@ class Scorer(ABC, Generic[SettingsT]):
         """The score above which a result is flagged, if it has one."""
         return self.settings.get("threshold")
 
+    def threshold_of(self, result: Mapping[str, Any]) -> float | None:
+        """Return the threshold that one result was held to."""
+        return self.threshold
+
     @property
     def false_alarms(self) -> float:
         """The share of controls that it is expected to flag."""
@@ -103,6 +107,9 @@ class Scorer(ABC, Generic[SettingsT]):
     def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
         """Why a result is what it is. Its scan, or one of them, is at `position`."""
         return features_against_controls(self.reference, result) if self.reference else Explanation("")
+
+    def screen(self, batches: Sequence[Scans]) -> None:
+        """Reject the scans that it could score but cannot be adapted on, before repeats are superseded."""
 
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
         """A new model, moved to the site or device of the controls at `order`, as in `Condition.fit`."""

@@ -84,7 +84,7 @@ def _section(bundle: Bundle, result: Mapping[str, Any], scans: Scans) -> Section
     condition, scorer = bundle.condition, bundle.scorer
     verdict = {True: "flagged", False: "not flagged", None: "the model has no threshold"}[result["flagged"]]
     subject = {"OD": "Right eye", "OS": "Left eye"}[result["eye"]] if condition.per_eye else "This person"
-    values = {"score": result["score"], "threshold": scorer.threshold}
+    values = {"score": result["score"], "threshold": scorer.threshold_of(result)}
     values |= {name: result[name] for name in (*condition.explained, "notes")}
     cells = {name.replace("_", " "): _text(value) for name, value in values.items() if value is not None}
     text, parts = scorer.explain(result, scans, result[_ROW])

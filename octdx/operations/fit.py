@@ -41,7 +41,7 @@ class Trainer:
     """Made by `fitting` or `adapting`."""
 
     reader: Reader
-    screen: Callable[[Sequence[Scans]], object]
+    screen: Callable[[Sequence[Scans]], None]
     learn: Callable[[Sequence[Scans], np.ndarray], Fit]
     method: str
     original: Bundle | None = None
@@ -69,18 +69,17 @@ class Trainer:
             raise ConfigurationError(f"Specificity is a share from 0.5 up to 1, such as 0.95, and not {specificity:g}.")
         if not 0 < prevalence < 1:
             raise ConfigurationError(f"Prevalence is a share between 0 and 1, such as 0.03, and not {prevalence:g}.")
-        if form is not None and form not in condition.forms:
-            advice = suggest(form, condition.forms) if condition.forms else "Leave out --form."
-            raise ConfigurationError(f"A {name} model has no form {form!r}. {advice}")
-        condition = condition.using(method)
-        learn = partial(condition.fit, options=FitOptions(method, specificity, assume_mostly_healthy, prevalence, form))
+        condition = (condition if form is None else condition.in_form(form)).using(method)
+        learn = partial(condition.fit, options=FitOptions(method, specificity, assume_mostly_healthy, prevalence))
         reader = Reader(condition, layout, condition.choose_columns)
         return cls(reader, condition.screen, learn, method)
 
     @classmethod
     def adapting(cls, original: Bundle, layout: Layout) -> "Trainer":
-        def screen(batches: Sequence[Scans]) -> object:
-            return [measure_scans(original, scans) for scans in batches]
+        def screen(batches: Sequence[Scans]) -> None:
+            for scans in batches:
+                measure_scans(original, scans)  # rejects what the model cannot score
+            original.scorer.screen(batches)
 
         # Another device is the point, so the original's is not held against the layout's.
         reader = reader_for(replace(original, device=None), layout)

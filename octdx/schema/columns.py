@@ -139,7 +139,14 @@ SHARED_COLUMNS: tuple[Column, ...] = (
 
 SCAN_DIAMETER = "scan_diameter_mm"
 # Of the person or the eye, whichever scan or instrument they come from.
-_COVARIATES = (AGE.name, AXIAL_LENGTH.name, "disc_fovea_distance_mm", "disc_fovea_angle_deg", "disc_area_mm2")
+_COVARIATES = (
+    AGE.name,
+    AXIAL_LENGTH.name,
+    "disc_fovea_distance_mm",
+    "disc_fovea_angle_deg",
+    "disc_area_mm2",
+    "spherical_equivalent_d",
+)
 
 
 def is_measurement(column: Column) -> bool:

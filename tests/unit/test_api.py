@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import octdx
-from octdx.conditions.glaucoma.geometry import SECTORS
+from octdx.conditions.glaucoma.forms import SECTORS
 from tests.cohorts import cohort
 
 

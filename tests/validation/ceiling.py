@@ -17,13 +17,13 @@ from tests.validation.study import CONTROLS, TEST_EYES, anatomical, even
 def describe(norms, eyes):
     values = {name: eyes[name].to_numpy() if name in eyes else np.full(len(eyes), np.nan) for name in NAMES}
     values["sex"] = (values["sex"] == "F").astype(float)
-    scores, found = norms.measure(np.stack(eyes["rnfl_um"]), values)
-    shape = np.log(align(found.cells, norms.detector.alignment, 96).clip(1))
-    return scores, shape, norms.covariates.inputs(values).design
+    scores, _, _, found = norms.assess(np.stack(eyes["rnfl_um"]), values)
+    shape = np.log(align(found.cells, norms.pattern_model.alignment, 96).clip(1))
+    return scores, shape, norms.inputs(values).design
 
 
 def main():
-    norms = octdx.fit("glaucoma", anatomical(CONTROLS, 1, even(0))).bundle.scorer.norms
+    norms = octdx.fit("glaucoma", anatomical(CONTROLS, 1, even(0))).bundle.scorer.finest.norms
     train, test = anatomical(100_000, 2, even(0.5)), anatomical(TEST_EYES, 3, even(0.25))
     known, unseen = describe(norms, train), describe(norms, test)
     whiten = PCA(64, whiten=True).fit(known[1][train["label"] == 0])

@@ -7,8 +7,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold
 
-import octdx
-from octdx.conditions.glaucoma.geometry import SECTORS
+from octdx.conditions.glaucoma.forms import SECTORS
+from tests.validation.glaucoma_imperfections_study import fit
 
 SHUFFLES = 5
 
@@ -23,10 +23,42 @@ def logistic_on_age_adjusted_sectors(train, test):
     return pd.DataFrame({"score": (score := model.decision_function(unseen)), "flagged": score > threshold}, test.index)
 
 
-def all_methods(train, test):
-    def results(eyes, **options):
-        return octdx.fit("glaucoma", eyes, **options).score(test).results
+def with_undiagnosed(controls, cases, share, rng):
+    """The controls, with so many people with glaucoma labelled 0 that they are this share."""
+    count = round(share / (1 - share) * controls["person_id"].nunique())
+    chosen = cases[cases["person_id"].isin(rng.choice(cases["person_id"].unique(), count, replace=False))]
+    return pd.concat([controls, chosen.assign(label=0)])
 
+
+def imperfect(train, rng):
+    """5% of the controls have glaucoma, and 2% of their scans have collapsed."""
+    controls = with_undiagnosed(train[train["label"] == 0], train[train["label"] == 1], 0.05, rng)
+    kept = np.where(rng.random(len(controls)) < 0.02, rng.uniform(0.15, 0.65, len(controls)), 1)
+    controls = controls.assign(**controls.filter(like="rnfl_").mul(kept, axis=0))
+    return pd.concat([controls, train.drop(controls.index)])
+
+
+def labelled_if_referred(train):
+    """A person is examined if a sector of either eye is below the healthy eyes' 1st centile."""
+    sectors = train[list(SECTORS.columns)]
+    referred = (sectors < sectors[train["label"] == 0].quantile(0.01)).any(axis=1).groupby(train["person_id"])
+    return train.assign(label=train["label"].where(referred.transform("any")))
+
+
+def adapted(train, rng):
+    """Models of two thirds of the people, adapted on the controls of the rest: as they are, and with 10% diseased."""
+    people = train["person_id"].unique()
+    is_local = train["person_id"].isin(rng.choice(people, len(people) // 3, replace=False))
+    model, local = fit(train[~is_local]), train[is_local]
+    controls = local[local["label"] == 0]
+    return model.adapt(controls), model.adapt(with_undiagnosed(controls, local[local["label"] == 1], 0.1, rng))
+
+
+def all_methods(train, test, rng):
+    def results(eyes, **options):
+        return fit(eyes, **options).score(test).results
+
+    on_clean, on_diseased = adapted(train, rng)
     paper = results(train, method="paper")
     methods = {
         "raw": paper[["raw_score", "raw_flagged"]].set_axis(["score", "flagged"], axis=1),
@@ -35,6 +67,10 @@ def all_methods(train, test):
         "pattern, controls only": results(train[train["label"] == 0]),
         "pattern, no labels": results(train.drop(columns="label"), assume_mostly_healthy=True),
         "pattern": results(train),
+        "5% undiagnosed, 2% failed": results(imperfect(train, rng)),
+        "labels for the referred": results(labelled_if_referred(train)),
+        "adapted": on_clean.score(test).results,
+        "adapted, 10% diseased": on_diseased.score(test).results,
     }
     return pd.concat({name: each[["score", "flagged"]].astype(float) for name, each in methods.items()}, axis=1)
 
@@ -58,7 +94,8 @@ def table(public_data):
     tables = []
     for shuffle in range(SHUFFLES):
         folds = GroupKFold(5, shuffle=True, random_state=shuffle).split(eyes, groups=eyes["person_id"])
-        unseen = pd.concat(all_methods(eyes.iloc[train], eyes.iloc[test]) for train, test in folds).sort_index()
+        rng = np.random.default_rng(shuffle)
+        unseen = pd.concat(all_methods(eyes.iloc[train], eyes.iloc[test], rng) for train, test in folds).sort_index()
         assert unseen.index.equals(eyes.index) and unseen.notna().all(axis=None)  # no real eye is rejected
         tables.append(
             pd.DataFrame({name: figures(eyes, *unseen[name].to_numpy().T) for name in unseen.columns.unique(0)})
@@ -75,3 +112,23 @@ def test_the_default_matches_logistic_regression_and_spares_the_old(table):
     assert default["same age"] >= logistic["same age"]
     assert default["over 70 flagged"] <= 0.12
     assert 0.035 <= default["controls flagged"] <= 0.065
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("imperfection", "clean"),
+    [
+        ("5% undiagnosed, 2% failed", "pattern"),
+        ("labels for the referred", "pattern"),
+        ("adapted, 10% diseased", "adapted"),
+    ],
+)
+def test_imperfect_training_data_costs_few_cases(table, imperfection, clean):
+    assert table.loc[imperfection, "cases flagged"] == pytest.approx(table.loc[clean, "cases flagged"], abs=0.05)
+    assert table.loc[imperfection, "controls flagged"] <= 0.08
+
+
+@pytest.mark.slow
+def test_without_labels_few_controls_are_flagged(table):
+    assert table.loc["pattern, no labels", "controls flagged"] <= 0.08
+    assert table.loc["pattern, no labels", "over 70 flagged"] <= 0.12

@@ -22,7 +22,7 @@ def simulate(
     shape: Annotated[
         str | None,
         Option(
-            help="Glaucoma: profile, sectors, quadrants or clock_hours. MS: table, paper or maps. "
+            help="Glaucoma: profile, sectors, quadrants, clock_hours, global or gcipl. MS: table, paper or maps. "
             "Dementia: table or images."
         ),
     ] = None,

@@ -1,12 +1,15 @@
 """What glaucoma reads, and what it adds to the results."""
 
 from octdx.conditions.glaucoma.geometry import CLOCK_ARCS, column_of
-from octdx.schema.columns import AXIAL_LENGTH, Category, Column, Number, Series
+from octdx.schema.columns import AXIAL_LENGTH, SUSPECT_CODES, Category, Column, Number, Series
 from octdx.schema.fields import BOOL, FLOAT, INT32, TEXT, Field
 from octdx.schema.stratifiers import Deciles, Edges, TopDeciles
 
 THICKEST_UM = 600  # a swollen disc's sector can pass 400
+THICKEST_GCIPL_UM = 200
 MEANS = ("g", "t", "ts", "ns", "n", "ni", "ti", "s", "i")
+GCIPL = column_of("gcipl")
+REFRACTION = "spherical_equivalent_d"
 
 PROFILE_SERIES = Series("rnfl_um", "rnfl", (128, 256, 360, 512, 720, 768, 1024, 1536), THICKEST_UM)
 
@@ -22,14 +25,24 @@ def _clock_hour(arc: str) -> Number:
 
 COLUMNS: tuple[Column, ...] = (
     AXIAL_LENGTH,
+    Number(REFRACTION, -35, 25, aliases=("spherical_equivalent",)),
     Number("disc_fovea_distance_mm", 2, 10, aliases=("disc_fovea_distance",)),
-    Number("disc_fovea_angle_deg", -45, 45, aliases=("disc_fovea_angle",), mostly_positive=True),
+    Number(
+        "disc_fovea_angle_deg",
+        -45,
+        45,
+        aliases=("disc_fovea_angle",),
+        mostly_positive=True,
+        suspect_codes=(0, *SUSPECT_CODES),
+    ),
     Number("disc_area_mm2", 0.3, 20, aliases=("disc_area",)),
     Number("scan_diameter_mm", 1, 10, aliases=("scan_diameter", "diameter_mm")),
+    Number("scan_diameter_deg", 5, 30),
     Category("sector_convention", {45: ("45",), 40: ("40",)}),
     Category("clock_convention", {"as_seen": ("as_seen",), "right_eye": ("right_eye",)}),
     *(_thickness(arc, f"rnfl_mean_{arc}") for arc in MEANS),
     *map(_clock_hour, CLOCK_ARCS),
+    Number(GCIPL, 0, THICKEST_GCIPL_UM, aliases=("gcipl",)),
 )
 
 FIELDS = (
@@ -44,6 +57,9 @@ FIELDS = (
     ),
     Field("defect_angle_deg", FLOAT, "Where on the scan the worst defect is deepest: 0 temporal, 90 superior."),
     Field("defect_sector", TEXT, "The sector or quadrant at that angle."),
+    Field(GCIPL, FLOAT, "The measured mean of the macula's ganglion cell and inner plexiform layers, if it was used."),
+    Field("gcipl_centile", FLOAT, "Compensated GCIPL among the controls, 0 to 100."),
+    Field("scored_form", TEXT, "The form of thickness that the score is from, such as `sectors_45` or `global+gcipl`."),
 )
 
 AXIAL_LENGTH_BANDS = Edges("axial_length_band", "axial_length_mm", (22, 24, 26))

@@ -1,19 +1,20 @@
 """Glaucoma as the pipeline sees it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from octdx.conditions.condition import Condition, FitOptions
-from octdx.conditions.glaucoma import columns, covariates, geometry
+from octdx.conditions.glaucoma import columns, covariates, diameters, migration
+from octdx.conditions.glaucoma.choosing import refuse_incomplete_forms
+from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, GLOBAL, QUADRANTS, SECTORS, Form
 from octdx.conditions.glaucoma.pictures import mean_profiles, name_length
-from octdx.conditions.glaucoma.protocol import OTHER_DIAMETER, Protocol
-from octdx.conditions.glaucoma.readings import read_thickness
 from octdx.conditions.glaucoma.scorer import CONTEXT, GlaucomaScorer
 from octdx.conditions.scorer import Fit, Scorer
-from octdx.errors import ConfigurationError
+from octdx.errors import ConfigurationError, suggest
+from octdx.learning.arrays import Arrays
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans
 from octdx.stats.strata import Label, LoadColumn
@@ -36,21 +37,36 @@ class Glaucoma(Condition):
     }
     explained = ("axial_length_mm",)
     roc_stratifier = columns.AXIAL_LENGTH_BANDS
-    routine_reasons = (OTHER_DIAMETER,)
-    shapes = tuple(geometry.FORMS)
+    routine_reasons = (diameters.OTHER_DIAMETER,)
+    shapes = tuple(FORMS)
+
+    def __init__(self, form: Form | None = None) -> None:
+        self.form = form  # to fit on; by default the finest that every file gives
+
+    def in_form(self, form: str) -> Self:
+        if form not in FORMS:
+            raise ConfigurationError(f"There is no form {form!r}. {suggest(form, FORMS)}")
+        return type(self)(FORMS[form])
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
-        if not (forms := geometry.forms_in(available)):
+        context = {*CONTEXT, *diameters.COLUMNS, *covariates.NAMES} & available
+        if self.form:
+            if not (source := self.form.source_in(available)):
+                raise ConfigurationError(
+                    f"The form {self.form.name} needs {', '.join(self.form.columns)}, or a finer form, and the file "
+                    "has neither. Name the columns in the layout's `columns`, or leave out --form."
+                )
+            return {*source.columns, *context, *(available & {"rnfl_g_um"} if source == SECTORS else ())}
+        if not (forms := [form for form in FORMS.values() if available.issuperset(form.columns)]):
             raise ConfigurationError(
                 "The file has no whole set of RNFL columns. It needs a profile (rnfl_000, rnfl_001, ... or rnfl_um), "
-                f"six sectors ({', '.join(geometry.SECTORS.columns)}), quadrants "
-                f"({', '.join(geometry.QUADRANTS.columns)}) or clock hours (rnfl_clock_1_um to rnfl_clock_12_um). "
+                f"six sectors ({', '.join(SECTORS.columns)}), quadrants ({', '.join(QUADRANTS.columns)}), clock "
+                "hours (rnfl_clock_1_um to rnfl_clock_12_um), or one mean (rnfl_g_um or gcipl_um). "
                 "The layout's `columns` can give their names in the file."
             )
-        thickness = {name for form in forms for name in form.columns}
-        if geometry.SECTORS in forms:
-            thickness.add("rnfl_g_um")
-        return {*thickness, *CONTEXT, *covariates.NAMES} & available
+        if forms[0] in (GLOBAL, GCIPL_ALONE):
+            refuse_incomplete_forms(FORMS.values(), available)
+        return context | {name for form in forms for name in form.columns}
 
     def name_group(self, label: Label) -> str:
         return name_length(label)
@@ -58,22 +74,25 @@ class Glaucoma(Condition):
     def report(self, load: LoadColumn) -> Iterator[Section]:
         return mean_profiles(load)
 
-    def screen(self, batches: Sequence[Scans]) -> None:
-        protocol = Protocol.of(batches)
-        for scans in batches:
-            read_thickness(scans, protocol)
-
     # Fitting and simulating load optimisers and filters that a scoring worker has no use for.
+
+    def screen(self, batches: Sequence[Scans]) -> None:
+        from octdx.conditions.glaucoma.fitting.training import protocol_of, reject_unusable
+
+        reject_unusable(batches, protocol_of(batches, self.form))
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         from octdx.conditions.glaucoma.fitting.fit import fit_scorer
 
-        return Fit(fit_scorer(batches, order, options))
+        return fit_scorer(batches, order, options, self.form)
 
-    def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
+    def restore(self, settings: Any, arrays: Arrays) -> Scorer:
         return GlaucomaScorer(settings, arrays)
+
+    def migrate(self, settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+        return migration.migrate(settings, arrays)
 
     def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table]:
         from octdx.conditions.glaucoma.exports import simulate_exports
 
-        return simulate_exports(people, seed, geometry.FORMS[shape])
+        return simulate_exports(people, seed, FORMS[shape])

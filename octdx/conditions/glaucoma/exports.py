@@ -1,4 +1,4 @@
-"""Simulated eyes as a device would export them."""
+"""Writes simulated eyes as a device would export them."""
 
 from collections.abc import Iterator
 
@@ -6,23 +6,28 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.conditions.glaucoma import geometry
-from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE, PROFILE_POINTS, WHOLE, Form
+from octdx.conditions.glaucoma.forms import CLOCK_HOURS, GCIPL_ALONE, PROFILE, Form
+from octdx.conditions.glaucoma.geometry import PROFILE_POINTS, WHOLE
 from octdx.conditions.glaucoma.kernel import span_means
-from octdx.conditions.glaucoma.simulator import simulate_eyes
+from octdx.conditions.glaucoma.simulator import Population, simulate_eyes
 
 PEOPLE_PER_FILE = 12_500
 
 
 def simulate_exports(people: int, seed: int, form: Form) -> Iterator[pa.Table]:
+    population = Population(with_macula=form == GCIPL_ALONE)
     for first in range(0, people, PEOPLE_PER_FILE):
-        yield export(*simulate_eyes(min(PEOPLE_PER_FILE, people - first), seed, first_person=first), form)
+        count = min(PEOPLE_PER_FILE, people - first)
+        yield export(*simulate_eyes(count, seed, first_person=first, population=population), form)
 
 
 def export(eyes: pa.Table, profiles: np.ndarray, form: Form) -> pa.Table:
+    if form == GCIPL_ALONE:
+        return eyes
     if form == PROFILE:
         names, values = list(geometry.PROFILE_COLUMNS), profiles
     else:
-        arcs = {**geometry.arcs_of(form, 45), **WHOLE}
+        arcs = {**form.arcs(45), **WHOLE}
         names = list(map(geometry.column_of, arcs))
         values = span_means(profiles, geometry.spans_of(arcs, PROFILE_POINTS)).round(1)
         if form == CLOCK_HOURS:

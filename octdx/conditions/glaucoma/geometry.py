@@ -1,7 +1,6 @@
-"""The forms in which devices export the circle. Angles: 0° temporal, 90° superior, 180° nasal, 270° inferior."""
+"""The arcs of the scan circle. Angles: 0° temporal, 90° superior, 180° nasal, 270° inferior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numba
 import numpy as np
@@ -13,6 +12,7 @@ PROFILE_COLUMNS = tuple(f"rnfl_{point:03d}" for point in range(PROFILE_POINTS))
 SECTOR_POINTS = 144  # 2.5° apart, which puts a point on every sector's centre
 
 WHOLE: dict[str, Arc] = {"g": (0, 360)}
+MACULA: dict[str, Arc] = {"gcipl": (0, 360)}  # not on the circle, but one mean like the whole
 QUADRANT_ARCS: dict[str, Arc] = {"t": (-45, 45), "s": (45, 135), "n": (135, 225), "i": (225, 315)}
 # In a right eye, hour 9 is temporal and hour 12 superior.
 CLOCK_ARCS: dict[str, Arc] = {f"clock_{(8 + step) % 12 + 1}": (30 * step - 15, 30 * step + 15) for step in range(12)}
@@ -20,7 +20,7 @@ MIRRORED_HOURS = (6 - np.arange(12)) % 12  # swaps temporal and nasal in CLOCK_A
 
 
 def sector_arcs(convention: int) -> dict[str, Arc]:
-    """Two conventions share these names: the four narrow sectors are 45° or 40° wide."""
+    """Return the six sectors. Two conventions share their names: the four narrow ones are 45° or 40° wide."""
     upper, lower = 45 + convention, 315 - convention
     return {
         "t": (-45, 45),
@@ -32,40 +32,12 @@ def sector_arcs(convention: int) -> dict[str, Arc]:
     }
 
 
-def column_of(arc: str) -> str:
-    return f"rnfl_{arc}_um"
-
-
-@dataclass(frozen=True)
-class Form:
-    name: str
-    columns: tuple[str, ...]
-    made_from: tuple[str, ...]  # finer forms that average exactly to this one
-
-
-PROFILE = Form("profile", ("rnfl_um",), ())
-CLOCK_HOURS = Form("clock_hours", tuple(map(column_of, CLOCK_ARCS)), ("profile",))
-SECTORS = Form("sectors", tuple(map(column_of, sector_arcs(45))), ("profile",))
-QUADRANTS = Form("quadrants", tuple(map(column_of, QUADRANT_ARCS)), ("clock_hours", "profile"))
-FORMS = {form.name: form for form in (PROFILE, CLOCK_HOURS, SECTORS, QUADRANTS)}  # the finest first
-
-
-def forms_in(columns: frozenset[str]) -> list[Form]:
-    return [form for form in FORMS.values() if columns.issuperset(form.columns)]
-
-
-def source_for(form: Form, columns: frozenset[str]) -> Form | None:
-    """What to read to get `form`: itself if it is there."""
-    return next((FORMS[name] for name in (form.name, *form.made_from) if FORMS[name] in forms_in(columns)), None)
-
-
-def arcs_of(form: Form, convention: int) -> Mapping[str, Arc]:
-    """The arcs that a form measures; for a profile, those that it is summarised by."""
-    return {CLOCK_HOURS: CLOCK_ARCS, QUADRANTS: QUADRANT_ARCS}.get(form) or sector_arcs(convention)
+def column_of(arc: str, unit: str = "um") -> str:
+    return f"{arc}_{unit}" if arc in MACULA else f"rnfl_{arc}_{unit}"
 
 
 def spans_of(arcs: Mapping[str, Arc], points: int) -> np.ndarray:
-    """(arcs, 2): the first point of each arc and the one after its last. The first may be negative."""
+    """Return each arc's first point, which may be negative, and the point after its last: (arcs, 2)."""
     return np.ceil(np.array(list(arcs.values())) * points / 360).astype(np.int64)
 
 
@@ -74,7 +46,7 @@ def centres_of(arcs: Mapping[str, Arc]) -> np.ndarray:
 
 
 def shares_of(parts: Mapping[str, Arc], wholes: Mapping[str, Arc]) -> np.ndarray:
-    """(parts, wholes): the weights that average sectors into larger ones."""
+    """Return the weights that average arcs into larger ones: (parts, wholes)."""
     degree = np.arange(360)[:, None]
     in_part, in_whole = (
         (degree - start) % 360 < stop - start for start, stop in (np.array(list(a.values())).T for a in (parts, wholes))
@@ -82,8 +54,18 @@ def shares_of(parts: Mapping[str, Arc], wholes: Mapping[str, Arc]) -> np.ndarray
     return np.asarray(in_part.T.astype(float) @ in_whole / in_whole.sum(axis=0))
 
 
+def curves_through(means: np.ndarray, arcs: Mapping[str, Arc]) -> np.ndarray:
+    """Draw a curve through each eye's arc means, so that one method serves profiles and sectors."""
+    return interpolate(means, centres_of(arcs), SECTOR_POINTS)
+
+
+def centre_points(arcs: Mapping[str, Arc]) -> np.ndarray:
+    """Return the points at which such a curve has each arc's own mean."""
+    return np.round(centres_of(arcs) * SECTOR_POINTS / 360).astype(np.int64)
+
+
 def interpolate(values: np.ndarray, angles: np.ndarray, points: int) -> np.ndarray:
-    """(eyes, points) float32: straight lines around the circle through values at rising `angles`."""
+    """Draw straight lines around the circle through values at rising `angles`: (eyes, points) float32."""
     position = np.interp(np.arange(points) * 360 / points, [*angles, angles[0] + 360], np.arange(len(angles) + 1))
     left = position.astype(np.int64)
     return _blend(np.ascontiguousarray(values, np.float32), left, (left + 1) % len(angles), position - left)

@@ -21,7 +21,7 @@ WIDEST_SHIFT = 1 / 8  # of the circle
 
 
 class Compensation(NamedTuple):
-    """float32 throughout. The network's outputs are the radial bases' shifts, in points, and then their scales."""
+    """The effects of age and biometry, as float32. The network gives each radial base a shift and a scale."""
 
     gain: np.ndarray  # (points,) 1, unless the model was adapted to another site
     age_slope: np.ndarray  # (points,) µm a year
@@ -33,7 +33,7 @@ class Compensation(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """(points,) float32: the controls' 5th centile."""
+    """The controls' 5th centile at each point, as float32."""
 
     compensated_limit: np.ndarray
     raw_limit: np.ndarray
@@ -57,7 +57,7 @@ def measure_eyes(
     spans: np.ndarray,
     cell_points: np.ndarray,
 ) -> Measures:
-    """The cells are the curve at `cell_points`, or without those its mean over every CELL points."""
+    """Compensate and measure each curve. Its cells are its values at `cell_points`, or else means of CELL points."""
     eyes, points = curves.shape
     degrees = 360 / points
     means, cells = np.empty((eyes, len(spans))), np.empty((eyes, len(cell_points) or points // CELL), np.float32)
@@ -165,7 +165,7 @@ def _compensate(
 
 @inlined
 def _longest_run(curve: np.ndarray, limit: np.ndarray, below: np.ndarray) -> tuple[int, int]:
-    """The longest run of points below the limit, and the point after it. It may start before point 0."""
+    """Return the longest run of points below the limit, which may start before point 0, and the point after it."""
     points = len(curve)
     for point in range(points):
         below[point] = curve[point] < limit[point]

@@ -1,25 +1,29 @@
-"""All that a model has learnt about healthy eyes, and the score that follows from it."""
+"""All that a model has learnt about healthy eyes in one form, and the score that follows from it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from octdx.conditions.glaucoma.covariates import NAMES, Covariates, Inputs
+from octdx.conditions.glaucoma.columns import GCIPL
+from octdx.conditions.glaucoma.covariates import NAMES, Inputs
 from octdx.conditions.glaucoma.kernel import Compensation, Limits, Measures, compensate_eyes, measure_eyes
-from octdx.conditions.glaucoma.patterns import Alignment, Patterns, evidence, features_of
+from octdx.conditions.glaucoma.patterns import Alignment, PatternModel, Patterns, evidence, features_of
 from octdx.conditions.glaucoma.protocol import Protocol
-from octdx.learning.covariates import Values
+from octdx.conditions.glaucoma.settings import FormSettings
+from octdx.learning.arrays import Arrays
+from octdx.learning.covariates import Covariates, Values
+
+SEVERE_SHARE = 0.7  # of an eye's own norm: a mean at or below this is always flagged
 
 
-class Detector(NamedTuple):
-    alignment: Alignment
-    patterns: Patterns
+class Assessment(NamedTuple):
+    """What the norms make of some eyes."""
 
-    def score(self, cells: np.ndarray, inputs: Inputs) -> np.ndarray:
-        scores = evidence(features_of(cells, self.alignment), inputs.design, self.patterns)
-        return np.asarray(scores - self.patterns.allowances[inputs.missing])
+    score: np.ndarray
+    raw_score: np.ndarray  # the paper's rule, without compensation
+    share_of_norm: np.ndarray  # the mean thickness over that of a healthy eye of the same age and biometry
+    measures: Measures
 
 
 @dataclass(frozen=True)
@@ -28,42 +32,52 @@ class Norms:
     covariates: Covariates
     compensation: Compensation
     limits: Limits
-    detector: Detector | None = None  # None for the paper's method
+    mean_curve: np.ndarray  # of the compensated controls
+    pattern_model: PatternModel | None = None  # None for the paper's method
 
-    def measure(self, curves: np.ndarray, values: Values) -> tuple[np.ndarray, Measures]:
-        """Each eye's score, and all else that was measured on it."""
-        inputs, protocol = self.covariates.inputs(values), self.protocol
-        found = measure_eyes(
-            curves,
-            inputs.age,
-            inputs.biometry,
-            self.compensation,
-            self.limits,
-            protocol.centile_spans,
-            protocol.cell_points,
-        )
-        return self.detector.score(found.cells, inputs) if self.detector else found.run, found
+    def assess(self, curves: np.ndarray, values: Values) -> Assessment:
+        inputs = self.inputs(values)
+        spans, cell_points = self.protocol.centile_spans, self.protocol.cell_points
+        found = measure_eyes(curves, inputs.age, inputs.biometry, self.compensation, self.limits, spans, cell_points)
+        score, raw_score = found.run, found.raw_run
+        if self.protocol.is_one_mean:  # which has no runs, so the rule is how far it lies below the limit
+            score = self.limits.compensated_limit[0] - found.means[:, 0]
+            raw_score = self.limits.raw_limit[0] - curves[:, 0].astype(float)
+        if self.pattern_model:
+            patterns = self.pattern_model.patterns
+            score = evidence(self.features(found.cells, values), inputs.design, patterns)
+            score -= patterns.allowances[inputs.missing]
+        ageing = inputs.age * self.compensation.age_slope.mean(dtype=float)
+        return Assessment(score, raw_score, (found.means[:, 0] + ageing) / (self.mean_curve.mean() + ageing), found)
+
+    def inputs(self, values: Values) -> Inputs:
+        return Inputs.of(values, self.covariates)
+
+    def features(self, cells: np.ndarray, values: Values) -> np.ndarray:
+        """Return what the `pattern` score weighs, from compensated cells."""
+        assert self.pattern_model
+        return features_of(cells, self.pattern_model.alignment, values[GCIPL] if self.protocol.with_gcipl else None)
 
     def compensate(self, curves: np.ndarray, values: Values) -> np.ndarray:
-        inputs = self.covariates.inputs(values)
+        inputs = self.inputs(values)
         return compensate_eyes(curves, inputs.age, inputs.biometry, self.compensation)
 
     @property
-    def settings(self) -> dict[str, Any]:
-        ranges = {name: held._asdict() for name, held in self.covariates.ranges.items()}
-        return {"protocol": vars(self.protocol).copy(), "covariates": ranges}
-
-    @property
     def arrays(self) -> dict[str, np.ndarray]:
-        parts: tuple[Any, ...] = (self.compensation, self.limits, *(self.detector or ()))
+        parts: tuple[Any, ...] = (self.compensation, self.limits, *(self.pattern_model or ()))
         named = {name: array for part in parts for name, array in part._asdict().items()}
-        return {"correlations": self.covariates.correlations, **named}
+        return {"correlations": self.covariates.correlations, "mean_curve": self.mean_curve, **named}
 
     @classmethod
-    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> "Norms":
+    def restore(cls, settings: FormSettings, arrays: Arrays) -> "Norms":
         def part(kind: Any) -> Any:
             return kind(*(arrays[name] for name in kind._fields))
 
-        detector = Detector(part(Alignment), part(Patterns)) if "filters" in arrays else None
-        covariates = Covariates.restore(settings["covariates"], NAMES, arrays["correlations"])
-        return cls(Protocol(**settings["protocol"]), covariates, part(Compensation), part(Limits), detector)
+        return cls(
+            Protocol(**settings["protocol"]),
+            Covariates.restore(settings["covariates"], NAMES, arrays["correlations"]),
+            part(Compensation),
+            part(Limits),
+            arrays["mean_curve"],
+            PatternModel(part(Alignment), part(Patterns)) if "filters" in arrays else None,
+        )

@@ -24,7 +24,7 @@ class Alignment(NamedTuple):
 
 
 class Patterns(NamedTuple):
-    """float32 throughout. The terms are those of `Inputs.design`."""
+    """Healthy eyes and the patterns of loss, as float32 arrays. The terms are those of `Inputs.design`."""
 
     expected: np.ndarray  # (terms, features): a healthy eye's features
     log_variance: np.ndarray  # (terms,): how much more than usual they vary
@@ -32,18 +32,26 @@ class Patterns(NamedTuple):
     filters: np.ndarray  # (features, patterns): each pattern, divided by the healthy covariance
     energies: np.ndarray  # (patterns,): half of each one's squared Mahalanobis length
     log_shares: np.ndarray  # (patterns,): how common each is
-    correction: np.ndarray  # (features,): what labelled cases add
+    weights_per_um: np.ndarray  # (features,): what labelled cases add, for each µm off the norm
+    correction: np.ndarray  # (features,): the same for each unit of a feature, as a model of format 1 has it
     allowances: np.ndarray  # (2 ** covariates,): taken off for each combination of missing covariates
 
 
-def features_of(cells: np.ndarray, alignment: Alignment) -> np.ndarray:
-    """Fourth roots of thickness. Like logarithms they make proportional loss additive, and they allow 0."""
+class PatternModel(NamedTuple):
+    alignment: Alignment
+    patterns: Patterns
+
+
+def features_of(cells: np.ndarray, alignment: Alignment, gcipl: np.ndarray | None = None) -> np.ndarray:
+    """Return the fourth roots of thickness. Like logarithms they make proportional loss additive, and they allow 0."""
     bins = align(cells, alignment, BINS) if len(alignment.usual_shape) else cells
+    if gcipl is not None:
+        bins = np.column_stack([bins, gcipl.astype(np.float32)])
     return np.asarray(np.sqrt(np.sqrt(np.maximum(bins, 0))))
 
 
 def align(cells: np.ndarray, alignment: Alignment, bins: int) -> np.ndarray:
-    """Mean thickness in bins that follow each eye's own bundles, whose place is most of healthy variation."""
+    """Average thickness in bins that follow each eye's own bundles, whose place is most of healthy variation."""
     return _align(cells, alignment, np.sin(np.linspace(0, 2 * np.pi, bins + 1)).astype(np.float32))
 
 
@@ -77,7 +85,7 @@ def _align(cells: np.ndarray, alignment: Alignment, sines: np.ndarray) -> np.nda
 
 @inlined
 def _limited(cells: float) -> float:
-    """A rejected scan's NaN becomes a number here, since an index is made from it."""
+    """Limit a movement. A rejected scan's NaN becomes a number here, since an index is made from it."""
     if abs(cells) <= WIDEST_TURN_CELLS:
         return cells
     return np.float32(WIDEST_TURN_CELLS if cells > 0 else -WIDEST_TURN_CELLS)  # type: ignore[return-value]
@@ -85,7 +93,7 @@ def _limited(cells: float) -> float:
 
 @compiled
 def evidence(features: np.ndarray, design: np.ndarray, patterns: Patterns) -> np.ndarray:
-    """Each eye's log likelihood ratio: of the mixture of all patterns, against health."""
+    """Return each eye's log likelihood ratio of the mixture of all patterns against health."""
     count, kinds = patterns.filters.shape
     padded = count + -count % _FEATURES
     filters, residuals = np.zeros((padded, kinds), np.float32), np.zeros((_EYES, padded), np.float32)
@@ -105,7 +113,9 @@ def evidence(features: np.ndarray, design: np.ndarray, patterns: Patterns) -> np
                         fit += residuals[eye, np.uint64(first + feature)] * filters[np.uint64(first + feature), kind]
                     fits[eye, kind] = fit
         for eye in range(eyes):
-            scores[start + eye] = _weigh(fits[eye], residuals[eye], design[start + eye], patterns)
+            scores[start + eye] = _weigh(
+                fits[eye], features[start + eye], residuals[eye], design[start + eye], patterns
+            )
     return scores
 
 
@@ -119,12 +129,15 @@ def _fill_residual(features: np.ndarray, terms: np.ndarray, expected: np.ndarray
 
 
 @inlined
-def _weigh(fits: np.ndarray, residual: np.ndarray, terms: np.ndarray, patterns: Patterns) -> float:
+def _weigh(
+    fits: np.ndarray, features: np.ndarray, residual: np.ndarray, terms: np.ndarray, patterns: Patterns
+) -> float:
     log_variance, correction = 0.0, np.float32(0)
     for term in range(len(terms)):
         log_variance += terms[term] * patterns.log_variance[term]
     for feature in range(len(patterns.correction)):
-        correction += residual[feature] * patterns.correction[feature]
+        off_norm_um = features[feature] ** 4 - (features[feature] - residual[feature]) ** 4
+        correction += off_norm_um * patterns.weights_per_um[feature] + residual[feature] * patterns.correction[feature]
     precision = np.float32(np.exp(-min(max(log_variance, -WIDEST_LOG_VARIANCE), WIDEST_LOG_VARIANCE)))
     for kind in range(len(fits)):
         fits[kind] = fits[kind] * precision + patterns.log_shares[kind]

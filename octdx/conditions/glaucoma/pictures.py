@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.glaucoma import geometry
 from octdx.conditions.glaucoma.columns import AXIAL_LENGTH_BANDS, MEANS
+from octdx.conditions.glaucoma.form_model import FormModel
+from octdx.conditions.glaucoma.forms import PROFILE
+from octdx.conditions.glaucoma.geometry import MACULA, column_of
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.learning.covariates import Values
 from octdx.schema.pages import Axis, Band, Chart, Explanation, Gauge, Grid, Line, Section
@@ -23,13 +25,14 @@ SKETCHED_EYES = 150  # in each band of axial length
 FEWEST_EYES = 20
 
 
-def explain_eye(
-    norms: Norms, controls: Mapping[str, np.ndarray], curve: np.ndarray, values: Values, result: Mapping[str, Any]
-) -> Explanation:
-    """`controls` has their compensated `mean_curve` and `sd_curve`, and `values` this one eye's covariates."""
+def explain_eye(form: FormModel, curve: np.ndarray, values: Values, result: Mapping[str, Any]) -> Explanation:
+    """Draw one eye over the range of healthy eyes with its covariates, which are in `values`."""
+    norms, means = form.norms, _means_table(result)
+    if form.protocol.is_one_mean:
+        return Explanation("The means as measured, among healthy eyes of this age and biometry.", [means])
     angles, curve = np.linspace(0, 360, len(curve) + 1), np.append(curve, curve[0])
-    mean, fifth = controls["mean_curve"], norms.limits.compensated_limit
-    spread = np.sqrt(np.log1p(np.square(controls["sd_curve"] / mean)))
+    mean, fifth = norms.mean_curve, norms.limits.compensated_limit
+    spread = np.sqrt(np.log1p(np.square(form.spread.sd_curve / mean)))
     first, top = (mean * np.exp(NormalDist().inv_cdf(share) * spread - spread**2 / 2) for share in (0.01, 0.95))
     first, fifth, mean, top = _on_scan(norms, values, np.stack([np.minimum(first, fifth), fifth, mean, top]), angles)
     bands = [
@@ -45,20 +48,24 @@ def explain_eye(
         )
         where = f"The longest stretch below the 5th centile is deepest at {angle:.0f}°, in {result['defect_sector']}."
     lines = [Line("healthy mean", angles, mean, "colour2"), Line("this eye", angles, curve, "measured")]
-    drawn = "" if norms.protocol.form == geometry.PROFILE else " The curves are drawn through the sectors' means."
-    sectors = [
-        (arc.upper(), f"{result[geometry.column_of(arc)]:.0f}", _centile_cell(result[f"rnfl_{arc}_centile"]))
-        for arc in MEANS
-        if not np.isnan(result[geometry.column_of(arc)])
-    ]
+    drawn = "" if norms.protocol.form == PROFILE else " The curves are drawn through the sectors' means."
     return Explanation(
         f"The scan as measured, over the range of healthy eyes of this age and biometry. {where}{drawn}",
-        [Chart("TSNIT", TSNIT, THICKNESS, lines, bands), Grid(("sector", "µm", "centile"), sectors, "Sectors")],
+        [Chart("TSNIT", TSNIT, THICKNESS, lines, bands), means],
     )
 
 
+def _means_table(result: Mapping[str, Any]) -> Grid:
+    rows = [
+        (arc.upper(), f"{result[column_of(arc)]:.0f}", _centile_cell(result[column_of(arc, "centile")]))
+        for arc in (*MEANS, *MACULA)
+        if not np.isnan(result[column_of(arc)])
+    ]
+    return Grid(("sector", "µm", "centile"), rows, "Sectors")
+
+
 def _on_scan(norms: Norms, values: Values, compensated: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """Undoes one eye's compensation, which is linear in the curve, and so is shown whole by four probes."""
+    """Undo one eye's compensation, which is linear in the curve, and so is shown whole by four probes."""
     turn = np.radians(angles[:-1])
     probes = 100 * np.stack([0 * turn, 0 * turn + 1, np.cos(turn), np.sin(turn)]).astype(np.float32)
     offset, *moved = norms.compensate(probes, {name: each.repeat(4) for name, each in values.items()})
@@ -68,7 +75,7 @@ def _on_scan(norms: Norms, values: Values, compensated: np.ndarray, angles: np.n
 
 
 def _run_around(below: np.ndarray, point: int) -> np.ndarray:
-    """The stretch of the circle that holds `point`, as a mask."""
+    """Mark the stretch of the circle that holds `point`."""
     inside = np.roll(below, -point)
     inside[0] = True
     return np.roll(np.logical_and.accumulate(inside) | np.logical_and.accumulate(inside[::-1])[::-1], point)
@@ -79,13 +86,13 @@ def _centile_cell(centile: float) -> Gauge:
     return Gauge("under 1" if centile < 1 else f"{centile:.0f}", 0, 1, centile / 100, tone)
 
 
-def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values) -> dict[str, pa.Array]:
-    """A few eyes' coarse curves, before and after compensation: whole profiles are too wide to gather.
+def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values, among: np.ndarray) -> dict[str, pa.Array]:
+    """Pack a few eyes' coarse curves, before and after compensation: whole profiles are too wide to gather.
 
     Those with the lowest hashes are taken, so the lowest of the whole cohort are among them however it is split.
     """
     keys = scans.table["scan:hash"].to_numpy()
-    eligible = scans.rejections.usable & ~scans.equals("label", 1)
+    eligible = among & scans.rejections.usable & ~scans.equals("label", 1) & (not norms.protocol.is_one_mean)
     bands = (each.rows[eligible[each.rows]] for each in divide(AXIAL_LENGTH_BANDS, scans.table.column, len(scans)))
     chosen = np.sort(np.concatenate([_lowest(keys, rows) for rows in bands] or [np.arange(0)]))
     compensated = norms.compensate(measured := curves[chosen], {name: each[chosen] for name, each in values.items()})

@@ -1,14 +1,17 @@
 """Tells a failed measurement from a very thin eye, which is the patient that screening looks for."""
 
+from collections.abc import Callable
+
 import numba
 import numpy as np
 
-from octdx.conditions.glaucoma.columns import THICKEST_UM
-from octdx.schema.scans import IMPLAUSIBLE_VALUE, MISSING_VALUE, Rejections
+from octdx.conditions.glaucoma.columns import GCIPL, THICKEST_UM
+from octdx.schema.scans import IMPLAUSIBLE_VALUE, MISSING_VALUE
 
 FAILED_SEGMENTATION = "failed_segmentation"
 
 THINNEST_MEAN_UM = 10  # glia and vessels remain in a blind eye: real means go down to about 30
+THINNEST_GCIPL_UM = 20
 THIN_EYE_UM = 60  # a sector can be 0 only in an eye that is thin all round
 LONGEST_GAP_DEG = 10
 ALL_GAPS_DEG = 36
@@ -38,31 +41,38 @@ _CAUSES = {
 }
 
 Notes = dict[str, np.ndarray]
+Reject = Callable[[np.ndarray, str, str], None]  # takes a mask of scans, a reason and a detail
 
 
-def clean_profiles(profiles: np.ndarray, rejections: Rejections) -> Notes:
+def clean_profiles(profiles: np.ndarray, reject: Reject) -> Notes:
     """Bridge short gaps in place, and reject the profiles that cannot be mended."""
     verdicts, bridged, zero = _clean(profiles)
     for verdict, cause in _CAUSES.items():
-        rejections.add(verdicts == verdict, *cause)
+        reject(verdicts == verdict, *cause)
     return {"gap_bridged": bridged, "zero_thickness": zero}
 
 
-def check_sectors(sectors: np.ndarray, columns: tuple[str, ...], rejections: Rejections) -> Notes:
+def check_sectors(sectors: np.ndarray, columns: tuple[str, ...], reject: Reject) -> Notes:
     for name, values in zip(columns, sectors.T, strict=True):
-        rejections.add(np.isnan(values), MISSING_VALUE, f"{name} is empty")
+        reject(np.isnan(values), MISSING_VALUE, f"{name} is empty")
     zeros = (sectors == 0).sum(axis=1)
-    rejections.add(zeros > len(columns) / 2, *_CAUSES[_MOSTLY_ZERO])
+    reject(zeros > len(columns) / 2, *_CAUSES[_MOSTLY_ZERO])
     thick_elsewhere = sectors.sum(axis=1) > THIN_EYE_UM * (len(columns) - zeros)
-    rejections.add((zeros > 0) & thick_elsewhere, FAILED_SEGMENTATION, "a sector is 0 in an eye that is not thin")
-    rejections.add(sectors.mean(axis=1) < THINNEST_MEAN_UM, *_CAUSES[_TOO_THIN])
+    reject((zeros > 0) & thick_elsewhere, FAILED_SEGMENTATION, "a sector is 0 in an eye that is not thin")
+    reject(sectors.mean(axis=1) < THINNEST_MEAN_UM, *_CAUSES[_TOO_THIN])
     return {"zero_thickness": zeros > 0}
 
 
-def check_global_mean(excess: np.ndarray, rejections: Rejections) -> Notes:
-    """Sectors that cannot average to the stated mean are misnamed or miscopied. Thinner ones are still scored."""
+def check_gcipl(gcipl: np.ndarray, reject: Reject) -> None:
+    reject(np.isnan(gcipl), MISSING_VALUE, f"{GCIPL} is empty")
+    detail = f"{GCIPL} is below {THINNEST_GCIPL_UM} µm. Check the layout's `units` and `missing`"
+    reject(gcipl < THINNEST_GCIPL_UM, IMPLAUSIBLE_VALUE, detail)
+
+
+def check_global_mean(excess: np.ndarray, reject: Reject) -> Notes:
+    """Reject sectors that average to more than the stated mean: they are misnamed. Thinner ones are still scored."""
     detail = "the sectors average to more than rnfl_g_um. Check that their columns are not swapped"
-    rejections.add(excess.min(axis=1) > MISMATCH_UM, IMPLAUSIBLE_VALUE, detail)
+    reject(excess.min(axis=1) > MISMATCH_UM, IMPLAUSIBLE_VALUE, detail)
     return {"sectors_below_global_mean": excess.max(axis=1) < -MISMATCH_UM}
 
 
@@ -94,7 +104,7 @@ def _clean(profiles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
 def _survey(profile: np.ndarray) -> tuple[int, int, int, float]:
-    """Counts, not searches, so that the loop is vectorised: most profiles need nothing more."""
+    """Count a profile's odd points. Counting is vectorised where searching is not, and most profiles have none."""
     positive, too_thick, total = 0, 0, np.float32(0)
     for point in range(len(profile)):
         value = profile[point]

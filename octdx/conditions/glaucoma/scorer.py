@@ -1,4 +1,4 @@
-"""A fitted glaucoma model."""
+"""A fitted glaucoma model, which scores each scan in the finest form that both have."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,92 +7,157 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions.glaucoma import card, covariates, pictures
-from octdx.conditions.glaucoma.columns import MEANS, THICKEST_UM
-from octdx.conditions.glaucoma.geometry import PROFILE, SECTORS, column_of
-from octdx.conditions.glaucoma.norms import Norms
-from octdx.conditions.glaucoma.readings import read_thickness
-from octdx.conditions.scorer import Decision, Fit, Scorer
-from octdx.learning.covariates import require_covariates
+from octdx.conditions.glaucoma import card, covariates, diameters, pictures
+from octdx.conditions.glaucoma.choosing import choose_forms, thickness_columns
+from octdx.conditions.glaucoma.columns import GCIPL, MEANS
+from octdx.conditions.glaucoma.form_model import FormModel
+from octdx.conditions.glaucoma.forms import GCIPL_ALONE, PROFILE
+from octdx.conditions.glaucoma.geometry import MACULA, column_of
+from octdx.conditions.glaucoma.protocol import Protocol
+from octdx.conditions.glaucoma.quality import Reject
+from octdx.conditions.glaucoma.readings import APPROXIMATED, read_thickness
+from octdx.conditions.glaucoma.settings import GlaucomaSettings
+from octdx.conditions.scorer import Fit, Scorer
+from octdx.learning.arrays import Arrays
+from octdx.learning.covariates import Values, require_covariates
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans, join_notes
 
-CENTILES = np.linspace(0, 100, 201)
-_STEPS_PER_UM = 20
-CONTEXT = {"axial_length_mm", "scan_diameter_mm", "sector_convention", "clock_convention"}
+CONTEXT = {"axial_length_mm", "sector_convention", "clock_convention"}  # read if a file has them
 
 
-class GlaucomaScorer(Scorer):
-    def __init__(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+class GlaucomaScorer(Scorer[GlaucomaSettings]):
+    def __init__(self, settings: GlaucomaSettings, arrays: Arrays) -> None:
         super().__init__(settings, arrays)
-        self.norms = Norms.restore(self.settings, self.arrays)
-        self.measurements = [column_of(arc) for arc in self.norms.protocol.reported_arcs]
-        self.covariates = list(self.norms.covariates.ranges)
-        # Looked up by thickness, since searching for each eye's sectors would take longer than its runs do.
-        thickness = np.arange(THICKEST_UM * _STEPS_PER_UM) / _STEPS_PER_UM
-        self._centile_at = [np.interp(thickness, each, CENTILES).round(1) for each in self.arrays["centiles"]]
+        self.protocols = [Protocol(**each["protocol"]) for each in settings["forms"]]
+        forms = zip(settings["forms"], self.protocols, strict=True)
+        self.forms = {protocol.name: FormModel.restore(each, self.arrays, protocol.name) for each, protocol in forms}
+        self.finest = self.forms[self.protocols[0].name]
+        own = self.finest.protocol
+        self.measurements = [*map(column_of, own.reported_arcs), *[GCIPL] * own.with_gcipl]
+        used = {name for form in self.forms.values() for name in form.norms.covariates.ranges}
+        self.covariates = [name for name in covariates.NAMES if name in used]
+
+    @classmethod
+    def of(
+        cls, forms: Sequence[FormModel], settings: GlaucomaSettings, earlier: Arrays | None = None
+    ) -> "GlaucomaScorer":
+        """Put a model together from its forms. Of `earlier` arrays, it keeps those that belong to no form."""
+        arrays = {name: array for name, array in (earlier or {}).items() if "." not in name}
+        arrays |= {name: array for form in forms for name, array in form.arrays.items()}
+        return cls({**settings, "forms": [form.settings for form in forms]}, arrays)
+
+    @property
+    def threshold(self) -> float | None:
+        return self.finest.settings["threshold"]
+
+    def threshold_of(self, result: Mapping[str, Any]) -> float | None:
+        return self.forms[result["scored_form"]].settings["threshold"]
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
-        source, needed = self.norms.protocol.source_in(available), self.norms.covariates.ranges
-        require_covariates(needed, available)
-        optional = CONTEXT | ({"rnfl_g_um"} if source == SECTORS else set())
-        return {*source.columns, *needed, *optional & available}
+        thickness = thickness_columns(self.protocols, available)
+        require_covariates(self.covariates, available)
+        context = CONTEXT | (diameters.COLUMNS if "scan_diameter_mm" in available else set())
+        return {*thickness, *self.covariates, *context & available}
 
     def measure(self, scans: Scans) -> dict[str, Any]:
-        readings = read_thickness(scans, self.norms.protocol)
-        values = covariates.values_of(scans)
-        scores, found = self.norms.measure(readings.curves, values)
-        columns = {
-            "score": scores,
-            "raw_score": found.raw_run,
-            **{name: scans.table[name] for name in ("axial_length_mm", *self.covariates)},
-            **pictures.sketches(self.norms, scans, readings.curves, values),
-            "defect_angle_deg": found.defect_angle.round(1) % 360,
-            "defect_sector": self._sector_at(found.defect_angle),
-            "notes": join_notes(len(scans), [*readings.notes.items(), *self.norms.covariates.notes(values)]),
-        }
-        reported = list(self.norms.protocol.reported_arcs)
-        steps = np.nan_to_num(found.means.T * _STEPS_PER_UM + 0.5, posinf=0, neginf=0).clip(0, 1e6).astype(np.int32)
-        for arc in MEANS:
-            mean = centile = np.full(len(scans), np.nan)
-            if arc in reported:
-                place = reported.index(arc)
-                mean = readings.means[:, place]
-                centile = self._centile_at[place].take(steps[place], mode="clip")
-            columns |= {column_of(arc): mean, f"rnfl_{arc}_centile": centile}
-        return columns
+        by_size = diameters.reject_other_diameters(scans, self.finest.protocol.scan_diameter_mm, scans.rejections.add)
+        values, chosen = covariates.values_of(scans), choose_forms(self.protocols, scans)
+        columns: dict[str, Any] = {}
+        for place in np.unique(chosen) if len(chosen) else [0]:
+            rows = chosen == place
+            own = self._measure_in(self.forms[self.protocols[place].name], scans, values, rows, by_size)
+            columns = {name: pc.if_else(rows, own[name], each) for name, each in columns.items()} or own
+        carried = {name: scans.table[name] for name in ("axial_length_mm", *self.covariates)}
+        return columns | carried | {"last_resort": by_size}
 
-    def decide(self, measured: pa.Table) -> Decision:
-        for prefix in ("", "raw_"):
-            threshold = pa.scalar(self.settings[f"{prefix}threshold"], pa.float64())  # null gives null flags
-            measured = measured.append_column(f"{prefix}flagged", pc.greater(measured[f"{prefix}score"], threshold))
-        return Decision(measured)
+    def _measure_in(
+        self, form: FormModel, scans: Scans, values: Values, rows: np.ndarray, by_size: np.ndarray
+    ) -> dict[str, Any]:
+        """Measure every scan in one form. Only those in `rows`, which are scored in it, can be rejected."""
+        protocol, norms = form.protocol, form.norms
+        readings = read_thickness(scans, protocol, _rejecting_among(scans, rows))
+        found = norms.assess(readings.curves, values)
+        scores = form.final_scores(found)
+        flagged = _flags(scores, form.settings["threshold"])
+        means, centiles = dict(zip(protocol.reported_arcs, readings.means.T, strict=True)), form.centiles(found)
+        if protocol.with_gcipl:
+            macula = self.forms[GCIPL_ALONE.name]
+            curves = read_thickness(scans, macula.protocol, _rejecting_among(scans, rows)).curves
+            means["gcipl"] = values[GCIPL]
+            centiles |= macula.centiles(macula.norms.assess(curves, values))
+
+        everyone, nothing = np.ones(len(scans), bool), np.full(len(scans), np.nan)
+        notes = readings.notes | dict(norms.covariates.notes(values))
+        notes |= {
+            "circle_scaled_with_eye": by_size,
+            "coarser_form": everyone & _is_coarser(protocol, self.protocols[0]),
+        }
+        notes[APPROXIMATED] = notes.get(APPROXIMATED, ~everyone) | form.settings["is_approximate"]
+        notes["severe_loss"] = (scores > found.score) & (found.score <= (form.settings["threshold"] or 0))
+        angle = nothing if protocol.is_one_mean else found.measures.defect_angle
+        return {
+            "score": scores,
+            "flagged": flagged,
+            "raw_score": found.raw_score,
+            "raw_flagged": _flags(found.raw_score, form.settings["raw_threshold"]),
+            "scored_form": pa.repeat(protocol.name, len(scans)),
+            **pictures.sketches(norms, scans, readings.curves, values, rows),
+            "defect_angle_deg": angle.round(1) % 360,
+            "defect_sector": _sector_at(angle, protocol),
+            "notes": join_notes(len(scans), notes.items()),
+            **{column_of(arc): means.get(arc, nothing) for arc in (*MEANS, *MACULA)},
+            **{column_of(arc, "centile"): centiles.get(arc, nothing) for arc in (*MEANS, *MACULA)},
+        }
+
+    def screen(self, batches: Sequence[Scans]) -> None:
+        from octdx.conditions.glaucoma.fitting.adaptation import screen_controls
+
+        screen_controls(self, batches)
 
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
         from octdx.conditions.glaucoma.fitting.adaptation import adapt_scorer
 
-        return Fit(adapt_scorer(self, batches, order))
+        return adapt_scorer(self, batches, order)
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)
 
     def card(self) -> Iterator[Section]:
-        return card.sections(self.settings, "pattern" if self.norms.detector else "paper")
+        return card.sections(self.settings, "pattern" if self.finest.norms.pattern_model else "paper")
 
     def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
-        curve = read_thickness(scans, self.norms.protocol).curves[position]
+        form = self.forms[result["scored_form"]]
+        curve = read_thickness(scans, form.protocol, lambda *_: None).curves[position]
         values = {name: each[[position]] for name, each in covariates.values_of(scans).items()}
-        return pictures.explain_eye(self.norms, self.arrays, curve, values, result)
+        return pictures.explain_eye(form, curve, values, result)
 
     def compensate(self, scans: Scans) -> np.ndarray:
-        """The compensated profiles or sectors, in the model's form. NaN for rejected scans."""
-        protocol = self.norms.protocol
-        compensated = self.norms.compensate(read_thickness(scans, protocol).curves, covariates.values_of(scans))
+        """Return the compensated profiles or means in the model's finest form, with NaN for rejected scans."""
+        protocol = self.protocols[0].without_gcipl()
+        thickness_columns([protocol], scans.present)  # raises if the scans are coarser
+        diameters.reject_other_diameters(scans, protocol.scan_diameter_mm, scans.rejections.add)
+        choose_forms([protocol], scans)  # rejects sectors of other widths
+        curves = read_thickness(scans, protocol, scans.rejections.add).curves
+        compensated = self.forms[protocol.name].norms.compensate(curves, covariates.values_of(scans))
         compensated[~scans.rejections.usable] = np.nan
         return compensated if protocol.form == PROFILE else compensated[:, protocol.cell_points]
 
-    def _sector_at(self, angles: np.ndarray) -> pa.Array:
-        arcs = self.norms.protocol.named_arcs
-        ends = [end for _, end in arcs.values()]
-        places = np.searchsorted(ends, np.nan_to_num(angles), side="right") % len(ends)
-        return pa.array([name.upper() for name in arcs]).take(pa.array(places, mask=np.isnan(angles)))
+
+def _rejecting_among(scans: Scans, rows: np.ndarray) -> Reject:
+    return lambda failed, reason, detail: scans.rejections.add(failed & rows, reason, detail)
+
+
+def _is_coarser(protocol: Protocol, finest: Protocol) -> bool:
+    return (protocol.form, protocol.with_gcipl) != (finest.form, finest.with_gcipl)
+
+
+def _flags(scores: np.ndarray, threshold: float | None) -> pa.Array:
+    """Flag the scores above the threshold. Without one, every flag is null."""
+    return pc.greater(pa.array(scores), pa.scalar(threshold, pa.float64()))
+
+
+def _sector_at(angles: np.ndarray, protocol: Protocol) -> pa.Array:
+    ends = [end for _, end in protocol.named_arcs.values()]
+    places = np.searchsorted(ends, np.nan_to_num(angles), side="right") % len(ends)
+    return pa.array([name.upper() for name in protocol.named_arcs]).take(pa.array(places, mask=np.isnan(angles)))

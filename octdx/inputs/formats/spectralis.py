@@ -40,13 +40,15 @@ class SpectralisSource(Source):
             "birth_date": born,
             "exam_date": examined,
         }
+        # A circle's "end" is its centre.
+        diameters = [2 * math.hypot(each.start_x - each.end_x, each.start_y - each.end_y) for each in circles]
+        # A single circle is a fixed angle, and three rings are fixed lengths.
+        degrees_per_mm = volume.field_size_slo / (volume.scale_x_slo * volume.size_x_slo or math.inf)
+        degrees = [diameters[0] * degrees_per_mm or None] if len(circles) == 1 else [None] * len(circles)
         measured = {
             "quality": ([each.quality if each.quality < _INVALID else None for each in circles], pa.float32()),
-            # A circle's "end" is its centre.
-            "scan_diameter_mm": (
-                [2 * math.hypot(each.start_x - each.end_x, each.start_y - each.end_y) for each in circles],
-                pa.float64(),
-            ),
+            "scan_diameter_mm": (diameters, pa.float64()),
+            "scan_diameter_deg": (degrees, pa.float64()),
             "rnfl_um": ([_thickness(each, volume.scale_y) for each in circles], pa.list_(pa.float32())),
         }
         self.header = [*shared, *measured]

@@ -35,7 +35,7 @@ def test_a_known_rotation_and_thinning_are_taken_out():
     turn, thin = rng.normal(size=(2, 600, 1))
     curves = (100 - 40 * np.cos(2 * (ANGLE - np.radians(6) * turn))) * (1 - 0.06 * thin) + rng.normal(0, 1, (600, 768))
     curves, inputs = curves.astype("f4"), (np.zeros(600, "f4"), np.hstack([turn, thin]).astype("f4"))
-    compensated = compensate_eyes(curves, *inputs, fit_compensation(curves, *inputs, can_shift=True))
+    compensated = compensate_eyes(curves, *inputs, fit_compensation(curves, *inputs))
     assert compensated.var(axis=0).mean() < 0.05 * curves.var(axis=0).mean()
 
 
@@ -75,7 +75,7 @@ def test_the_mean_warp_of_the_controls_is_none():
     rng = np.random.default_rng(5)
     curves = cohort(100, seed=5)[list(PROFILE_COLUMNS)].to_numpy("f4").copy()
     inputs = (np.zeros(200, "f4"), (curves[:, [100, 600]] / 20 - 7 + rng.normal(size=(200, 2))).astype("f4"))
-    model = fit_compensation(curves, *inputs, can_shift=True)
+    model = fit_compensation(curves, *inputs)
     shift, scale = np.transpose([reference.warp(0, each, model) for each in inputs[1]], (1, 0, 2))
     assert shift.std() > 0.5
     np.testing.assert_allclose(shift.mean(axis=0), 0, atol=1e-3)
@@ -86,6 +86,6 @@ def test_the_warp_does_not_lower_the_variance_by_avoiding_the_peaks():
     """Given covariates that explain nothing, a plain variance loss shifts profiles by 30° or more."""
     curves = cohort(500, seed=6, bundle_width_scale=1.25)[list(PROFILE_COLUMNS)].to_numpy("f4").copy()
     inputs = (np.zeros(1000, "f4"), np.random.default_rng(6).normal(size=(1000, 4)).astype("f4"))
-    model = fit_compensation(curves, *inputs, can_shift=True)
+    model = fit_compensation(curves, *inputs)
     shifts_deg = np.array([reference.warp(0, each, model)[0] for each in inputs[1]]) * 360 / 768
     assert shifts_deg.std(axis=0).max() < 3

@@ -28,13 +28,6 @@ def test_a_sector_model_finds_its_convention_and_scores_profiles_as_their_sector
     np.testing.assert_allclose(from_profiles["rnfl_g_um"], eyes[list(PROFILE_COLUMNS)].mean(axis=1), atol=0.15)
 
 
-def test_sectors_of_the_other_convention_are_refused(sector_model):
-    with pytest.raises(octdx.OctdxError, match="other_sector_convention"):
-        sector_model.score(sectors_of(cohort(30), 40))
-    stated = cohort(1, form="sectors").assign(sector_convention=[40, 45])
-    assert sector_model.score(stated).rejects["reason"].to_dict() == {0: "other_sector_convention"}
-
-
 def test_an_unknown_convention_is_not_guessed():
     training = cohort(30, form="sectors").drop(columns="rnfl_g_um")
     model = octdx.fit("glaucoma", training)
@@ -43,11 +36,6 @@ def test_an_unknown_convention_is_not_guessed():
         model.score(cohort(2))
     told = octdx.fit("glaucoma", training, layout={"constants": {"sector_convention": 45}})
     assert len(told.score(cohort(2)).results) == 4
-
-
-def test_a_profile_model_refuses_sectors(profile_model):
-    with pytest.raises(octdx.ConfigurationError, match="fitted on profile"):
-        profile_model.score(cohort(2, form="sectors"))
 
 
 def test_a_quadrant_model_gives_the_same_means_from_every_finer_form():

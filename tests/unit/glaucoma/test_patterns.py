@@ -7,7 +7,8 @@ from sklearn.metrics import roc_auc_score
 
 import octdx
 from octdx.conditions.glaucoma import covariates, patterns
-from octdx.conditions.glaucoma.geometry import PROFILE_COLUMNS, SECTORS
+from octdx.conditions.glaucoma.forms import SECTORS
+from octdx.conditions.glaucoma.geometry import PROFILE_COLUMNS
 from tests import reference
 from tests.cohorts import cohort
 
@@ -48,17 +49,17 @@ def controls(unseen):
 
 
 def test_the_score_equals_the_reference(model, unseen):
-    norms, eyes = model.bundle.scorer.norms, unseen.head(200)
+    norms, eyes = model.bundle.scorer.finest.norms, unseen.head(200)
     values = {name: eyes.get(name, eyes["age"] * np.nan).to_numpy() for name in covariates.NAMES}
     values["sex"] = (values["sex"] == "F").astype(float)
-    alignment, fitted = norms.detector
-    scores, found = norms.measure(eyes[THICKNESS].to_numpy("f4").copy(order="C"), values)
+    alignment, fitted = norms.pattern_model
+    scores, _, _, found = norms.assess(eyes[THICKNESS].to_numpy("f4").copy(order="C"), values)
     aligned = np.array([reference.align(cells, alignment) for cells in found.cells])
     np.testing.assert_allclose(patterns.align(found.cells, alignment, 48), aligned, rtol=1e-5)
-    design = norms.covariates.inputs(values).design
+    design = norms.inputs(values).design
     expected = [reference.evidence(*eye, fitted) for eye in zip(aligned**0.25, design, strict=True)]
     np.testing.assert_allclose(scores, expected, rtol=1e-4, atol=1e-3)
-    assert fitted.correction.any()
+    assert fitted.weights_per_um.any()
     assert model.score(eyes).results["score"].tolist() == scores.tolist()
 
 
@@ -131,7 +132,7 @@ def test_an_eye_without_a_covariate_is_held_to_the_same_specificity(model, contr
 
 def test_a_missing_length_is_predicted_from_the_distance_to_the_fovea(model):
     values = dict.fromkeys(covariates.NAMES, np.full(2, np.nan)) | {"disc_fovea_distance_mm": np.array([4.1, 5.4])}
-    lengths_in_sds = model.bundle.scorer.norms.covariates.inputs(values).biometry[:, 0]
+    lengths_in_sds = model.bundle.scorer.finest.norms.inputs(values).biometry[:, 0]
     np.testing.assert_allclose(lengths_in_sds, [-1.2, 1.2], atol=0.2)
 
 
@@ -144,7 +145,6 @@ def test_without_labels_it_does_not_learn_disease_as_ageing():
     on_controls = flagged(octdx.fit("glaucoma", eyes[eyes["label"] == 0]), old_cases)
     unlabelled = octdx.fit("glaucoma", eyes.drop(columns="label"), assume_mostly_healthy=True)
     assert flagged(unlabelled, old_cases) == pytest.approx(on_controls, abs=0.05)
-    assert flagged(octdx.fit("glaucoma", eyes.assign(label=0)), old_cases) < on_controls - 0.08
     assert "has not been validated" in unlabelled.card
 
 

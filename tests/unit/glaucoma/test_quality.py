@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import octdx
-from octdx.conditions.glaucoma.geometry import SECTORS
+from octdx.conditions.glaucoma.forms import SECTORS
 from octdx.conditions.glaucoma.quality import clean_profiles
 from octdx.schema.scans import Rejections
 from tests.cohorts import cohort
@@ -28,7 +28,7 @@ def test_a_short_gap_is_bridged_and_noted(score_profiles, healthy, filler, start
 
 def test_a_bridge_is_a_straight_line_across_the_seam():
     profiles = changed(np.full(128, 100, np.float32), (126, 1, 60), (127, 3, np.nan))[None]
-    clean_profiles(profiles, Rejections(1))
+    clean_profiles(profiles, Rejections(1).add)
     assert profiles[0, [126, 127, 0, 1, 2]].tolist() == [60, 70, 80, 90, 100]
 
 

@@ -239,3 +239,20 @@ def test_the_uncompensated_rule_is_unfair_to_long_eyes(controls):
     usable = controls[controls.quality >= 15]
     is_flagged = usable.longest_run > usable.longest_run.quantile(0.95)
     assert_near("healthy eyes ≥ 26 mm flagged", is_flagged[usable.axial_length_mm >= 26].mean(), 0.30, 0.04)
+
+
+def test_imperfections_change_only_what_they_are_about():
+    def simulate(**fields):
+        table, profiles = simulate_eyes(3000, 1, population=Population(prevalence_scale=4, **fields))
+        return table.to_pandas(), profiles
+
+    clean, clean_profiles = simulate()
+    eyes, profiles = simulate(undiagnosed_share=0.5, failed_share=0.02, with_refraction=True, with_macula=True)
+    assert (profiles != clean_profiles).any(axis=1).mean() == pytest.approx(0.02, abs=0.006)
+    assert eyes["label"].sum() / clean["label"].sum() == pytest.approx(0.5, abs=0.07)
+    assert eyes[clean.columns.drop("label")].equals(clean.drop(columns="label"))
+    assert eyes["spherical_equivalent_d"].corr(eyes["axial_length_mm"]) < -0.6
+
+    examined = simulate(examined_share=0.15)[0]["label"].notna()
+    assert examined.mean() == pytest.approx(0.15, abs=0.01)
+    assert clean["label"][examined].mean() > 3 * clean["label"][~examined].mean()

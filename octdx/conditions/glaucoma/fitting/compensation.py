@@ -1,4 +1,4 @@
-"""Fits the two phases of Li et al. (JMIR Med Inform 2021) on controls: age, and then a network on biometry.
+"""Fits the two phases of Li et al. (JMIR Med Inform 2021) on control profiles: age, and then a network on biometry.
 
 The paper's appendix is not available, so the losses and sizes here are a reconstruction.
 """
@@ -15,12 +15,12 @@ SHIFT_UNIT_DEG, SCALE_UNIT = 10, 0.1  # typical sizes, which make the outputs co
 ITERATIONS = 80
 
 
-def fit_compensation(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, can_shift: bool) -> Compensation:
-    """`can_shift` is False for sectors: a mean over 40° cannot be moved by a few."""
+def fit_compensation(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray) -> Compensation:
+    """Fit the age slope of whole profiles, and then the network that shifts and scales them."""
     points = curves.shape[1]
     slope = fit_age_slope(curves, age)
     basis = radial_basis(points)
-    units = np.repeat([can_shift * SHIFT_UNIT_DEG * points / 360, SCALE_UNIT], BASES)
+    units = np.repeat([SHIFT_UNIT_DEG * points / 360, SCALE_UNIT], BASES)
     loss = WarpLoss(curves - age[:, None] * slope, biometry, basis, units)
     weights = loss.start()
     if biometry.size:
@@ -33,7 +33,7 @@ def fit_compensation(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, 
 
 
 def fit_age_slope(curves: np.ndarray, age: np.ndarray) -> np.ndarray:
-    """Least squares at every point, with a Lagrange multiplier on the slope's curvature around the circle."""
+    """Fit least squares at every point, with a Lagrange multiplier on the slope's curvature around the circle."""
     age = age - age.mean()
     pointwise = age @ curves / (age @ age + AGE_PRIOR)
     # On a circle, that penalised problem separates by frequency.
@@ -43,7 +43,7 @@ def fit_age_slope(curves: np.ndarray, age: np.ndarray) -> np.ndarray:
 
 
 def radial_basis(points: int) -> np.ndarray:
-    """(BASES, points): von Mises bumps that sum to 1 at every point."""
+    """Return von Mises bumps that sum to 1 at every point: (BASES, points)."""
     distance = 2 * np.pi * (np.arange(points) / points - np.arange(BASES)[:, None] / BASES)
     bumps = np.exp((np.cos(distance) - 1) * (BASES / np.pi) ** 2 / 2)
     return np.asarray(bumps / bumps.sum(axis=0))

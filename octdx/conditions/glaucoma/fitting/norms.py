@@ -4,48 +4,74 @@ from dataclasses import replace
 
 import numpy as np
 
-from octdx.conditions.glaucoma.covariates import Covariates
+from octdx.conditions.glaucoma.columns import GCIPL
+from octdx.conditions.glaucoma.covariates import NAMES, Inputs
+from octdx.conditions.glaucoma.fitting.cases import learn_from_cases
 from octdx.conditions.glaucoma.fitting.compensation import fit_compensation
-from octdx.conditions.glaucoma.fitting.detector import fit_detector, learn_from_cases
+from octdx.conditions.glaucoma.fitting.patterns import fit_patterns
+from octdx.conditions.glaucoma.fitting.scaling import fit_scaling
 from octdx.conditions.glaucoma.fitting.training import Eyes
-from octdx.conditions.glaucoma.geometry import PROFILE
+from octdx.conditions.glaucoma.forms import PROFILE
 from octdx.conditions.glaucoma.kernel import Limits, compensate_eyes
 from octdx.conditions.glaucoma.norms import Norms
-from octdx.conditions.glaucoma.protocol import Protocol
+from octdx.conditions.glaucoma.patterns import Patterns
+from octdx.learning.covariates import Covariates
 
 LIMIT_CENTILE = 5
 MOST_CONTROLS = 20_000  # more would not move the norms by a measurable amount
 
 
-def fit_norms(eyes: Eyes, protocol: Protocol, method: str) -> Norms:
-    """On the eyes whose label is 0. The `pattern` method also learns from those whose label is 1."""
-    controls = eyes[eyes.label == 0].at_most(MOST_CONTROLS)
-    covariates = Covariates.of(controls.values)
-    inputs = covariates.inputs(controls.values)
-    compensation = fit_compensation(controls.curves, inputs.age, inputs.biometry, can_shift=protocol.form == PROFILE)
+def fit_norms(controls: Eyes, method: str, cases: Eyes | None = None) -> Norms:
+    """Fit the norms on controls. The `pattern` method also learns from any cases."""
+    controls, protocol = controls.at_most(MOST_CONTROLS), controls.protocol
+    covariates = Covariates.of({name: controls.values[name] for name in NAMES})
+    inputs = Inputs.of(controls.values, covariates)
+    if protocol.form == PROFILE:
+        compensation = fit_compensation(controls.curves, inputs.age, inputs.biometry)
+    else:
+        compensation = fit_scaling(controls.curves, inputs, covariates, protocol)
     compensated = compensate_eyes(controls.curves, inputs.age, inputs.biometry, compensation)
-    limits = (np.percentile(each, LIMIT_CENTILE, axis=0).astype(np.float32) for each in (compensated, controls.curves))
-    norms = Norms(protocol, covariates, compensation, Limits(*limits))
+    limits = Limits(_lower_limit(compensated), _lower_limit(controls.curves))
+    norms = Norms(protocol, covariates, compensation, limits, compensated.mean(axis=0, dtype=float))
     if method == "paper":
         return norms
 
-    cases = eyes[eyes.label == 1].at_most(MOST_CONTROLS)
-    cells = [norms.measure(each.curves, each.values)[1].cells for each in (controls, cases)]
-    designs = [inputs.design, covariates.inputs(cases.values).design]
-    detector = fit_detector(cells[0], designs[0], protocol, len(covariates.ranges))
+    cells = norms.assess(controls.curves, controls.values).measures.cells
+    gcipl = controls.values[GCIPL] if protocol.with_gcipl else None
+    model = fit_patterns(cells, gcipl, inputs, protocol, len(covariates.ranges))
+    norms = replace(norms, pattern_model=model)
+    if cases is None:
+        return norms
+    cases = cases.at_most(MOST_CONTROLS)
+    case_cells = norms.assess(cases.curves, cases.values).measures.cells
+    features = np.vstack([norms.features(cells, controls.values), norms.features(case_cells, cases.values)])
+    design = np.vstack([inputs.design, norms.inputs(cases.values).design])
     is_case = np.repeat([False, True], [len(controls), len(cases)])
-    return replace(norms, detector=learn_from_cases(detector, np.vstack(cells), np.vstack(designs), is_case))
+    person = np.concatenate([controls.person, cases.person])
+    return with_patterns(norms, learn_from_cases(model.patterns, features, design, is_case, person))
 
 
 def allow_for_missing_covariates(norms: Norms, controls: Eyes, specificity: float) -> Norms:
     """Hide each combination of covariates from the controls, and find how much that raises their high scores."""
-    if not norms.detector:
+    if not norms.pattern_model:
         return norms
     controls, names = controls.at_most(3000), list(norms.covariates.ranges)
     level = max(0.5, min(specificity, 1 - 10 / len(controls)))
     highs = []
     for combination in range(2 ** len(names)):
         hidden = {name: np.full(len(controls), np.nan) for bit, name in enumerate(names) if combination >> bit & 1}
-        highs.append(np.quantile(norms.measure(controls.curves, {**controls.values, **hidden})[0], level))
-    patterns = norms.detector.patterns._replace(allowances=(np.array(highs) - highs[0]).astype(np.float32))
-    return replace(norms, detector=norms.detector._replace(patterns=patterns))
+        highs.append(np.quantile(norms.assess(controls.curves, {**controls.values, **hidden}).score, level))
+    allowances = (np.array(highs) - highs[0]).astype(np.float32)
+    return with_patterns(norms, norms.pattern_model.patterns._replace(allowances=allowances))
+
+
+def with_patterns(norms: Norms, patterns: Patterns) -> Norms:
+    assert norms.pattern_model
+    return replace(norms, pattern_model=norms.pattern_model._replace(patterns=patterns))
+
+
+def _lower_limit(curves: np.ndarray) -> np.ndarray:
+    """Return each point's 5th centile. Sorting is several times faster than the selection that NumPy would use."""
+    position = (len(curves) - 1) * LIMIT_CENTILE / 100
+    below, above = np.sort(np.ascontiguousarray(curves.T), axis=1)[:, int(position) : int(position) + 2].T
+    return np.asarray(below + (above - below) * np.float32(position % 1))

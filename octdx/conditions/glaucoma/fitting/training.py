@@ -1,15 +1,27 @@
-"""The usable training scans as arrays."""
+"""Reads the usable training scans into arrays, in the form that a model is fitted on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from octdx.conditions.glaucoma import covariates
-from octdx.conditions.glaucoma.geometry import CLOCK_HOURS, PROFILE
+from octdx.conditions.glaucoma import covariates, diameters, geometry, quality
+from octdx.conditions.glaucoma.choosing import choose_forms
+from octdx.conditions.glaucoma.columns import GCIPL
+from octdx.conditions.glaucoma.forms import (
+    CLOCK_HOURS,
+    CONVENTIONS,
+    FORMS,
+    GCIPL_ALONE,
+    PROFILE,
+    SECTORS,
+    Form,
+    conversion,
+)
+from octdx.conditions.glaucoma.kernel import span_means
 from octdx.conditions.glaucoma.protocol import Protocol
-from octdx.conditions.glaucoma.readings import read_thickness
+from octdx.conditions.glaucoma.readings import read_thickness, shown_conventions
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values
 from octdx.learning.examples import person_numbers
@@ -24,10 +36,37 @@ _UNMIRROR = {
 }
 
 
+def protocol_of(batches: Sequence[Scans], form: Form | None) -> Protocol:
+    """Return the form asked for or the finest that every file gives, with the convention and circle of most scans."""
+    shared = (each for each in FORMS.values() if all(each.source_in(scans.present) for scans in batches))
+    if not (form := form or next(shared, None)):
+        raise ConfigurationError("Some files have only RNFL, and others only GCIPL. Fit a model on each kind.")
+    usable = np.concatenate([scans.rejections.usable for scans in batches])
+    conventions = np.concatenate([shown_conventions(scans) for scans in batches])[usable]
+    votes = [int((conventions == convention).sum()) for convention in CONVENTIONS]
+    has_sectors = any(form.source_in(scans.present) == SECTORS for scans in batches)
+    convention = CONVENTIONS[int(np.argmax(votes))] if any(votes) or not has_sectors else None
+    stated = np.concatenate([diameters.stated_diameters(scans) for scans in batches])[usable]
+    circles, counts = np.unique(np.nan_to_num([*stated, np.nan], nan=diameters.STANDARD_MM), return_counts=True)
+    counts[circles == diameters.STANDARD_MM] *= 2  # an export with three rings for each eye is about the inner one
+    return Protocol(form.name, convention, float(circles[np.argmax(counts)])).in_form(form)
+
+
+def reject_unusable(batches: Sequence[Scans], protocol: Protocol) -> None:
+    """Reject the training scans that fail quality control, or do not follow the protocol."""
+    for scans in batches:
+        diameters.reject_other_diameters(scans, protocol.scan_diameter_mm, scans.rejections.add)
+        choose_forms([protocol], scans)  # rejects sectors of other widths
+        read_thickness(scans, protocol, scans.rejections.add)
+        gcipl = scans.numbers(GCIPL)
+        quality.check_gcipl(np.nan_to_num(gcipl, nan=quality.THINNEST_GCIPL_UM), scans.rejections.add)
+
+
 @dataclass(frozen=True, repr=False)
 class Eyes:
-    """Sorted by person, visit and eye."""
+    """Training scans, sorted by person, visit and eye."""
 
+    protocol: Protocol
     curves: np.ndarray
     values: Values
     label: np.ndarray  # 0, 1 or NaN
@@ -40,8 +79,9 @@ class Eyes:
         table = pa.concat_tables(scans.table for scans in batches).take(order)
         by_batch = [covariates.values_of(scans) for scans in batches]
         eyes = cls(
-            np.concatenate([read_thickness(scans, protocol).curves for scans in batches])[order],
-            {name: np.concatenate([each[name] for each in by_batch])[order] for name in covariates.NAMES},
+            protocol,
+            np.concatenate([read_thickness(scans, protocol, lambda *_: None).curves for scans in batches])[order],
+            {name: np.concatenate([each[name] for each in by_batch])[order] for name in by_batch[0]},
             table["label"].to_numpy().astype(float),
             person_numbers(table),
             days_of(table["exam_date"]),
@@ -60,14 +100,44 @@ class Eyes:
     def __getitem__(self, rows: np.ndarray | slice) -> "Eyes":
         values = {name: column[rows] for name, column in self.values.items()}
         curves = np.ascontiguousarray(self.curves[rows])
-        return Eyes(curves, values, self.label[rows], self.person[rows], self.day[rows], self.is_left[rows])
+        traits = (each[rows] for each in (self.label, self.person, self.day, self.is_left))
+        return Eyes(self.protocol, curves, values, *traits)
+
+    @property
+    def has_gcipl(self) -> np.ndarray:
+        return np.asarray(~np.isnan(self.values[GCIPL]))
+
+    def in_protocol(self, protocol: Protocol) -> "Eyes":
+        """Return the eyes that can give another protocol's form, as they would be measured in it.
+
+        Where the forms only nearly match, each eye gets a random error of the size that the conversion makes, so
+        that the norms are as wide as those of real scans in that form.
+        """
+        eyes = self[self.has_gcipl] if protocol.with_gcipl or protocol.form == GCIPL_ALONE else self
+        if protocol.without_gcipl() == self.protocol:
+            return replace(eyes, protocol=protocol)
+        if protocol.form == GCIPL_ALONE:
+            means = eyes.values[GCIPL][:, None]
+        elif self.protocol.form == PROFILE:
+            means = span_means(eyes.curves, geometry.spans_of(protocol.arcs, self.protocol.points))
+        else:
+            convert = conversion(self.protocol.form, self.protocol.sector_convention, protocol.arcs)
+            errors = np.random.default_rng(0).standard_normal((len(eyes), len(convert.errors))) @ convert.errors
+            means = convert(eyes.curves[:, self.protocol.cell_points]) + errors * eyes.curves.mean(axis=1)[:, None]
+        return replace(eyes, protocol=protocol, curves=geometry.curves_through(means.clip(0), protocol.arcs))
+
+    def gives_exactly(self, protocol: Protocol) -> bool:
+        own = self.protocol
+        if protocol.form == GCIPL_ALONE or own.form == PROFILE or protocol.without_gcipl() == own:
+            return True
+        return conversion(own.form, own.sector_convention, protocol.arcs).is_exact
 
     @property
     def people(self) -> int:
         return len(np.unique(self.person))
 
     def at_most(self, count: int) -> "Eyes":
-        """An even sample, for the steps that more eyes would only slow down."""
+        """Return an even sample, for the steps that more eyes would only slow down."""
         return self[np.linspace(0, len(self) - 1, count).astype(int)] if len(self) > count else self
 
     def require_people(self, fewest: int, of_whom: str, advice: str) -> None:

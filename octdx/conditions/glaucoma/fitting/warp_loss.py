@@ -13,7 +13,7 @@ SMOOTHING_DEG = 3
 
 
 def squareplus(totals: np.ndarray) -> np.ndarray:
-    """A smooth hinge. Unlike tanh it does not level off, so the warp goes on growing in the longest eyes."""
+    """Bend at 0, smoothly. Unlike tanh it does not level off, so the warp goes on growing in the longest eyes."""
     return (totals + np.sqrt(totals**2 + 1)) / 2
 
 
@@ -39,7 +39,7 @@ class WarpLoss:
         self.decay = WEIGHT_DECAY / eyes
 
     def start(self) -> np.ndarray:
-        """No warp at all, from a fixed random hidden layer."""
+        """Return weights that give no warp at all, with a fixed random hidden layer."""
         hidden = np.random.default_rng(0).normal(0, 0.3, (self.biometry.shape[1] + 1) * HIDDEN)
         return np.concatenate([hidden, np.zeros(HIDDEN * 2 * BASES)])
 
@@ -72,7 +72,7 @@ class WarpLoss:
 def _differentiate(
     curves: np.ndarray, at: np.ndarray, variance: float, shifts: np.ndarray, scales: np.ndarray, stretches: np.ndarray
 ) -> np.ndarray:
-    """Twice the loss at each eye and point. The last three, each 0 for no warp, become its derivatives by them."""
+    """Return twice the loss at each eye and point, and overwrite the last three with its derivatives by them."""
     reads, rises = np.empty_like(shifts), np.empty_like(shifts)
     weighted, weights, points = np.zeros(len(at)), np.zeros(len(at)), curves.shape[1]
     for eye in range(len(curves)):

@@ -74,12 +74,12 @@ def grow_anatomy(rng: np.random.Generator, eyes: Eyes, bundle_width_scale: float
 
 
 def personal(rng: np.random.Generator, eyes: Eyes, traits: int) -> np.ndarray:
-    """Standard normal variation, (eyes, traits), that no recorded covariate explains."""
+    """Draw standard normal variation, (eyes, traits), that no recorded covariate explains."""
     return paired_normal(rng, len(eyes), traits, correlation=FELLOW_EYE_CORRELATION)
 
 
 def magnification(eyes: Eyes) -> np.ndarray:
-    """The circle's size on the retina against the average eye's, (eyes, 1).
+    """Return the circle's size on the retina against the average eye's, (eyes, 1).
 
     The device scans a fixed angle, and a degree spans 0.01306 × (axial length − 1.82) mm (Bennett).
     """
@@ -87,7 +87,7 @@ def magnification(eyes: Eyes) -> np.ndarray:
 
 
 def place_bundles(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
-    """The angle at which each bundle crosses the circle, (eyes, bundles)."""
+    """Return the angle at which each bundle crosses the circle, (eyes, bundles)."""
     # As an eye grows and its fovea moves away from the disc, the arcades close like a stretched bow.
     opening_deg = (
         -4.0 * (eyes.disc_fovea_distance_mm - MEAN_FOVEA_DISTANCE_MM) - 3.0 * (eyes.is_female - FEMALE_SHARE)
@@ -105,7 +105,7 @@ def place_bundles(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
 
 
 def fill_bundles(rng: np.random.Generator, eyes: Eyes, centre_deg: np.ndarray, width_scale: float) -> Ridges:
-    """Gives each bundle its axons. On a larger circle the same axons spread out into a thinner layer."""
+    """Give each bundle its axons. On a larger circle the same axons spread out into a thinner layer."""
     endowment = np.exp(
         0.11 * personal(rng, eyes, 1)  # the whole nerve
         + 0.30 * personal(rng, eyes, 1) * IS_NASAL  # the nasal retina

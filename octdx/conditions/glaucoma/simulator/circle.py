@@ -21,7 +21,7 @@ class Ridges:
     height: np.ndarray
 
     def profile(self, squareness: float = 1) -> np.ndarray:
-        """The sum of each eye's ridges, (eyes, GRID_POINTS). Above 1, flatter and steeper at the same half width."""
+        """Sum each eye's ridges: (eyes, GRID_POINTS). A squareness above 1 makes them flatter and steeper."""
         total = np.zeros((len(self.height), GRID_POINTS), np.float32)
         parameters = np.array([self.centre_deg / 360, -0.5 * (360 / self.sd_deg) ** 2, self.height], np.float32)
         # One ridge at a time, in place, so that the work stays in the cache.
@@ -39,12 +39,12 @@ class Ridges:
 
 
 def smooth_noise(white_noise: np.ndarray, sd_deg: float) -> np.ndarray:
-    """Blurs (eyes, GRID_POINTS) white noise round the circle with a Gaussian, keeping its variance."""
+    """Blur (eyes, GRID_POINTS) white noise round the circle with a Gaussian, keeping its variance."""
     gain = np.exp(-0.5 * (np.arange(GRID_POINTS // 2 + 1) * np.radians(sd_deg)) ** 2)
     gain /= np.linalg.norm(fft.irfft(gain))
     return fft.irfft(fft.rfft(white_noise) * gain.astype(np.float32))
 
 
 def resample(profiles: np.ndarray, points: int) -> np.ndarray:
-    """Interpolates from the grid to more points, without corners."""
+    """Interpolate from the grid to more points, without corners."""
     return fft.irfft(fft.rfft(profiles, norm="forward"), points, norm="forward")

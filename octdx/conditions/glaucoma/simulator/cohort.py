@@ -5,6 +5,8 @@ import pyarrow as pa
 
 from octdx.conditions.glaucoma.simulator.anatomy import grow_anatomy
 from octdx.conditions.glaucoma.simulator.disease import draw_glaucoma, surviving_axons_um
+from octdx.conditions.glaucoma.simulator.imperfections import fail_scans, record_labels
+from octdx.conditions.glaucoma.simulator.other_measurements import refract, scan_macula
 from octdx.conditions.glaucoma.simulator.people import draw_eyes, for_both_eyes
 from octdx.conditions.glaucoma.simulator.population import Population
 from octdx.conditions.glaucoma.simulator.scanner import PROFILE_POINTS, draw_quality_db, scan
@@ -20,7 +22,7 @@ def simulate_eyes(
     first_person: int = 0,
     population: Population = Population(),  # noqa: B008 (frozen)
 ) -> tuple[pa.Table, np.ndarray]:
-    """Simulates one visit of each person: a row for the right eye, then one for the left.
+    """Simulate one visit of each person: a row for the right eye, then one for the left.
 
     Returns the rows and their RNFL profiles: (2 × people, 768) float32 µm, in TSNIT order in both eyes.
     People are numbered from `first_person + 1`. Each `first_person` has its own random stream, so a large
@@ -47,7 +49,7 @@ def examine(rng: np.random.Generator, ids: list[str], population: Population) ->
     eyes = draw_eyes(rng, people, population.myopic_share)
     anatomy = grow_anatomy(rng, eyes, population.bundle_width_scale)
     has_glaucoma = draw_glaucoma(rng, eyes, population)
-    true_um = anatomy.floor_um + surviving_axons_um(rng, anatomy, has_glaucoma, population)
+    axons_um = surviving_axons_um(rng, anatomy, has_glaucoma, population)
     quality_db = draw_quality_db(rng, eyes)
     table = pa.table(
         {
@@ -64,4 +66,17 @@ def examine(rng: np.random.Generator, ids: list[str], population: Population) ->
             "disc_fovea_angle_deg": eyes.disc_fovea_angle_deg,
         }
     )
-    return table, scan(rng, true_um, quality_db, population.noise_um)
+    profiles = scan(rng, anatomy.floor_um + axons_um, quality_db, population.noise_um)
+
+    # Each of these has a stream of its own, so that asking for one changes nothing else.
+    failing, labelling, refracting, macular = rng.spawn(4)
+    if population.failed_share:
+        profiles = fail_scans(failing, profiles, population)
+    if population.undiagnosed_share or population.examined_share < 1:
+        labels = record_labels(labelling, has_glaucoma, profiles, population)
+        table = table.set_column(table.column_names.index("label"), "label", labels)
+    if population.with_refraction:
+        table = table.append_column("spherical_equivalent_d", pa.array(refract(refracting, eyes)))
+    if population.with_macula:
+        table = table.append_column("gcipl_um", pa.array(scan_macula(macular, anatomy, axons_um)))
+    return table, profiles

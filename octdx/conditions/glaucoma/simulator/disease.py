@@ -22,7 +22,7 @@ HALF_DEPTH_WIDTH_IN_SDS = 2.355
 
 
 def draw_glaucoma(rng: np.random.Generator, eyes: Eyes, population: Population) -> np.ndarray:
-    """Whether each eye has glaucoma."""
+    """Draw whether each eye has glaucoma."""
     resistance = ndtr(paired_normal(rng, len(eyes), correlation=0.85))
     return resistance < population.prevalence_scale * population.risk(eyes.age, eyes.axial_length_mm)
 
@@ -30,7 +30,7 @@ def draw_glaucoma(rng: np.random.Generator, eyes: Eyes, population: Population) 
 def surviving_axons_um(
     rng: np.random.Generator, anatomy: Anatomy, has_glaucoma: np.ndarray, population: Population
 ) -> np.ndarray:
-    """The axon layer after diffuse and wedge loss, (eyes, GRID_POINTS)."""
+    """Return the axon layer after diffuse and wedge loss, (eyes, GRID_POINTS)."""
     # Drawn for healthy eyes too, so that the prevalence changes no other draw.
     eyes = len(has_glaucoma)
     # From 0 to 1, and mostly early: a population survey finds cases that no clinic has seen.

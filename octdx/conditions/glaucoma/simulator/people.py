@@ -30,7 +30,7 @@ def for_both_eyes(per_person: np.ndarray) -> np.ndarray:
 
 
 def paired_normal(rng: np.random.Generator, eyes: int, *shape: int, correlation: float) -> np.ndarray:
-    """Standard normal values, (eyes, *shape), with this correlation between a person's two eyes."""
+    """Draw standard normal values, (eyes, *shape), with this correlation between a person's two eyes."""
     shared = for_both_eyes(rng.standard_normal((eyes // 2, *shape), np.float32))
     own = rng.standard_normal((eyes, *shape), np.float32)
     return correlation**0.5 * shared + (1 - correlation) ** 0.5 * own

@@ -16,7 +16,7 @@ def survey_risk(age: np.ndarray, axial_length_mm: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Population:
-    """Changing a field keeps the same random draws, so two populations can be compared eye by eye."""
+    """Who is simulated. Changing a field keeps the same random draws, so two can be compared eye by eye."""
 
     risk: Callable[[np.ndarray, np.ndarray], np.ndarray | float] = survey_risk
     """An eye's chance of glaucoma, from its age and axial length."""
@@ -34,12 +34,22 @@ class Population:
     """1 gives bell-shaped wedges; 4 gives a flat floor and sharp edges."""
     diffuse_share: float = 0.25
     """Share of glaucomatous eyes with diffuse loss alone, without a wedge."""
+    undiagnosed_share: float = 0.0
+    """Share of people with glaucoma who are labelled 0."""
+    failed_share: float = 0.0
+    """Share of scans whose segmentation failed in a way that quality control passes."""
+    examined_share: float = 1.0
+    """Share of people who have labels: those with the thinnest upper or lower quadrant, as if they were referred."""
+    with_refraction: bool = False
+    """Adds the column `spherical_equivalent_d`."""
+    with_macula: bool = False
+    """Adds the column `gcipl_um`."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name != "risk" and not 0 <= value < math.inf:
                 raise ValueError(f"{name} must be finite and at least 0, not {value}")
+            if name.endswith("_share") and value > 1:
+                raise ValueError(f"{name} must be from 0 to 1, not {value}")
         if self.bundle_width_scale == 0 or self.wedge_width_deg == 0:
             raise ValueError("bundle_width_scale and wedge_width_deg must be above 0")
-        if self.diffuse_share > 1:
-            raise ValueError(f"diffuse_share must be from 0 to 1, not {self.diffuse_share}")

@@ -10,13 +10,13 @@ TYPICAL_QUALITY_DB = 25.6
 
 
 def draw_quality_db(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
-    """Signal quality, which falls with age as the lens clouds."""
+    """Draw signal quality, which falls with age as the lens clouds."""
     expected_db = TYPICAL_QUALITY_DB - 0.12 * (eyes.age - MEAN_AGE)
     return np.clip(expected_db + 4.33 * paired_normal(rng, len(eyes), correlation=0.5), 5, 40).round(1)
 
 
 def scan(rng: np.random.Generator, true_um: np.ndarray, quality_db: np.ndarray, noise_um: float) -> np.ndarray:
-    """The exported profiles, (eyes, PROFILE_POINTS)."""
+    """Return the exported profiles, (eyes, PROFILE_POINTS)."""
     error_sd_um = noise_um * 2 ** ((TYPICAL_QUALITY_DB - quality_db.astype(np.float32)) / 12)
     # Segmentation smooths its boundaries, so neighbouring points err together.
     error = smooth_noise(rng.standard_normal(true_um.shape, np.float32), sd_deg=1.9)
