@@ -45,6 +45,9 @@ CREATE EXTERNAL TABLE `octdx`.`glaucoma` (
   `rnfl_i_centile` DOUBLE COMMENT 'Compensated sector I among the controls, 0 to 100.',
   `defect_angle_deg` DOUBLE COMMENT 'Where on the scan the worst defect is deepest: 0 temporal, 90 superior.',
   `defect_sector` STRING COMMENT 'The sector or quadrant at that angle.',
+  `gcipl_um` DOUBLE COMMENT 'The measured mean of the macula’s ganglion cell and inner plexiform layers, if it was used.',
+  `gcipl_centile` DOUBLE COMMENT 'Compensated GCIPL among the controls, 0 to 100.',
+  `scored_form` STRING COMMENT 'The form of thickness that the score is from, such as `sectors_45` or `global+gcipl`.',
   `source_file` STRING COMMENT 'The input file.',
   `source_row` BIGINT COMMENT 'The data record in that file, counted from 1.'
 )

@@ -2,7 +2,7 @@
 -- For your own output: octdx definitions OUTPUT --engine duckdb
 
 CREATE OR REPLACE VIEW "glaucoma" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "axial_length_mm", "axial_length_decile", "raw_score", "raw_flagged", "rnfl_g_um", "rnfl_t_um", "rnfl_ts_um", "rnfl_ns_um", "rnfl_n_um", "rnfl_ni_um", "rnfl_ti_um", "rnfl_s_um", "rnfl_i_um", "rnfl_g_centile", "rnfl_t_centile", "rnfl_ts_centile", "rnfl_ns_centile", "rnfl_n_centile", "rnfl_ni_centile", "rnfl_ti_centile", "rnfl_s_centile", "rnfl_i_centile", "defect_angle_deg", "defect_sector", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "axial_length_mm", "axial_length_decile", "raw_score", "raw_flagged", "rnfl_g_um", "rnfl_t_um", "rnfl_ts_um", "rnfl_ns_um", "rnfl_n_um", "rnfl_ni_um", "rnfl_ti_um", "rnfl_s_um", "rnfl_i_um", "rnfl_g_centile", "rnfl_t_centile", "rnfl_ts_centile", "rnfl_ns_centile", "rnfl_n_centile", "rnfl_ni_centile", "rnfl_ti_centile", "rnfl_s_centile", "rnfl_i_centile", "defect_angle_deg", "defect_sector", "gcipl_um", "gcipl_centile", "scored_form", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -44,6 +44,9 @@ FROM (SELECT
   NULL::DOUBLE AS "rnfl_i_centile",
   NULL::DOUBLE AS "defect_angle_deg",
   NULL::VARCHAR AS "defect_sector",
+  NULL::DOUBLE AS "gcipl_um",
+  NULL::DOUBLE AS "gcipl_centile",
+  NULL::VARCHAR AS "scored_form",
   NULL::VARCHAR AS "source_file",
   NULL::BIGINT AS "source_row"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/glaucoma/*.parquet', union_by_name = true, hive_partitioning = false));
@@ -88,6 +91,9 @@ COMMENT ON COLUMN "glaucoma"."rnfl_s_centile" IS 'Compensated sector S among the
 COMMENT ON COLUMN "glaucoma"."rnfl_i_centile" IS 'Compensated sector I among the controls, 0 to 100.';
 COMMENT ON COLUMN "glaucoma"."defect_angle_deg" IS 'Where on the scan the worst defect is deepest: 0 temporal, 90 superior.';
 COMMENT ON COLUMN "glaucoma"."defect_sector" IS 'The sector or quadrant at that angle.';
+COMMENT ON COLUMN "glaucoma"."gcipl_um" IS 'The measured mean of the macula''s ganglion cell and inner plexiform layers, if it was used.';
+COMMENT ON COLUMN "glaucoma"."gcipl_centile" IS 'Compensated GCIPL among the controls, 0 to 100.';
+COMMENT ON COLUMN "glaucoma"."scored_form" IS 'The form of thickness that the score is from, such as `sectors_45` or `global+gcipl`.';
 COMMENT ON COLUMN "glaucoma"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "glaucoma"."source_row" IS 'The data record in that file, counted from 1.';
 

@@ -75,7 +75,9 @@ def lacking_the_disc(layout):
 def test_a_model_of_narrow_sectors_scores_wide_ones(public_data, spanish_model, tmp_path):
     file = public_data / "duesseldorf_sectors/pap_rnfl.csv"
     results = score_with_the_command(file, spanish_model, tmp_path, lacking_the_disc(DUESSELDORF))
-    print(f"\n{results['flagged'].sum()} of {len(results)} flagged; median centile {results['rnfl_g_centile'].median()}")
+    print(
+        f"\n{results['flagged'].sum()} of {len(results)} flagged; median centile {results['rnfl_g_centile'].median()}"
+    )
     assert set(results["scored_form"]) == {"sectors_45"} and results["notes"].str.contains("form_approximated").all()
     assert results["flagged"].mean() < 0.2
 

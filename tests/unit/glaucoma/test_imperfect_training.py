@@ -48,7 +48,9 @@ def test_a_tenth_of_collapsed_scans_are_all_set_aside(method, flagged):
     kept = np.where(np.arange(len(eyes)) % 10, 1, np.linspace(0.15, 0.6, len(eyes)))
     model = octdx.fit("glaucoma", scaled(eyes, kept), method=method)
     assert set(eyes.index[kept < 1]) <= set(model.set_aside.index)
-    assert flagged(model).tolist() == pytest.approx(flagged(octdx.fit("glaucoma", eyes, method=method)).tolist(), abs=0.03)
+    assert flagged(model).tolist() == pytest.approx(
+        flagged(octdx.fit("glaucoma", eyes, method=method)).tolist(), abs=0.03
+    )
 
 
 def test_the_command_lists_a_control_that_it_sets_aside_without_its_id(tmp_path):
@@ -108,7 +110,8 @@ def test_unlabelled_eyes_that_look_like_patients_are_never_controls():
 
 def test_adapting_resists_diseased_controls(clean, flagged):
     healthy, diseased = (
-        cohort(150, 37, "sectors", risk=lambda age, length, share=share: share, undiagnosed_share=1) for share in (0, 0.1)
+        cohort(150, 37, "sectors", risk=lambda age, length, share=share: share, undiagnosed_share=1)
+        for share in (0, 0.1)
     )
     adapted = clean.adapt(diseased)
     assert flagged(adapted)[1] == pytest.approx(flagged(clean.adapt(healthy))[1], abs=0.05)

@@ -39,7 +39,9 @@ def test_the_standard_circle_grows_with_the_eye(sector_model, diameter, columns,
 
 def test_in_a_long_eye_an_outer_ring_never_beats_the_inner_one(sector_model):
     eye = cohort(1, form="sectors").iloc[[0] * 3].reset_index(drop=True)
-    scored = sector_model.score(eye.assign(axial_length_mm=27.2, scan_diameter_mm=[4.1, 3.5, 4.7], quality=[30, 20, 30]))
+    scored = sector_model.score(
+        eye.assign(axial_length_mm=27.2, scan_diameter_mm=[4.1, 3.5, 4.7], quality=[30, 20, 30])
+    )
     assert list(scored.results.index) == [1]
 
 
