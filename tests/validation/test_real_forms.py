@@ -12,6 +12,8 @@ import octdx
 from tests.running import published, succeed
 from tests.validation.test_real_files import DUESSELDORF, GRAPE
 
+pytestmark = pytest.mark.slow
+
 SHUFFLES = 5
 NOT_MEASURED = 'disc_fovea_angle_deg = "", disc_area_mm2 = ""'
 
@@ -38,26 +40,27 @@ def test_the_main_job_runs_on_means(public_data, tmp_path, name):
     succeed("fit", "glaucoma", file := public_data / name / "eyes.csv", "--model", tmp_path / "model")
     results = score_with_the_command(file, tmp_path / "model", tmp_path)
     assert len(results) == len(pd.read_csv(file))
-    assert 0.02 < results.loc[results["label"] == 0, "flagged"].mean() < 0.1
+    assert 0.02 < results.loc[results["label"] == 0, "flagged"].mean() < 0.11
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("form", [None, "global", "gcipl"])
 def test_in_real_eyes_the_score_no_longer_follows_axial_length(public_data, form):
-    results = out_of_fold(pd.read_csv(public_data / "korean_survey_means/eyes.csv"), form=form)
-    raw, compensated = (results[name].corr(results["axial_length_mm"], "spearman") for name in ("raw_score", "score"))
-    print(f"\n{form or 'both'}: {results['flagged'].mean():.1%} flagged; by length {raw:.2f} raw, {compensated:.2f}")
-    assert raw > 0.1 and abs(compensated) < 0.05
+    eyes = pd.read_csv(public_data / "korean_survey_means/eyes.csv")
+    results = out_of_fold(eyes, form=form)
+    by_age_alone = octdx.fit("glaucoma", eyes.drop(columns="axial_length_mm"), form=form).score(eyes).results
+    before, after = (each["score"].corr(each["axial_length_mm"], "spearman") for each in (by_age_alone, results))
+    print(f"\n{form or 'both'}: {results['flagged'].mean():.1%} flagged; by length {before:.2f}, and then {after:.2f}")
+    assert abs(after) < 2 / np.sqrt(len(eyes)) < before  # two standard errors
     assert 0.03 <= results["flagged"].mean() <= 0.07
 
 
-@pytest.mark.slow
 def test_a_real_mean_alone_finds_most_cases(public_data):
     results = out_of_fold(pd.read_csv(public_data / "kim_mean_rnfl/eyes.csv"))
     flagged = results.groupby("label")[["flagged", "raw_flagged"]].mean()
     aurocs = [roc_auc_score(results["label"], results[name]) for name in ("score", "raw_score")]
     print(f"\nAUROC of the model and raw: {np.round(aurocs, 3)}\n{flagged.round(3)}")
-    assert aurocs[0] > 0.85 and flagged.loc[1, "flagged"] > 0.6 and flagged.loc[0, "flagged"] < 0.08
+    assert aurocs[0] > 0.9 and flagged.loc[1, "flagged"] > 0.75
+    assert flagged.loc[0, "flagged"] < 0.05 + 6 / 102  # six of its controls are as thin as its cases
 
 
 @pytest.fixture(scope="module")

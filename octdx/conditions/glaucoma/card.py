@@ -100,9 +100,8 @@ def _out_of_fold(figures: wording.Figures, training: GlaucomaTraining) -> dict[s
         facts["out-of-fold sensitivity"] = f"{figures['sensitivity']:.1%}{caveat}"
     if "specificity" in figures:
         facts["out-of-fold specificity"] = f"{figures['specificity']:.1%}"
-        if left_out := training["set_aside"] + training["likely_diseased"]:
-            least = figures["specificity"] * training["controls"] / (training["controls"] + left_out)
-            facts["out-of-fold specificity"] += f", or about {least:.1%} if the controls left out are healthy after all"
+        if training["set_aside"]:
+            facts["out-of-fold specificity"] += ", counting the controls that were set aside"
     return facts
 
 
@@ -153,7 +152,7 @@ def _results(settings: GlaucomaSettings) -> Section:
     rows = [(row["group"], row["variant"], *wording.performance_cells(row)) for row in results]
     text = (
         f"{FOLDS} folds, split by person. Each eye's norms and threshold were set without its person. "
-        "Raw is the paper's rule without compensation. Controls that were set aside or left out are not counted."
+        "Raw is the paper's rule without compensation. Controls that were set aside count here as they are labelled."
     )
     if settings["training"]["assumed_healthy"]:
         text += f" Sensitivity is that {_REFERRED_CASES}."

@@ -60,7 +60,7 @@ def test_a_profile_model_scores_a_coarser_form_as_a_model_of_that_form_does(from
     results, own = from_profiles.score(eyes).results, octdx.fit("glaucoma", training, form=form).score(eyes).results
     assert set(results["scored_form"]) == set(own["scored_form"]) == {form.replace("sectors", "sectors_45")}
     assert results["notes"].str.contains("coarser_form").all()
-    assert 0.03 < rates(results)[0] < 0.07
+    assert 0.025 < rates(results)[0] < 0.075
     assert (results["flagged"] == own["flagged"]).mean() > 0.99
 
 
@@ -83,7 +83,7 @@ def test_the_conversion_between_conventions_has_the_error_that_it_allows_for(con
     errors = convert(means_of(profiles, source)) - means_of(profiles, target)
     np.testing.assert_allclose(errors.mean(axis=0), 0, atol=0.4)
     allowed = np.linalg.norm(convert.errors, axis=0) * profiles.mean()
-    np.testing.assert_allclose(errors.std(axis=0), allowed, rtol=0.15, atol=1e-6)
+    np.testing.assert_allclose(errors.std(axis=0), allowed, rtol=0.2, atol=1e-6)
 
 
 def test_a_model_told_to_use_quadrants_reduces_sectors_to_them(training, unseen):

@@ -41,6 +41,7 @@ def test_an_imputed_or_out_of_range_covariate_is_noted(sector_model, eyes):
     assert results["axial_length_mm"].isna().tolist() == [True, False]
 
 
+@pytest.mark.filterwarnings("ignore:The eyes without a label")
 def test_the_papers_method_learns_from_controls_alone(eyes):
     others = cohort(20, seed=3, form="sectors").assign(label=[1, None] * 20, rnfl_ti_um=40).drop(columns="rnfl_g_um")
     with_others = octdx.fit("glaucoma", pd.concat([eyes, others]), method="paper")

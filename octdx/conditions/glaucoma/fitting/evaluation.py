@@ -15,33 +15,32 @@ LENGTH_GROUPS_MM = {"under 24 mm": (0, 24), "24 to 26 mm": (24, 26), "26 mm or m
 Verdicts = tuple[np.ndarray, np.ndarray | None]  # each eye's score, and its flag if there were controls enough
 
 
-def figures_of(eyes: Eyes, verdicts: Verdicts, rows: np.ndarray) -> dict[str, Any]:
+def evaluate(eyes: Eyes, variants: Mapping[str, Verdicts], prevalence: float) -> GlaucomaValidation:
+    """Return the figures for all eyes, which come first, and by axial length. Without any label there are none."""
+    validation: GlaucomaValidation = {"prevalence": prevalence, "results": []}
+    if np.isnan(eyes.label).all():
+        return validation
+    length = eyes.values["axial_length_mm"]
+    groups = {"all": np.ones(len(eyes), bool)}
+    groups |= {name: (length >= low) & (length < high) for name, (low, high) in LENGTH_GROUPS_MM.items()}
+    validation["results"] = [
+        {"group": group, "variant": variant} | _figures_of(eyes, verdicts, rows)
+        for group, rows in groups.items()
+        for variant, verdicts in variants.items()
+        if rows.any()
+    ]
+    flags, is_control = variants["model"][1], eyes.label != 1
+    is_pair = (np.diff(eyes.person) == 0) & (np.diff(eyes.day) == 0) & is_control[1:] & is_control[:-1]
+    if flags is not None and is_pair.sum() >= 5 * FEWEST_PEOPLE:
+        validation["healthy_pairs"] = int(is_pair.sum())
+        validation["healthy_pairs_flagged"] = int((flags[1:] | flags[:-1])[is_pair].sum())
+    return validation
+
+
+def _figures_of(eyes: Eyes, verdicts: Verdicts, rows: np.ndarray) -> dict[str, Any]:
     """Return the figures of some eyes, as in the `performance` table. Those that are no case count as controls."""
     (scores, flags), is_case = verdicts, eyes.label[rows] == 1
     people = np.unique(eyes.person[rows], return_inverse=True)[1]
     return performance(
         is_case, rank_among_cases(scores[rows], is_case), flags if flags is None else flags[rows], people
     )
-
-
-def evaluate(
-    eyes: Eyes, variants: Mapping[str, Verdicts], counted: np.ndarray, prevalence: float
-) -> GlaucomaValidation:
-    """Return the figures of the `counted` eyes, for all and by axial length."""
-    length = eyes.values["axial_length_mm"]
-    groups = {"all": counted} | {
-        name: counted & (length >= low) & (length < high) for name, (low, high) in LENGTH_GROUPS_MM.items()
-    }
-    results = [
-        {"group": group, "variant": variant} | figures_of(eyes, verdicts, rows)
-        for group, rows in groups.items()
-        for variant, verdicts in variants.items()
-        if rows.any()
-    ]
-    validation: GlaucomaValidation = {"prevalence": prevalence, "results": results}
-    flags, is_control = variants["model"][1], counted & (eyes.label != 1)
-    is_pair = (np.diff(eyes.person) == 0) & (np.diff(eyes.day) == 0) & is_control[1:] & is_control[:-1]
-    if flags is not None and is_pair.sum() >= 5 * FEWEST_PEOPLE:
-        validation["healthy_pairs"] = int(is_pair.sum())
-        validation["healthy_pairs_flagged"] = int((flags[1:] | flags[:-1])[is_pair].sum())
-    return validation

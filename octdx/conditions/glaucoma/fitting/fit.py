@@ -2,26 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from octdx.conditions.condition import FitOptions
 from octdx.conditions.glaucoma.covariates import NAMES
 from octdx.conditions.glaucoma.fitting.controls import Controls, choose_controls
-from octdx.conditions.glaucoma.fitting.evaluation import Verdicts, evaluate, figures_of
-from octdx.conditions.glaucoma.fitting.norms import MOST_CONTROLS, allow_for_missing_covariates, fit_norms
+from octdx.conditions.glaucoma.fitting.form_model import fit_form
 from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes, protocol_of
-from octdx.conditions.glaucoma.form_model import CENTILES, FormModel, Spread
+from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import GCIPL_ALONE, Form
-from octdx.conditions.glaucoma.norms import SEVERE_SHARE, Norms
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
-from octdx.conditions.glaucoma.settings import FormSettings, GlaucomaSettings, GlaucomaTraining, GlaucomaValidation
+from octdx.conditions.glaucoma.settings import GlaucomaSettings, GlaucomaTraining
 from octdx.conditions.scorer import Fit
 from octdx.errors import ConfigurationError
-from octdx.learning.calibration import flag_out_of_fold, threshold_for
-from octdx.learning.validation import folds_of, score_out_of_fold
 from octdx.schema.scans import Scans
 from octdx.stats.performance import performance, rank_among_cases
 
@@ -38,24 +33,17 @@ _WARNINGS = {
 }
 
 
-class FittedForm(NamedTuple):
-    model: FormModel
-    validation: GlaucomaValidation
-
-
 def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions, form: Form | None) -> Fit:
     given = Eyes.of(batches, order, protocol_of(batches, form))
     _refuse_reversed_labels(given)
     controls = choose_controls(given, options.assume_mostly_healthy)
     given[controls.healthy].require_people(FEWEST_PEOPLE, "that look healthy", "Check the controls' labels and scans.")
-    eyes = given[controls.healthy | (given.label == 1)]
+    eyes = replace(given, is_healthy=controls.healthy)[controls.healthy | ~np.isnan(given.label)]
 
     fitted = []
     for protocol in _protocols_for(eyes):
         sample = eyes if protocol.without_gcipl() == eyes.protocol else eyes.at_most(MOST_FOR_COARSER_FORMS)
-        # Without labels there is nothing to validate on, but where only the referred have them, the rest must count.
-        counts_unlabelled = controls.unlabelled == "unlike the controls" or (eyes.label == 1).any()
-        fitted.append(_fit_form(sample.in_protocol(protocol), options, counts_unlabelled, eyes.gives_exactly(protocol)))
+        fitted.append(fit_form(sample.in_protocol(protocol), options, not eyes.gives_exactly(protocol)))
 
     offered = {name for scans in batches for name in scans.present}
     settings: GlaucomaSettings = {
@@ -71,51 +59,12 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions,
 
 def _protocols_for(eyes: Eyes) -> list[Protocol]:
     """Return the eyes' own protocol and the coarser ones, with GCIPL too if most controls have it."""
-    protocols, controls = list(eyes.protocol.with_coarser()), eyes[eyes.label != 1]
+    protocols, controls = list(eyes.protocol.with_coarser()), eyes[eyes.is_healthy]
     enough = controls.has_gcipl.mean() >= 0.5 and controls[controls.has_gcipl].people >= FEWEST_PEOPLE
     if eyes.protocol.form == GCIPL_ALONE or not enough:
         return protocols
     pairs = ((replace(each, with_gcipl=True), each) for each in protocols)
     return [*(each for pair in pairs for each in pair), eyes.protocol.in_form(GCIPL_ALONE)]
-
-
-def _fit_form(eyes: Eyes, options: FitOptions, counts_unlabelled: bool, is_exact: bool) -> FittedForm:
-    """Fit one form on cases and controls, and set its thresholds on people whom the norms never saw."""
-    is_control = eyes.label != 1
-
-    def fit(rows: np.ndarray) -> Norms:
-        return fit_norms(eyes[rows[is_control[rows]]], options.method, eyes[rows[~is_control[rows]]])
-
-    def fit_and_assess(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        held_out = eyes[test]
-        found = fit(train).assess(held_out.curves, held_out.values)
-        return np.column_stack([found.score, found.raw_score, found.share_of_norm])
-
-    scores, raw_scores, share_of_norm = score_out_of_fold(folds_of(eyes.person, is_control), fit_and_assess).T
-    flags, raw_flags = (
-        flag_out_of_fold(each, eyes.person, is_control, options.specificity) for each in (scores, raw_scores)
-    )
-    model: Verdicts = scores, None if flags is None else flags | (share_of_norm <= SEVERE_SHARE)
-    counted = ~np.isnan(eyes.label) | counts_unlabelled
-    controls = eyes[is_control]
-    norms = allow_for_missing_covariates(fit(np.arange(len(eyes))), controls, options.specificity)
-    settings: FormSettings = {
-        "protocol": vars(eyes.protocol).copy(),
-        "covariates": {name: held._asdict() for name, held in norms.covariates.ranges.items()},
-        "threshold": threshold_for(scores[is_control], controls.person, options.specificity),
-        "raw_threshold": threshold_for(raw_scores[is_control], controls.person, options.specificity),
-        "flags_severe_loss": True,
-        "is_approximate": not is_exact,
-        "figures": figures_of(eyes, model, counted) if counted.any() else {},
-    }
-    validation = evaluate(eyes, {"model": model, "raw": (raw_scores, raw_flags)}, counted, options.prevalence)
-    return FittedForm(FormModel(settings, norms, _spread_of(norms, controls.at_most(MOST_CONTROLS))), validation)
-
-
-def _spread_of(norms: Norms, controls: Eyes) -> Spread:
-    means = norms.assess(controls.curves, controls.values).measures.means
-    compensated = norms.compensate(controls.curves, controls.values)
-    return Spread(np.percentile(means, CENTILES, axis=0).T, compensated.std(axis=0, dtype=float))
 
 
 def _refuse_reversed_labels(eyes: Eyes) -> None:

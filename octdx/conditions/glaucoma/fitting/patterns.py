@@ -47,7 +47,7 @@ def fit_patterns(
     variances = residual_variance(residuals, filters, energies)
     arrays = (
         np.vstack([expected, np.zeros((design.shape[1] - len(expected), features.shape[1]))]),
-        _fit_log_variance(variances, design, 0 if protocol.form == PROFILE or protocol.is_one_mean else MYOPIC_SPREAD),
+        _fit_log_variance(variances, design, protocol),
         variances.mean(keepdims=True),
         filters,
         energies,
@@ -78,10 +78,12 @@ def _covariance(residuals: np.ndarray) -> np.ndarray:
     return np.asarray(covariance + ((NOISE_FLOOR + count / eyes) * np.trace(covariance) / count + 1e-8) * np.eye(count))
 
 
-def _fit_log_variance(variances: np.ndarray, design: np.ndarray, myopia_prior: float) -> np.ndarray:
+def _fit_log_variance(variances: np.ndarray, design: np.ndarray, protocol: Protocol) -> np.ndarray:
     """Fit how the variance follows the terms. That of myopia, the last, moves only slowly from its prior."""
-    units = np.append(np.ones(design.shape[1] - 2), np.sqrt(VARIANCE_PRIOR / MYOPIA_PRIOR))
-    regression = GammaRegressor(alpha=VARIANCE_PRIOR / len(design))
+    myopia_prior = 0 if protocol.form == PROFILE or protocol.is_one_mean else MYOPIC_SPREAD
+    prior = VARIANCE_PRIOR * (10 if protocol.is_one_mean else 1)  # one number says little of an eye's variance
+    units = np.append(np.ones(design.shape[1] - 2), np.sqrt(prior / MYOPIA_PRIOR))
+    regression = GammaRegressor(alpha=prior / len(design))
     regression.fit(design[:, 1:] * units, variances / np.exp(myopia_prior * design[:, -1]))
     slopes = regression.coef_ * units
     slopes[-1] += myopia_prior

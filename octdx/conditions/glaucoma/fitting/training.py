@@ -70,6 +70,7 @@ class Eyes:
     curves: np.ndarray
     values: Values
     label: np.ndarray  # 0, 1 or NaN
+    is_healthy: np.ndarray  # whether it serves as a control: at first, whether its label is 0
     person: np.ndarray
     day: np.ndarray
     is_left: np.ndarray
@@ -82,7 +83,8 @@ class Eyes:
             protocol,
             np.concatenate([read_thickness(scans, protocol, lambda *_: None).curves for scans in batches])[order],
             {name: np.concatenate([each[name] for each in by_batch])[order] for name in by_batch[0]},
-            table["label"].to_numpy().astype(float),
+            label := table["label"].to_numpy().astype(float),
+            label == 0,
             person_numbers(table),
             days_of(table["exam_date"]),
             table["eye"].to_numpy() == "OS",
@@ -100,7 +102,7 @@ class Eyes:
     def __getitem__(self, rows: np.ndarray | slice) -> "Eyes":
         values = {name: column[rows] for name, column in self.values.items()}
         curves = np.ascontiguousarray(self.curves[rows])
-        traits = (each[rows] for each in (self.label, self.person, self.day, self.is_left))
+        traits = (each[rows] for each in (self.label, self.is_healthy, self.person, self.day, self.is_left))
         return Eyes(self.protocol, curves, values, *traits)
 
     @property
