@@ -75,12 +75,12 @@ def stored(request, tmp_path):
     return Stored(request.param, tmp_path / "stored")
 
 
-def assert_same_tables(output, expected_output):
+def assert_same_tables(output, expected_output, unfilled=()):
     """Later versions may add columns and stratifiers, and improve intervals."""
     for cohort, condition in COHORTS.items():
         for table in (condition, "rejects", "referrals", "strata", "performance"):
             expected = published(expected_output, table, cohort).filter(regex="(?<!_low)(?<!_high)$")
-            expected = expected.drop(columns=["referral_id", "first_listed_at"], errors="ignore")
+            expected = expected.drop(columns=["referral_id", "first_listed_at", *unfilled], errors="ignore")
             found = published(output, table, cohort)[expected.columns]
             found = found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found
             assert_same_rows(found, expected, ROUNDING)
@@ -108,5 +108,6 @@ def test_people_can_be_withdrawn_and_pruned_from_a_stored_output(by, stored):
     assert prune(stored.programme, plan_pruning(stored.programme)).left == {}
 
     assert [files_holding(person, stored.output) for person in people] == [[]] * len(people)
-    assert_same_tables(stored.output, afresh.output)
+    # A column that the stored run lacked stays null until its scans are scored again.
+    assert_same_tables(stored.output, afresh.output, unfilled=[] if by == "a run" else ["scored_form"])
     stored.assert_history_goes_on()
