@@ -126,3 +126,10 @@ def test_the_fit_says_how_well_it_does_and_how_much_was_imputed(flagged):
     assert float(facts["out-of-fold specificity"].partition("%")[0]) == pytest.approx(100 * (1 - unseen[0]), abs=2)
     assert facts["imputed"] in ("axial_length_mm 29%", "axial_length_mm 30%")  # of the controls
     assert f">{facts['imputed'][-3:]}<" in model.card
+
+
+@pytest.mark.parametrize(("thin_share", "kept"), [(0.5, 0.26), (0.5, 0.5), (0.7, 0.5)])
+def test_healthy_controls_are_never_set_aside_for_a_thin_majority(thin_share, kept):
+    eyes = cohort(60, 38, "sectors", prevalence_scale=0)
+    with pytest.raises(octdx.OctdxError, match="not clear which are healthy"):
+        octdx.fit("glaucoma", scaled(eyes, np.where(eyes.index < thin_share * len(eyes), kept, 1)))

@@ -59,6 +59,8 @@ def adapt_scorer(scorer: GlaucomaScorer, batches: Sequence[Scans], order: np.nda
         "flagged_after": None if threshold is None else int((after > threshold).sum()),
     }
     forms = [_adapt(form, controls.in_protocol(form.protocol)) for form in _forms_given(scorer, controls)]
+    for form in forms:
+        form.settings["is_approximate"] |= not controls.gives_exactly(form.protocol)
     set_aside = np.zeros(len(eyes), bool)
     set_aside[eyes.label == 0] = health.plainly_unhealthy
     lost = [name for name in scorer.forms if name not in {form.protocol.name for form in forms}]

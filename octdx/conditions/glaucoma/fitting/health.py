@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 
 from octdx.conditions.glaucoma.fitting.training import Eyes
 from octdx.conditions.glaucoma.norms import SEVERE_SHARE, Assessment, Norms
+from octdx.errors import OctdxError
 from octdx.learning.calibration import far_above_the_rest
 
 PLAIN_SCORE = 5  # 150 times likelier with glaucoma than without
@@ -24,6 +25,7 @@ PLAIN_IF_HEALTHY, PLAIN_IF_DISEASED = 0.015, 0.4
 LIKELY_PREVALENCE = 0.03
 # The most disease to allow for at any age: among examined controls, and among eyes that nobody examined.
 MOST_UNDIAGNOSED, MOST_UNEXAMINED = 0.05, 0.25
+MOST_TOO_THICK = 0.15  # with more, those may be the healthy ones
 ROUNDS = 4
 
 
@@ -42,6 +44,11 @@ def judge_health(eyes: Eyes, fit: Callable[[Eyes], Norms], most_diseased: np.nda
     """Judge the eyes by norms that `fit` makes of the healthy ones, until that changes little."""
     share_of_median = eyes.curves.mean(axis=1) / np.median(eyes.curves.mean(axis=1))
     health = Health((share_of_median <= SEVERE_SHARE) | (share_of_median > FAILED_SHARES[1]), np.zeros(len(eyes), bool))
+    if health.healthy.mean() < 0.5 or (share_of_median > FAILED_SHARES[1]).mean() > MOST_TOO_THICK:
+        raise OctdxError(
+            "The controls fall into groups of very different thickness, so it is not clear which are healthy. Check "
+            "their labels, and that all are in µm and from one kind of device."
+        )
     for _ in range(ROUNDS):
         norms, before = fit(eyes[health.healthy]), health.healthy
         found = norms.assess(eyes.curves, eyes.values)
