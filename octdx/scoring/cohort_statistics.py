@@ -95,7 +95,8 @@ class _CohortResults:
         flags = list(dict.fromkeys(flag for _, flag in self._variants.values()))
         self._held = [
             results.select(
-                *flags,
+                # Copies, since a view would keep every partition's file mapped, and its pages in memory.
+                pl.col(flags).cast(pl.UInt8).cast(pl.Boolean),
                 person=pl.col("person_id").rle_id(),
                 is_new=~pl.col("in_training").cast(pl.Boolean).fill_null(False),  # the model was not fitted on it
                 is_labelled=pl.col("label").is_not_null(),
