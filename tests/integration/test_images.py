@@ -171,3 +171,10 @@ def test_an_image_of_several_people_is_found_across_files_and_partitions(study, 
     files = [write(people[:10], tmp_path / "a.csv"), write(people[10:], tmp_path / "b.parquet")]
     score(files, study.model, study.output, options=Options(piece_bytes=1, partition_rows=2))
     assert study.rejects() == dict.fromkeys(["P001x", "P002x", "P015x"], "bad_image")
+
+
+def test_an_image_of_several_people_is_rejected_across_files_and_partitions(study, tmp_path):
+    people = share_an_image(study)
+    files = [write(people[start::3], tmp_path / f"split/{start}.csv") for start in range(3)]
+    score(files, study.model, study.output, options=Options(piece_bytes=100, partition_rows=3))
+    assert study.rejects() == dict.fromkeys(["P001x", "P002x", "P015x"], "bad_image")

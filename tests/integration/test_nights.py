@@ -1,7 +1,13 @@
 """One night after another: what is reused, what fails a night, and what a failed night leaves."""
 
+import errno
+import logging
+import math
 import os
+import re
 import shutil
+from contextlib import contextmanager
+from datetime import date, timedelta
 
 import pandas as pd
 import pytest
@@ -12,7 +18,7 @@ from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options
 from octdx.pipeline.steps import plan
 from octdx.programme import Programme
-from octdx.storage import Location
+from octdx.storage import Location, list_all
 from tests.running import Before, assert_same_rows, files_in, published, run_all, score, write
 
 
@@ -337,3 +343,76 @@ def test_the_summary_warns_of_no_quality_and_of_flagging_most_eyes(night, export
     no_quality, flagged = night().warnings
     assert "no `quality`" in no_quality
     assert "Over a quarter" in flagged
+
+
+def test_new_files_in_every_sites_folder_score_no_old_one_again(scans, model, output, tmp_path):
+    def export(day):
+        for site in range(5):
+            write(scans[20 * day + 4 * site :][:4], tmp_path / f"sites/{site}/{day}.csv")
+
+    def scored_pieces():
+        summary = score(tmp_path / "sites", model, output, options=Options(piece_bytes=40_000))
+        return pieces(summary), files_in(output / "work")
+
+    for day in range(8):
+        export(day)
+    (first, _), before = scored_pieces()
+    export(8)
+    (_, reused), after = scored_pieces()
+    assert reused == first > 3 and before.items() < after.items()
+    assert len(published(output, "glaucoma")) == 180
+
+
+def test_a_scan_from_the_future_is_used_once_its_date_has_come(night, exports, scans, output, monkeypatch):
+    soon = date.today() + timedelta(10)
+    write(scans[:2].assign(person_id="early", exam_date=soon), exports / "e.csv")
+    assert night().facts["rows_rejected"] == 2
+    monkeypatch.setattr("octdx.pipeline.context.latest_possible_date", lambda: soon - timedelta(1))
+    assert night().unchanged
+    monkeypatch.setattr("octdx.pipeline.context.latest_possible_date", lambda: soon)
+    arrived = night()
+    assert (arrived.facts["rows_rejected"], pieces(arrived)) == (0, (0, 5))
+    assert night().unchanged
+
+
+@pytest.mark.parametrize("step", ["score", "publish"])
+def test_status_shows_a_cancelled_run(step, night, exports, scans, output):
+    def cancel():
+        raise KeyboardInterrupt
+
+    first = night()
+    write(scans[:2].assign(person_id="new"), exports / "e.csv")
+    with pytest.raises(KeyboardInterrupt):
+        night(observer=Before(step, cancel))
+    status = published(output, "status").iloc[0]
+    assert (status.outcome, status.run_id) == ("failed", first.run_id) and "cancelled" in status.detail
+    assert [folder.name for folder in (output / "runs/study").iterdir()] == [first.run_id]
+
+
+@pytest.mark.parametrize("free_blocks", [0, 20], ids=["full from the start", "filled by the run"])
+def test_status_shows_a_run_on_a_full_disk(free_blocks, night, exports, scans, output, monkeypatch):
+    def blocks_used():
+        return sum(math.ceil(file.size / 4096) for file in list_all(Location.of(output)))
+
+    @contextmanager
+    def on_a_small_disk(file, *arguments, **options):
+        with replacing(file, *arguments, **options) as draft:
+            yield draft
+            if blocks_used() > capacity:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.delenv("DASK_SCHEDULER_ADDRESS")  # so that this process does all the writing
+    night()
+    write(scans[:2].assign(person_id="new"), exports / "e.csv")
+    capacity, replacing = blocks_used() + free_blocks, Location.replacing
+    monkeypatch.setattr(Location, "replacing", on_a_small_disk)
+    with pytest.raises(OctdxError, match="free space"):
+        night()
+    assert published(output, "status").outcome.item() == "failed"
+
+
+def test_the_log_follows_the_steps_and_names_no_file(night, exports, caplog):
+    with caplog.at_level(logging.INFO, "octdx"):
+        night()
+    assert re.findall(r"Step (\w+) took", caplog.text) == ["plan", "score", "assemble", "summarise", "publish"]
+    assert "Cohort study: published" in caplog.text and exports.name not in caplog.text

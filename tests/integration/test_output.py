@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -193,3 +194,27 @@ def test_paths_may_hold_brackets_spaces_and_any_script(store, scans, sector_mode
         score(input, f"{root}/model [a]", f"{root}/out [c]", name="开滦 2027")
     score(write(scans, tmp_path / "plain.csv"), model, output)
     assert_same_rows(published(f"{root}/out [c]", "glaucoma", "开滦 2027"), published(output, "glaucoma"))
+
+
+def test_a_kept_column_does_not_change_which_of_two_equal_scans_wins(scans, model, tmp_path):
+    thin = scans.assign(**scans.filter(like="rnfl") * 0.6)
+    file = write(pd.concat([scans, thin]).assign(ticket=range(400)), tmp_path / "scans.csv")
+    score(file, model, tmp_path / "plain")
+    score(file, model, tmp_path / "kept", keep=["ticket"])
+    assert 50 < (published(tmp_path / "plain", "glaucoma").source_row > 200).sum() < 150
+    for table in ("glaucoma", "referrals"):
+        assert_same_rows(
+            published(tmp_path / "kept", table).drop(columns="ticket"), published(tmp_path / "plain", table)
+        )
+
+
+def test_a_kept_column_may_have_the_name_of_a_working_column(scans, model, tmp_path, output):
+    names = ["reason", "status", "n_scans", "quality_note", "disc_fovea_distance_mm"]
+    scans = scans.assign(**dict.fromkeys(names[:4], "mine"))
+    score(file := write(scans, tmp_path / "scans.csv"), model, output, keep=names, strata=["status"])
+    score(file, model, tmp_path / "plain")
+    assert (published(output, "glaucoma")[names[:4]] == "mine").all(axis=None)
+    assert published(output, "strata").stratum.tolist() == ["all", "mine"]
+    for table in ("referrals", "drift"):
+        expected = published(tmp_path / "plain", table)
+        assert_same_rows(published(output, table)[expected.columns], expected)

@@ -6,7 +6,7 @@ from octdx import OctdxError
 from octdx.pipeline.run import Options
 from octdx.programme import load_programme
 from octdx.storage import Location
-from tests.running import assert_same_rows, published, run_all, score, write
+from tests.running import assert_same_rows, files_in, published, run_all, score, write
 
 PROGRAMME = b"""
 output = "../results"
@@ -59,3 +59,24 @@ def test_a_missing_bucket_is_reported_and_not_created(missing, message, s3, scan
     with pytest.raises(OctdxError, match=message):
         score(**places | {missing: "s3://absent/folder"})
     assert not s3.exists("absent")
+
+
+def test_a_table_is_copied_again_only_if_its_content_differs_whatever_its_etag(s3, bucket, scans, model):
+    file, table = write(scans, f"{bucket}/scans.csv"), Location.of(f"{bucket}/out/tables/glaucoma/study.parquet")
+    score(file, model, f"{bucket}/out")
+    earlier = table.read()
+    score(file, model, f"{bucket}/out", strata=["sex"])
+    current, copied = table.read(), files_in(table.parent.url)
+
+    # As under SSE-KMS, the ETag of a multipart upload is no digest of the content.
+    where = dict(zip(("Bucket", "Key"), table.path.split("/", 1), strict=True))
+    where["UploadId"] = s3.call_s3("create_multipart_upload", **where)["UploadId"]
+    part = {"PartNumber": 1, "ETag": s3.call_s3("upload_part", **where, PartNumber=1, Body=current)["ETag"]}
+    s3.call_s3("complete_multipart_upload", **where, MultipartUpload={"Parts": [part]})
+    uploaded = files_in(table.parent.url)
+    assert score(file, model, f"{bucket}/out", strata=["sex"]).unchanged
+    assert files_in(table.parent.url) == uploaded != copied
+
+    table.write(earlier)
+    score(file, model, f"{bucket}/out", strata=["sex"])
+    assert table.read() == current != earlier

@@ -11,7 +11,17 @@ from octdx.conditions import REGISTRY, find_condition
 from octdx.pipeline.findings import NEAR_MISS
 from octdx.pipeline.run import Options
 from octdx.programme import Programme
-from tests.running import Before, assert_same_results, files_holding, files_in, published, run_all, score, write
+from tests.running import (
+    Before,
+    assert_same_results,
+    assert_same_rows,
+    files_holding,
+    files_in,
+    published,
+    run_all,
+    score,
+    write,
+)
 
 GONE = "Quennell-7"
 
@@ -216,3 +226,24 @@ def test_a_list_is_read_as_people_save_it(saved, night, tmp_path):
 def test_a_list_in_the_input_folder_is_not_read_as_scans(exports, model, output):
     listed = write(pd.DataFrame({"person_id": [GONE]}), exports / "withdrawn.csv")
     assert score(exports, model, output, withdrawn=listed).facts["rows_read"] == 202
+
+
+@pytest.mark.parametrize("bad_night", [False, True])
+def test_an_id_withdraws_nobody_whose_id_only_starts_with_it(bad_night, night, withdraw, exports, scans, output):
+    write(scans[2:6].assign(person_id=["F12", "F12", "F12.0", "F12.0"]), exports / "c.csv")
+    night()
+    withdraw("F12")
+    with suppress(OctdxError):
+        night(**{"model": exports} if bad_night else {})
+    assert {"F12", "F12.0"} & set(published(output, "glaucoma").person_id) == {"F12.0"}
+
+
+def test_a_bad_night_changes_nothing_of_other_people(night, withdraw, exports, output):
+    night(options=Options(partition_rows=60))
+    before = {table: published(output, table).query("person_id != @GONE") for table in ("glaucoma", "referrals")}
+    withdraw(GONE)
+    with pytest.raises(OctdxError, match="no model"):
+        night(model=exports)
+    for table, of_the_cohort in (("glaucoma", "axial_length_decile"), ("referrals", "rank")):
+        assert_same_rows(*(each.drop(columns=of_the_cohort) for each in (published(output, table), before[table])))
+    assert files_holding(GONE, output / "runs/study" / published(output, "status").run_id.item()) == []

@@ -87,10 +87,13 @@ def file_key(file: StoredFile) -> str:
 @cache
 def scoring_version(condition: str) -> str:
     """Hash the source that can change a piece of this condition, so that other upgrades score nothing again."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in scoring_source(condition))).hexdigest()
+
+
+def scoring_source(condition: str) -> list[Path]:
     package = Path(__file__).parents[2]
     found = {path for pattern in (*SCORING_SOURCE, f"conditions/{condition}/**/*") for path in package.glob(pattern)}
-    sources = sorted(path for path in found if path.suffix in (".py", ".toml"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return sorted(path for path in found if path.suffix in (".py", ".toml"))
 
 
 def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece_bytes: int) -> Plan:
