@@ -86,7 +86,7 @@ def _show_comparison(paper: RunSummary, pattern: RunSummary) -> None:
 
 
 def _use_temporary_server(home: Path) -> None:
-    """Before Prefect is imported, so that the demo never reaches a server that the user has set up."""
+    """Keep the demo away from any server that the user has set up. This must come before Prefect is imported."""
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "DASK_SCHEDULER_ADDRESS"))]:
         del os.environ[name]
     home.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from octdx.storage import Location
 
 
 def read_schedule(cron: str, timezone: str) -> dict[str, str]:
-    """Prefect's own templates have no defaults, and would deploy a schedule without a programme, to crash at night."""
+    """Read the schedule's settings. Prefect's own templates would deploy one without a programme, which then crashes."""
     if not (programme := os.environ.get("OCTDX_PROGRAMME")):
         raise SystemExit("Set OCTDX_PROGRAMME to the programme file's path or URL, and deploy again.")
     return {
@@ -21,7 +21,7 @@ def read_schedule(cron: str, timezone: str) -> dict[str, str]:
 
 
 def put_automation(**definition: Any) -> None:
-    """Replaces the one of the same name, where `prefect automation create` would add a copy at each deployment."""
+    """Create or replace an automation. `prefect automation create` would add a copy at each deployment."""
     automation = AutomationCore.model_validate(definition)
     with get_client(sync_client=True) as client:
         if existing := client.read_automations_by_name(automation.name):

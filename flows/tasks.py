@@ -17,7 +17,7 @@ RETRY_SECONDS = (60, 300, 900)
 
 
 def as_task(name: str, work: Callable[[], T], retry_seconds: Sequence[float] = ()) -> T:
-    """After a StoreError, and no other failure, waits for the next of `retry_seconds` and runs `work` again."""
+    """Do some work as a Prefect task. Only after a StoreError is it retried, after each of `retry_seconds`."""
 
     # No parameters and no stored result: both would carry file names or data to the server.
     @task(

@@ -5,6 +5,6 @@ import gc
 
 
 def collect_rarely() -> None:
-    """Loading the libraries, a wide batch's hundreds of columns, and exiting would each set off needless searches."""
+    """Collect garbage less often. Imports, wide batches and exiting would each set off needless searches."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -90,7 +90,7 @@ class Programme(Settings):
 
 
 def load_programme(where: str | os.PathLike[str]) -> Programme:
-    """Relative paths in it start at the file."""
+    """Read a programme file. Relative paths in it start at the file."""
     file = Location.of(where)
     programme = Programme.load(file)
 
@@ -116,7 +116,7 @@ def load_programme(where: str | os.PathLike[str]) -> Programme:
 
 
 def salvage_programme(where: str | os.PathLike[str]) -> Programme | None:
-    """Of a file that has a mistake: the output, the withdrawn, and cohorts that have only names and sites."""
+    """Read what a withdrawal needs from a file with a mistake: the output, the list, and cohorts' names and sites."""
     file = Location.of(where)
     with suppress(*STORE_ERRORS, ValueError, KeyError, TypeError, AttributeError, ConfigurationError):
         given = tomllib.loads(file.read().decode("utf-8-sig"))

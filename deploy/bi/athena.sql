@@ -298,13 +298,13 @@ DROP TABLE IF EXISTS `octdx`.`status`;
 CREATE EXTERNAL TABLE `octdx`.`status` (
   `cohort` STRING COMMENT 'The cohort’s name.',
   `run_id` STRING COMMENT 'The current run; null until one is published.',
-  `checked_at` TIMESTAMP COMMENT 'When the last attempt ended.',
-  `outcome` STRING COMMENT '`published`, `unchanged` when nothing was new, or `failed`.',
+  `checked_at` TIMESTAMP COMMENT 'When the last run ended.',
+  `outcome` STRING COMMENT '`published`, `unchanged` when nothing was new, or `failed`, as a cancelled run is too.',
   `latest_exam_date` DATE COMMENT 'The latest exam in the current run.',
-  `detail` STRING COMMENT 'Why the attempt failed, and the way out; otherwise its warnings, if any.',
+  `detail` STRING COMMENT 'Why the run failed, and the way out; otherwise its warnings, if any.',
   `source_file` STRING COMMENT 'The input file that made it fail, if one did.'
 )
-COMMENT 'One row for each cohort, about its last attempt.'
+COMMENT 'One row for each cohort, about its last run, published or not.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/status/';
 

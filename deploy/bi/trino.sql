@@ -288,13 +288,13 @@ DROP TABLE IF EXISTS "octdx"."status";
 CREATE TABLE "octdx"."status" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
   "run_id" VARCHAR COMMENT 'The current run; null until one is published.',
-  "checked_at" TIMESTAMP COMMENT 'When the last attempt ended.',
-  "outcome" VARCHAR COMMENT '`published`, `unchanged` when nothing was new, or `failed`.',
+  "checked_at" TIMESTAMP COMMENT 'When the last run ended.',
+  "outcome" VARCHAR COMMENT '`published`, `unchanged` when nothing was new, or `failed`, as a cancelled run is too.',
   "latest_exam_date" DATE COMMENT 'The latest exam in the current run.',
-  "detail" VARCHAR COMMENT 'Why the attempt failed, and the way out; otherwise its warnings, if any.',
+  "detail" VARCHAR COMMENT 'Why the run failed, and the way out; otherwise its warnings, if any.',
   "source_file" VARCHAR COMMENT 'The input file that made it fail, if one did.'
 )
-COMMENT 'One row for each cohort, about its last attempt.'
+COMMENT 'One row for each cohort, about its last run, published or not.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/status');
 
 CREATE OR REPLACE VIEW "octdx"."performance_by_age_band" AS

@@ -45,7 +45,7 @@ class Server:
 
 @contextmanager
 def running(command: Sequence[str], log: Path, environment: Mapping[str, str] | None = None) -> Iterator[Server]:
-    """Runs beside its log, and in its own session, so that Ctrl-C reaches only the process that will stop it."""
+    """Run a service beside its log. It gets its own session, so that Ctrl-C reaches only the process that stops it."""
     with log.open("a") as output:
         process = subprocess.Popen(
             command,
@@ -63,7 +63,7 @@ def running(command: Sequence[str], log: Path, environment: Mapping[str, str] | 
 
 
 def _stop(leader: subprocess.Popen) -> None:
-    """Prefect's worker and SeaweedFS can outlive SIGTERM, and a flow run has a process group of its own."""
+    """Stop a process and its children. Some outlive SIGTERM, and a flow run has a process group of its own."""
     family = psutil.Process(leader.pid).children(recursive=True) if leader.poll() is None else []
     for number in (signal.SIGTERM, signal.SIGKILL):
         with suppress(ProcessLookupError):

@@ -47,7 +47,7 @@ class Stack:
 
     @property
     def variables(self) -> dict[str, str]:
-        """For the services, and for the user's terminal."""
+        """The environment variables for the services, and for the user's terminal."""
         shared = shlex.split((Path(__file__).parents[1] / "services.env").read_text(), comments=True)
         login = f"{USER}:{self.passwords['prefect']}"
         return dict(line.split("=", 1) for line in shared) | {
@@ -67,7 +67,7 @@ class Stack:
         }
 
     def start(self, stops: ExitStack) -> list[Server]:
-        """Starts every service, and waits until each is ready. Closing `stops` ends them, the last first."""
+        """Start every service, and wait until each is ready. Closing `stops` ends them, the last first."""
         for name in [name for name in os.environ if name.startswith(FOREIGN)]:
             del os.environ[name]
         os.environ.update(self.variables)
@@ -114,7 +114,7 @@ class Stack:
 
 
 def _passwords(file: Path) -> dict[str, str]:
-    """Made on the first start and kept, so that a terminal set up for the stack survives a restart."""
+    """Read the passwords, or make them on the first start. They are kept so that a terminal survives a restart."""
     if not file.exists():
         file.write_text(json.dumps({name: secrets.token_hex(16) for name in ("prefect", "store")}))
     return json.loads(file.read_text())

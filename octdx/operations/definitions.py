@@ -21,7 +21,7 @@ Files = dict[str, Location]  # one table's, by cohort
 def definitions(
     output: str, engine: str, schema: str | None = None, location: str | None = None, omit: Sequence[str] = ()
 ) -> str:
-    """`location` is where the engine finds the output, and `omit` names kept columns to leave out."""
+    """Write an output's SQL. `location` is where the engine finds it, and `omit` names kept columns to leave out."""
     dialect, root = find_engine(engine, schema), Location.of(output)
     with failing_safely():
         files = _files(root / "tables")
@@ -49,7 +49,7 @@ def _files(folder: Location) -> dict[str, Files]:
 
 
 def _kept(table: Table, files: Files) -> list[Field]:
-    """The files' columns beyond the declared ones. Engines match columns by name, and without regard to case."""
+    """Find the files' columns beyond the declared ones. Engines match columns by name, whatever its case."""
     known = {field.name.lower(): field for field in table.fields}
     for cohort, file in files.items():
         with file.open(read_ahead=False) as opened:

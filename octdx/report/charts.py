@@ -44,7 +44,7 @@ def lay_out(chart: Chart) -> dict[str, Any]:
     y = Scale.of(chart.y, [*(line.y for line in chart.lines), *edges])
 
     def runs(xs: np.ndarray, *ys: np.ndarray) -> list[list[list[str]]]:
-        """Between the gaps, each curve's points."""
+        """Give each curve's points, in the stretches between its gaps."""
         known = np.flatnonzero(np.isfinite(ys).all(axis=0))
         return [
             [

@@ -20,7 +20,7 @@ RECENT = timedelta(31)
 
 
 def drift_warnings(drift: pa.Table) -> list[str]:
-    """For each site whose latest month has drifted. People who have always been older are no news."""
+    """Warn of each site whose latest month has drifted. A covariate that has long differed is left out."""
     if not pc.any(drift["drifted"]).as_py():
         return []
     months = drift.group_by("site").aggregate([("month", "max")])
@@ -78,7 +78,7 @@ def drift_section(drift: pa.Table) -> Section:
 
 
 def _charts(shown: pa.Table, drifted: pa.Table) -> Iterator[Chart]:
-    """The model's first measurement, and the first other quantity that has drifted."""
+    """Chart the model's first measurement, and the first other quantity that has drifted."""
     shown = shown.filter(pc.field("month").is_valid() & (pc.field("kind") != FLAG_RATE))
     if len(months := np.array(pc.unique(shown["month"]).to_pylist(), "M8[M]").astype(int)) < 2:
         return

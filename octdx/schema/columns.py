@@ -150,5 +150,5 @@ _COVARIATES = (
 
 
 def is_measurement(column: Column) -> bool:
-    """Whether it is what one scan found, so that no other source can stand in for it."""
+    """Tell whether a column is what one scan found, so that no other source can stand in for it."""
     return isinstance(column, Number | Image) and column.name not in (*_COVARIATES, "quality")

@@ -6,5 +6,5 @@ from functools import lru_cache
 
 @lru_cache(maxsize=8192)
 def plain(name: str) -> str:
-    """Without case, spaces and punctuation. Plus signs count: GCL+ and GCL++ are two layers."""
+    """Strip a name of case, spaces and punctuation. Plus signs count: GCL+ and GCL++ are two layers."""
     return re.sub(r"[^\w+]|_", "", name.casefold().replace("μ", "u"))

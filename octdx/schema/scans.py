@@ -34,7 +34,7 @@ def days_of(dates: pa.ChunkedArray) -> np.ndarray:
 
 
 def as_array(column: pa.ChunkedArray) -> pa.Array:
-    """Arrow's own `combine_chunks` copies even a single chunk."""
+    """Join a column's chunks. Arrow's own `combine_chunks` would copy even a single one."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
@@ -83,12 +83,12 @@ class Rejections:
 
 
 def join_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.Array:
-    """Each row's codes, sorted and joined by `;`, from (code, mask) pairs. Null for a row with none."""
+    """Join each row's codes with `;`, in sorted order, from (code, mask) pairs. A row without any gets null."""
     return encode_notes(rows, notes).dictionary_decode()
 
 
 def encode_notes(rows: int, notes: Iterable[tuple[str, np.ndarray]]) -> pa.DictionaryArray:
-    """The same, with each text held once."""
+    """Join the codes as `join_notes` does, and hold each distinct text once."""
     masks = {code: mask for code, mask in notes if mask.any()}
     codes = sorted(masks)
     bits = np.zeros(rows, np.int64 if len(codes) < 64 else object)
@@ -128,7 +128,7 @@ class Scans:
         return self.table.num_rows
 
     def numbers(self, name: str) -> np.ndarray:
-        """A numeric column as float64, with NaN for null."""
+        """Return a numeric column as float64, with NaN for null."""
         return np.asarray(self.table[name].to_numpy(), np.float64)
 
     def equals(self, name: str, value: object) -> np.ndarray:

@@ -183,13 +183,15 @@ STATUS = Table(
     (
         RUN[0],
         Field("run_id", TEXT, "The current run; null until one is published."),
-        Field("checked_at", TIMESTAMP, "When the last attempt ended."),
-        Field("outcome", TEXT, "`published`, `unchanged` when nothing was new, or `failed`."),
+        Field("checked_at", TIMESTAMP, "When the last run ended."),
+        Field(
+            "outcome", TEXT, "`published`, `unchanged` when nothing was new, or `failed`, as a cancelled run is too."
+        ),
         Field("latest_exam_date", DATE, "The latest exam in the current run."),
-        Field("detail", TEXT, "Why the attempt failed, and the way out; otherwise its warnings, if any."),
+        Field("detail", TEXT, "Why the run failed, and the way out; otherwise its warnings, if any."),
         Field("source_file", TEXT, "The input file that made it fail, if one did."),
     ),
-    "One row for each cohort, about its last attempt.",
+    "One row for each cohort, about its last run, published or not.",
 )
 
 # What an output holds besides each condition's results.

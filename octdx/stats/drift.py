@@ -13,7 +13,7 @@ from octdx.stats.sums import add_up
 
 # A shift must be large, since at a big site any is significant, and significant, since at a small one any is chance.
 LEAST_SHIFT_SD = 0.3
-LEAST_Z, LEAST_ONSET_Z = 4.0, 4.5  # high, for hundreds of tests a night; an onset is also the best of many days
+LEAST_Z, LEAST_ONSET_Z = 4.0, 4.5  # high, for hundreds of tests a run; an onset is also the best of many days
 FEWEST_VISITS = 10
 
 

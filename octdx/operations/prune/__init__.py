@@ -124,7 +124,7 @@ def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_run
         if why:
             yield Removal(output.cohort, "scored pieces", why, files)
     if leftovers := [*held.leftovers, *held.markers]:
-        yield Removal(output.cohort, "drafts and scratch files", "left by a killed run", leftovers)
+        yield Removal(output.cohort, "drafts and markers", "left by a killed run", leftovers)
 
 
 def _reason_to_remove_run(output: CohortOutput, run_id: str, listed: str | None) -> str | None:

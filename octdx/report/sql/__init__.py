@@ -21,7 +21,7 @@ def find_engine(name: str, schema: str | None = None) -> Engine:
 
 
 def script(engine: Engine, output: Location, tables: Iterable[Table], views: Iterable[View]) -> str:
-    """Only a statement ends with a semicolon and a line break, so that the script can be split there."""
+    """Write the SQL script. Only statements end in a semicolon and a line break, so it can be split there."""
     parts = [
         engine.create_schema(),
         *(engine.create_table(table, output / "tables" / table.name) for table in tables),

@@ -32,5 +32,5 @@ class Athena(Engine):
 
 
 def _comment(meaning: str) -> str:
-    """Without a quote to escape, since Athena's two languages do that differently."""
+    """Write a comment that holds no quote, since Athena's two languages escape one differently."""
     return "'" + shorten(meaning, GLUE_LIMIT).replace("'", "’") + "'"

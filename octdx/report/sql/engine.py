@@ -56,7 +56,7 @@ class Engine(ABC):
 
     @abstractmethod
     def _create_table(self, table: Table, folder: Location) -> Iterable[str]:
-        """Statements that replace any earlier definition. A column that a file lacks reads as null."""
+        """Write statements that replace any earlier definition. A column that a file lacks reads as null."""
 
     def create_view(self, view: View) -> str:
         if re.search(CONTROL, view.stratifier):

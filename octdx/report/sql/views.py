@@ -22,7 +22,7 @@ class View(NamedTuple):
 
 
 def views_of(stratifiers: Mapping[Condition, Iterable[str]]) -> list[View]:
-    """From the names of the stratifiers that each condition's cohorts have."""
+    """List the views, from the names of the stratifiers that each condition's cohorts have."""
     nesting = {name for condition in stratifiers for name in _nesting(condition)}
     views: set[View] = set()
     for condition, names in stratifiers.items():
@@ -39,7 +39,7 @@ def views_of(stratifiers: Mapping[Condition, Iterable[str]]) -> list[View]:
 
 
 def sql_name(stratifier: str) -> str:
-    """A name that every engine takes. It depends on no other stratifier, so a view never changes its meaning."""
+    """Make a name that every engine takes. It depends on no other stratifier, so a view keeps its meaning."""
     words = "_".join(re.findall("[a-z0-9]+", stratifier.lower()))[:60].rstrip("_")
     # Words never hold two underscores in a row, so the two forms cannot meet.
     return words if words == stratifier else f"{words}__{hashlib.sha256(stratifier.encode()).hexdigest()[:8]}"
