@@ -10,7 +10,7 @@ from octdx.storage import Location
 
 
 def read_schedule(cron: str, timezone: str) -> dict[str, str]:
-    """Read the schedule's settings. Prefect's own templates would deploy one without a programme, which then crashes."""
+    """Read the schedule's settings. Prefect's own templates would deploy one that crashes for lack of a programme."""
     if not (programme := os.environ.get("OCTDX_PROGRAMME")):
         raise SystemExit("Set OCTDX_PROGRAMME to the programme file's path or URL, and deploy again.")
     return {

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from octdx.conditions import Condition
 from octdx.schema.rows import Partition, to_frame, with_columns
@@ -23,6 +24,7 @@ from octdx.stats.strata import Grouping, Label, decile_edges, decile_of, find_gr
 from octdx.stats.sums import StratumSums
 from octdx.stats.verification import Verification
 
+_SITES = Categories("site", "site")
 _IS_TESTED = pl.col("is_labelled") & pl.col("is_new")  # the results that performance is computed from
 
 
@@ -32,12 +34,14 @@ def compute_statistics(
     """Compute the figures of each stratum."""
     chosen = analysis.stratifiers(condition, keep)
     cohort = _CohortResults(partitions, condition, analysis.standard)
+    # Before the labelled results are gathered, so that a column of percentiles is never in memory beside them.
+    groupings = {each: cohort.groupings(each) for each in dict.fromkeys([*chosen, condition.roc_stratifier])}
     labelled = cohort.labelled()
     strata: list[Row] = []
     performance: list[Row] = []
     curves: list[Curve] = []
-    for stratifier in dict.fromkeys([*chosen, condition.roc_stratifier]):
-        for stratum in cohort.strata(stratifier):
+    for stratifier in groupings:
+        for stratum in cohort.strata(stratifier, groupings[stratifier]):
             key = {"stratifier": stratifier.name, "stratum": stratum.label.name, "stratum_order": stratum.order}
             if stratifier in chosen:
                 strata.append({**key, "lower": stratum.label.lower, "upper": stratum.label.upper, **stratum.figures})
@@ -102,18 +106,25 @@ class _CohortResults:
                 is_labelled=pl.col("label").is_not_null(),
                 is_case=pl.col("label") > 0,
                 **({"cell": cell_of(standard)} if standard else {}),
-            )
+            )[np.arange(len(results))]  # a copy, since a view would keep the partition's whole file mapped
             for results in self._read(
                 [*flags, "person_id", "in_training", "label", *(["age", "sex"] if standard else [])]
             )
         ]
+        is_ungradable = pc.field("status") == UNGRADABLE
+        self._ungradable_rows = pa.concat_tables(
+            each.referrals.filter(is_ungradable) for each in partitions
+        ).combine_chunks()
         # A model without a threshold gives null flags.
         self._set_flags = [flag for flag in flags if not any(held[flag].has_nulls() for held in self._held)]
 
-    def strata(self, stratifier: Stratifier) -> Iterator[_SummedStratum]:
+    def groupings(self, stratifier: Stratifier) -> list[Grouping]:
+        return find_groupings(stratifier, self._read, self._ungradable(stratifier.columns))
+
+    def strata(self, stratifier: Stratifier, groupings: Iterable[Grouping]) -> Iterator[_SummedStratum]:
         """Sum the strata that hold a result or an ungradable person. `all` is there even when it is empty."""
         ungradable = self._ungradable(stratifier.columns)
-        for grouping in find_groupings(stratifier, self._read, ungradable):
+        for grouping in groupings:
             sums, stratum_of_labelled = self._sum(grouping, stratifier.columns)
             n_ungradable = Counter(ungradable.select(grouping.stratum).to_series().drop_nulls())
             for number in sorted({*sums.by_stratum, *n_ungradable, *([0] if stratifier == ALL else [])}):
@@ -131,15 +142,16 @@ class _CohortResults:
         """Gather the labelled results that the model was not fitted on."""
         is_case = self._of_tested(pl.col("is_case"))
         whole, is_at_biased_site = np.zeros(len(Verification._fields), int), np.zeros(len(is_case), bool)
-        for site in self.strata(Categories("site", "site")):
+        for site in self.strata(_SITES, self.groupings(_SITES)):
             whole += site.verification
             is_at_biased_site[site.labelled_rows] = site.verification.is_biased()
         variants = {
             name: Variant(self._ranks(score), self._of_tested(pl.col(flag)) if flag in self._set_flags else None)
             for name, (score, flag) in self._variants.items()
         }
-        starts_person = self._of_tested(pl.col("person").diff().fill_null(1) > 0)
-        person = np.cumsum(starts_person, dtype=np.int32)
+        person = self._of_tested(pl.col("person").diff().fill_null(1) > 0).astype(np.int32)  # 1 where a person starts
+        person[:1] = 0
+        np.cumsum(person, out=person)
         return Labelled(is_case, person, variants, is_at_biased_site, Verification(*whole).is_biased())
 
     def warn_of_empty_cells(self) -> Iterator[str]:
@@ -155,10 +167,9 @@ class _CohortResults:
         return (to_frame(partition.results, columns) for partition in self._partitions)
 
     def _ungradable(self, columns: Sequence[str]) -> pl.DataFrame:
-        """Gather the ungradable people's scans, with the types that these columns have in the results."""
+        """Take some columns of the ungradable people's scans, with the types that they have in the results."""
         types = to_frame(self._partitions[0].results.slice(0, 0), columns).schema
-        referrals = (to_frame(partition.referrals, ["status", *columns]) for partition in self._partitions)
-        return pl.concat(each.filter(status=UNGRADABLE) for each in referrals).select(types.names()).cast(types)
+        return to_frame(self._ungradable_rows, columns).cast(types)
 
     def _sum(self, grouping: Grouping, columns: Sequence[str]) -> tuple[StratumSums, np.ndarray]:
         """Sum a grouping's strata, and note the stratum of each labelled result."""

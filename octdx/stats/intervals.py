@@ -2,7 +2,6 @@
 
 import math
 
-import numba
 import numpy as np
 
 Z = 1.959963984540054
@@ -10,17 +9,8 @@ Z = 1.959963984540054
 
 def variance_by_person(influence: np.ndarray, people: np.ndarray) -> float:
     """Compute the sandwich variance of an estimate from each result's share of its error."""
-    totals = _sum_by_person(influence, people, people.max(initial=-1) + 1)
-    return sandwich_variance(float(np.square(totals, out=totals).sum()), len(totals))
-
-
-@numba.njit(cache=True, nogil=True)
-def _sum_by_person(values: np.ndarray, people: np.ndarray, count: int) -> np.ndarray:
-    """Do what `np.bincount` does, without the copy of `people` that would take much of a large cohort's memory."""
-    totals = np.zeros(count)
-    for row in range(len(values)):
-        totals[people[row]] += values[row]
-    return totals
+    totals = np.bincount(people, influence)
+    return sandwich_variance(float(np.square(totals).sum()), len(totals))
 
 
 def sandwich_variance(squares: float, people: int) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from octdx.stats import verification
-from octdx.stats.performance import auroc_and_influence, performance, roc_curve
+from octdx.stats.performance import performance, roc_curve
 from octdx.stats.statistics import Curve, Row
 from octdx.stats.verification import Verification
 
@@ -27,7 +27,7 @@ class Labelled:
     """The labelled results that the model was not fitted on. An AUROC ranks them all, so it cannot be summed."""
 
     is_case: np.ndarray
-    person: np.ndarray  # ascending numbers
+    person: np.ndarray  # ascending numbers, from 0 and without gaps
     variants: Mapping[str, Variant]  # the flags of `model` are the ones that decide who is examined
     is_at_biased_site: np.ndarray
     is_cohort_biased: bool
@@ -36,7 +36,8 @@ class Labelled:
         """Compute a stratum's rows of the `performance` table."""
         shares: Row = dict(zip(("labelled_share_flagged", "labelled_share_unflagged"), verified.shares, strict=True))
         is_biased = self._is_biased(rows, verified)
-        cases, people = self.is_case[rows], _number_from_zero(self.person[rows])
+        cases = self.is_case[rows]
+        people = self.person if len(cases) == len(self.person) else _number_from_zero(self.person[rows])
         for name, (ranks, flags) in self.variants.items():
             found: Row = performance(cases, ranks[rows], None if flags is None else flags[rows], people)
             if is_biased:
@@ -48,9 +49,8 @@ class Labelled:
         """Compute a stratum's ROC curves, if it has enough unbiased labels."""
         cases = self.is_case[rows]
         if min(cases.sum(), (~cases).sum()) >= FEWEST_FOR_A_CURVE and not self._is_biased(rows, verified):
-            for variant, (all_ranks, _) in self.variants.items():
-                ranks = all_ranks[rows]
-                yield Curve(variant, name, auroc_and_influence(cases, ranks)[0], roc_curve(cases, ranks))
+            for variant, (ranks, _) in self.variants.items():
+                yield Curve(variant, name, *roc_curve(cases, ranks[rows]))
 
     def _is_biased(self, rows: Selected, verified: Verification) -> bool:
         # Other sites' labels can dilute one site's bias in the shares, and leave it in the figures.

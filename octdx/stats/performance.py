@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from octdx.stats.disclosure import rounded
-from octdx.stats.intervals import logit_interval, variance_by_person
+from octdx.stats.intervals import logit_interval, sandwich_variance, variance_by_person
 from octdx.stats.ranks import count_below
 
 ROC_STEPS = np.linspace(0, 1, 41) ** 2  # close together at the left, where screening works
@@ -33,8 +33,12 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
     n_controls = len(cases) - n_cases
     figures: dict[str, float] = {"n_cases": n_cases, "n_controls": n_controls}
     if n_cases and n_controls:
-        auroc, influence = auroc_and_influence(cases, ranks)
-        figures |= auroc_with_interval(auroc, influence, people) if min(n_cases, n_controls) > 1 else {"auroc": auroc}
+        ranks = _without_large_gaps(ranks)
+        figures["auroc"], influence = _placements(_count_by_rank(cases, ranks))
+        if min(n_cases, n_controls) > 1:
+            totals = _sum_by_person(influence, cases, ranks, people)
+            variance = sandwich_variance(float(np.square(totals, out=totals).sum()), len(totals))
+            figures["auroc_low"], figures["auroc_high"] = logit_interval(figures["auroc"], variance)
     if flags is not None:
         hits = int(np.count_nonzero(flags & cases))
         false_alarms = int(np.count_nonzero(flags)) - hits
@@ -57,29 +61,9 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
 
 def auroc_and_influence(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray]:
     """Compute the AUROC, and each result's share of its error, by DeLong's placements. A tie counts as half."""
-    if ranks.max() > 4 * len(ranks):  # a small stratum of a large cohort, most of whose ranks it lacks
-        ranks = np.unique(ranks, return_inverse=True)[1]
-    return _placements(cases, ranks.astype(np.int32, copy=False), ranks.max() + 1)
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _placements(cases: np.ndarray, ranks: np.ndarray, distinct: int) -> tuple[float, np.ndarray]:
-    held = np.zeros((distinct, 2))  # the controls and cases at each rank, and then the influence of one
-    for row in range(len(ranks)):
-        held[ranks[row], int(cases[row])] += 1
-    controls, all_cases, pairs_won = 0.0, 0.0, 0.0
-    for rank in range(distinct):
-        controls_here, cases_here = held[rank, 0], held[rank, 1]
-        held[rank, 0], held[rank, 1] = all_cases + cases_here / 2, controls + controls_here / 2
-        pairs_won += cases_here * held[rank, 1]
-        controls, all_cases = controls + controls_here, all_cases + cases_here
-    pairs = controls * all_cases
-    auroc, influence = pairs_won / pairs, np.empty(len(ranks))
-    for row in range(len(ranks)):
-        others_below = held[ranks[row], int(cases[row])]
-        excess = others_below - auroc * controls if cases[row] else (1 - auroc) * all_cases - others_below
-        influence[row] = excess / pairs
-    return auroc, influence
+    ranks = _without_large_gaps(ranks)
+    auroc, influence = _placements(_count_by_rank(cases, ranks))
+    return auroc, influence[ranks, cases.astype(np.intp)]
 
 
 def auroc_with_interval(auroc: float, influence: np.ndarray, people: np.ndarray) -> dict[str, float]:
@@ -87,13 +71,55 @@ def auroc_with_interval(auroc: float, influence: np.ndarray, people: np.ndarray)
     return _defined({"auroc": auroc, "auroc_low": low, "auroc_high": high})
 
 
-def roc_curve(cases: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """Compute the sensitivity at each of ROC_STEPS. The counts are rounded, so that no step is one person."""
-    size = ranks.max() + 1
-    alarms, hits = (
-        rounded(np.append(0, np.cumsum(np.bincount(ranks[rows], minlength=size)[::-1]))) for rows in (~cases, cases)
-    )
-    return np.asarray(np.interp(ROC_STEPS, alarms / alarms[-1], hits / hits[-1]))
+def roc_curve(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray]:
+    """Compute the AUROC, and the sensitivity at each of ROC_STEPS. Counts are rounded, so no step is one person."""
+    counts = _count_by_rank(cases, ranks)
+    alarms, hits = (rounded(np.append(0, np.cumsum(each[::-1]))) for each in counts.T)
+    return _placements(counts)[0], np.interp(ROC_STEPS, alarms / alarms[-1], hits / hits[-1])
+
+
+# These three are loops so that nothing as long as the cohort is allocated.
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_by_rank(cases: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Count the controls and the cases at each rank."""
+    counts = np.zeros((ranks.max() + 1, 2), np.int64)
+    for row in range(len(ranks)):
+        counts[ranks[row], int(cases[row])] += 1
+    return counts
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _placements(counts: np.ndarray) -> tuple[float, np.ndarray]:
+    """Compute the AUROC, and the share of its error that a control and a case have at each rank."""
+    below = np.empty(counts.shape)  # for a control the cases below it, and for a case the controls
+    controls, cases, pairs_won = 0.0, 0.0, 0.0
+    for rank in range(len(counts)):
+        controls_here, cases_here = counts[rank, 0], counts[rank, 1]
+        below[rank, 0], below[rank, 1] = cases + cases_here / 2, controls + controls_here / 2
+        pairs_won += cases_here * below[rank, 1]
+        controls, cases = controls + controls_here, cases + cases_here
+    pairs = controls * cases
+    auroc, influence = pairs_won / pairs, np.empty(counts.shape)
+    for rank in range(len(counts)):
+        influence[rank, 0] = ((1 - auroc) * cases - below[rank, 0]) / pairs
+        influence[rank, 1] = (below[rank, 1] - auroc * controls) / pairs
+    return auroc, influence
+
+
+@numba.njit(cache=True, nogil=True)
+def _sum_by_person(influence: np.ndarray, cases: np.ndarray, ranks: np.ndarray, people: np.ndarray) -> np.ndarray:
+    totals = np.zeros(people.max() + 1)
+    for row in range(len(ranks)):
+        totals[people[row]] += influence[ranks[row], int(cases[row])]
+    return totals
+
+
+def _without_large_gaps(ranks: np.ndarray) -> np.ndarray:
+    """Renumber the ranks of a small stratum of a large cohort, which lacks most of the cohort's."""
+    closed_up = np.unique(ranks, return_inverse=True)[1] if ranks.max() > 4 * len(ranks) else ranks
+    return closed_up.astype(np.int32, copy=False)
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -45,8 +45,8 @@ class Nights:
         self.expected = root / "undisturbed"
         score(root / "exports", model, self.expected)
 
-    def run(self, observer=None):
-        return score(*self.arguments, options=Options(observer or Observer(), piece_bytes=100))
+    def run(self, observer=None, **options):
+        return score(*self.arguments, options=Options(observer or Observer(), piece_bytes=100, **options))
 
     def programme(self, *names):
         cohorts = {name: {"input": str(self.arguments[0]), "model": str(self.arguments[1])} for name in names}
@@ -146,7 +146,7 @@ def test_the_store_answers_a_fifth_of_the_requests_with_503(nights_on_s3, store)
     dice = random.Random(0)
     store.refuses = lambda: dice.random() < 0.2
     with nights_on_s3.polled():
-        nights_on_s3.run()
+        nights_on_s3.run(partition_rows=50)
     store.refuses = lambda: False
     assert store.refused > 10
     nights_on_s3.assert_finished()

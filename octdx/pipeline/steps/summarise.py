@@ -58,6 +58,7 @@ def summarise(assembly: Assembly, steps: StepRunner) -> Summary:
 
 
 def _do(run: Run, task: Callable[[Run], Any]) -> Any:
+    pa.default_memory_pool().release_unused()  # what the worker's earlier tasks left, which these have no use for
     return task(run)
 
 
