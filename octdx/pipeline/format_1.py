@@ -82,7 +82,7 @@ class RebuiltPartitions(StoredPartitions):
         if "_scan_counts.parquet" in self._manifest.sizes:  # which has the results' rows, in their order
             counts = self._read("_scan_counts", number)
             columns |= {name: counts[name] for name in (N_SCANS.name, "eye")}
-        return describe_results(self._with_prefixes(pa.table(columns)))
+        return describe_results(self._with_prefixes(pa.table(columns)).sort_by("person_id"))
 
     def _rejects(self, number: int) -> pa.Table:
         rejects = self._read("rejects", number).drop_columns(["cohort", "run_id"])

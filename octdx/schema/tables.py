@@ -37,6 +37,9 @@ def _rate(name: str, meaning: str) -> tuple[Field, ...]:
 
 
 def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Sequence[str]) -> Table:
+    """Declare a condition's results. A stored run may have kept a column that the condition has since gained."""
+    kept_names = set(map(plain, keep))
+    own = [field for field in own if plain(field.name) not in kept_names]
     fields = (
         *RUN,
         MODEL_ID,

@@ -97,24 +97,20 @@ class _CohortResults:
     def __init__(self, partitions: Sequence[Partition], condition: Condition, standard: Sequence[Cell]) -> None:
         self._partitions, self._variants, self._standard = partitions, condition.variants, standard
         flags = list(dict.fromkeys(flag for _, flag in self._variants.values()))
+        columns = [*flags, "person_id", "in_training", "label", *(["age", "sex"] if standard else [])]
         self._held = [
             results.select(
-                # Copies, since a view would keep every partition's file mapped, and its pages in memory.
-                pl.col(flags).cast(pl.UInt8).cast(pl.Boolean),
+                *flags,
                 person=pl.col("person_id").rle_id(),
                 is_new=~pl.col("in_training").cast(pl.Boolean).fill_null(False),  # the model was not fitted on it
                 is_labelled=pl.col("label").is_not_null(),
                 is_case=pl.col("label") > 0,
                 **({"cell": cell_of(standard)} if standard else {}),
             )[np.arange(len(results))]  # a copy, since a view would keep the partition's whole file mapped
-            for results in self._read(
-                [*flags, "person_id", "in_training", "label", *(["age", "sex"] if standard else [])]
-            )
+            for results in self._read(columns)
         ]
-        is_ungradable = pc.field("status") == UNGRADABLE
-        self._ungradable_rows = pa.concat_tables(
-            each.referrals.filter(is_ungradable) for each in partitions
-        ).combine_chunks()
+        ungradable = (partition.referrals.filter(pc.field("status") == UNGRADABLE) for partition in partitions)
+        self._ungradable_rows = pa.concat_tables(ungradable).combine_chunks()
         # A model without a threshold gives null flags.
         self._set_flags = [flag for flag in flags if not any(held[flag].has_nulls() for held in self._held)]
 

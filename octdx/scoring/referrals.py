@@ -31,7 +31,7 @@ def is_latest_of_an_eye() -> pl.Expr:
 def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> pl.DataFrame:
     """Find each eye's latest rejected scan, unless that eye has a usable scan from the same day or later.
 
-    `traits` are the columns that describe a scan in the referrals and place it in its strata.
+    Its `rejected_on` is the day that it counts as. `traits` are the columns that describe a scan in the referrals.
     """
     rejected = to_frame(rejects, ["person_id", "eye", "exam_date", *traits, "reason", "detail"]).filter(
         pl.col("person_id").is_not_null(), pl.col("reason") != SUPERSEDED
@@ -77,8 +77,10 @@ def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_
     """List the people who need action, each with the result or the rejected scan that says so."""
     described = ["person_id", "eye", "exam_date", *traits]
     flags = _standing_flags(results, ungraded)
+    # Each person's latest ungraded scan.
     recalls = _latest_first(ungraded, traits).unique("person_id", keep="first", maintain_order=True)
 
+    # Each person's highest score; of equal ones the latest, and then the right eye's.
     worst_flags = (
         flags.filter(~pl.col("is_overtaken"))
         .sort("person", "score", _DAY, "eye", descending=[False, True, True, False], nulls_last=True)
@@ -89,8 +91,8 @@ def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_
         .with_columns(status=pl.lit(FLAGGED), eye=pl.col("eye") if per_eye else pl.lit(None, pl.String))
         .join(recalls.select("person_id", "reason"), on="person_id", how="left")  # why the other eye has no result
     )
-    ungradable = recalls.filter(~_is_among(flagged.drop_nulls("reason"))).select(
-        *described, "reason", status=pl.lit(UNGRADABLE), was_flagged=_is_among(flags.filter("is_overtaken"))
+    ungradable = recalls.filter(~_is_among(flagged)).select(
+        *described, "reason", status=pl.lit(UNGRADABLE), was_flagged=_is_among(flags)
     )
     referrals = pl.concat([flagged, ungradable], how="diagonal_relaxed")
     return referrals.with_columns(age_band=decade_of(pl.col("age"))).to_arrow()
@@ -118,14 +120,14 @@ def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
     # Nothing shows that an undated scan is the older, or that a doubtful id's later scan is the same person's.
     is_lasting = pl.col("exam_date").is_null() | pl.col("notes").str.contains(IDENTITY_DOUBTFUL).fill_null(False)
 
-    def is_last_word_on(eye: str | None) -> pl.Expr:
+    def is_latest_scan_of(eye: str | None) -> pl.Expr:
         return _is_latest_of(eye) & ~(pl.col(f"rejected_{eye}") > _DAY).fill_null(False)
 
     last_rejected = ungraded.group_by("person_id").agg(
         pl.col("rejected_on").filter(pl.col("eye").eq_missing(eye)).max().alias(f"rejected_{eye}") for eye in _EYES
     )
     overtaken = frame.join(last_rejected, on="person_id").filter(
-        ~is_lasting & ~pl.any_horizontal(map(is_last_word_on, _EYES))
+        ~is_lasting & ~pl.any_horizontal(map(is_latest_scan_of, _EYES))
     )
     return (
         frame.filter("flagged")

@@ -111,3 +111,14 @@ def test_people_can_be_withdrawn_and_pruned_from_a_stored_output(by, stored):
     # A column that the stored run lacked stays null until its scans are scored again.
     assert_same_tables(stored.output, afresh.output, unfilled=[] if by == "a run" else ["scored_form"])
     stored.assert_history_goes_on()
+
+
+def test_a_withdrawal_rebuilds_a_stored_run_alike_in_several_partitions(stored, monkeypatch):
+    stored.withdraw_one_of_each_cohort()
+    shutil.rmtree(stored.folder / "models")
+    in_several = Stored(stored.folder, stored.folder.with_name("several"))
+    assert stored.run() == {"failed"}
+    monkeypatch.setattr("octdx.pipeline.format_1._PARTITION_ROWS", 20)
+    assert in_several.run() == {"failed"}
+    assert list(in_several.output.glob("runs/study/*/partitions/2-results.arrow"))
+    assert_same_tables(in_several.output, stored.output)
