@@ -47,7 +47,7 @@ REJECTION = Table(
 MARKS = Field("scan:marks", TEXT, "What is ordinary in one scan but a mistake throughout a file, joined by `;`.")
 
 # A model may give a scan this.
-LAST_RESORT = Field("last_resort", BOOL, "Whether it loses to any other usable scan of its eye and visit.")
+PRECEDENCE = Field("precedence", INT32, "Of one eye and visit's scans, the lowest is used, whatever their quality.")
 
 # A result has these besides the columns of its scan and the condition's published ones.
 N_SCANS = Field("n_scans", INT64, "The scans behind the result: 2 where it rests on both eyes.")

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.inputs.images.sharing import reject_shared_images, shared_images
-from octdx.schema.rows import LAST_RESORT, REJECTION, SCAN_HASH, kept_columns, to_frame, with_columns
+from octdx.schema.rows import PRECEDENCE, REJECTION, SCAN_HASH, kept_columns, to_frame, with_columns
 from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, IN_THE_FUTURE, SUPERSEDED
 
 _CORRECT_THE_ID = "Correct the record, or make person_id unique across sites"
@@ -83,18 +83,17 @@ def _identity_conflicts(scans: pl.DataFrame) -> Iterator[pl.DataFrame]:
 def _superseded(scans: pl.DataFrame, rows: pa.Table) -> Iterator[pl.DataFrame]:
     """Reject the scans that lose to another of the same eye and visit.
 
-    A last resort loses to any other. Then the best quality wins, and then the lowest hash. Kept values and the source
+    The condition's precedence comes first, then the best quality, and then the lowest hash. Kept values and the source
     choose only between copies of one scan.
     """
     repeats = scans.select("exam", "eye", "position").filter(pl.len().over("exam") > 1)
     tie_breakers = [SCAN_HASH, *kept_columns(rows.column_names), "source_file", "source_row"]
-    compared = [LAST_RESORT.name, "quality", *tie_breakers]
+    compared = [PRECEDENCE.name, "quality", *tie_breakers]
     repeated = rows.select([name for name in compared if name in rows.column_names]).take(
         repeats["position"].to_numpy()
     )
-    is_last_resort = pl.col(LAST_RESORT.name).cast(pl.Boolean).fill_null(False)
     best_first = repeats.hstack(to_frame(repeated, compared)).sort(
-        "exam", is_last_resort, -pl.col("quality"), *tie_breakers, nulls_last=True
+        "exam", PRECEDENCE.name, -pl.col("quality"), *tie_breakers, nulls_last=True
     )
     for has_eye, exam in ((True, "eye and visit"), (False, "visit")):
         loses = _repeats("exam") & (pl.col("eye").is_not_null() == has_eye)

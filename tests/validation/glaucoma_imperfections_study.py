@@ -28,7 +28,7 @@ def flagged(model, eyes):
 
 def fit(eyes, **options):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The labelled controls look worse")
+        warnings.filterwarnings("ignore", "The labelled controls do not stand for")
         return octdx.fit("glaucoma", eyes, **options)
 
 

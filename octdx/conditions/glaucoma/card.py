@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from octdx.conditions.glaucoma.forms import GCIPL_ALONE, SECTORS
 from octdx.conditions.glaucoma.norms import SEVERE_SHARE
 from octdx.conditions.glaucoma.protocol import Protocol
-from octdx.conditions.glaucoma.settings import Adaptation, FormSettings, GlaucomaSettings, GlaucomaTraining
+from octdx.conditions.glaucoma.settings import (
+    CONTROLS_KEPT,
+    Adaptation,
+    FormSettings,
+    GlaucomaSettings,
+    GlaucomaTraining,
+)
 from octdx.learning import wording
 from octdx.learning.validation import FOLDS
 from octdx.schema.pages import Grid, Section
@@ -17,7 +23,7 @@ _METHODS = {
 }
 _UNLABELLED = {
     "assumed healthy": "as was asked for",
-    "unlike the controls": "since the labelled controls look worse than they do",
+    "unlike the controls": "since the labelled controls do not stand for them",
     "not needed": "since the labelled controls stand for them",
     "patients": "since they look like a clinic's patients",
 }
@@ -52,7 +58,7 @@ def describe(settings: GlaucomaSettings) -> dict[str, str]:
     if training["covariates_left_out"]:
         facts["not used"] = f"{', '.join(training['covariates_left_out'])} (constant, or mostly empty)"
     facts["threshold"] = wording.threshold_text(finest["threshold"], settings["specificity"])
-    facts |= _out_of_fold(finest["figures"], training)
+    facts |= _out_of_fold(settings)
     if is_adapted:
         facts["adapted"] = _adaptation(settings["adaptation"])
     return facts
@@ -91,17 +97,21 @@ def _why_unused(training: GlaucomaTraining) -> str:
     return f", {_UNLABELLED['patients']}" if training["unlabelled"] == "patients" else ""
 
 
-def _out_of_fold(figures: wording.Figures, training: GlaucomaTraining) -> dict[str, str]:
-    facts = {}
-    if "auroc" in figures:
-        facts["out-of-fold AUROC"] = f"{figures['auroc']:.3f}"
-    if "sensitivity" in figures:
-        caveat = f" {_REFERRED_CASES}" if training["assumed_healthy"] else ""
-        facts["out-of-fold sensitivity"] = f"{figures['sensitivity']:.1%}{caveat}"
-    if "specificity" in figures:
-        facts["out-of-fold specificity"] = f"{figures['specificity']:.1%}"
-        if training["set_aside"]:
-            facts["out-of-fold specificity"] += ", counting the controls that were set aside"
+def _out_of_fold(settings: GlaucomaSettings) -> dict[str, str]:
+    figures, training, facts = settings["forms"][0]["figures"], settings["training"], {}
+    kept = next((row for row in settings["validation"]["results"] if row["group"] == CONTROLS_KEPT), None)
+    for name, title, style in (
+        ("auroc", "AUROC", ".3f"),
+        ("sensitivity", "sensitivity", ".1%"),
+        ("specificity", "specificity", ".1%"),
+    ):
+        if name in figures:
+            text = f"{figures[name]:{style}}"
+            if name == "sensitivity" and training["assumed_healthy"]:
+                text += f" {_REFERRED_CASES}"
+            elif name != "sensitivity" and kept and training["set_aside"]:
+                text += f", or {kept[name]:{style}} without the controls left out"
+            facts[f"out-of-fold {title}"] = text
     return facts
 
 
@@ -152,11 +162,12 @@ def _results(settings: GlaucomaSettings) -> Section:
     rows = [(row["group"], row["variant"], *wording.performance_cells(row)) for row in results]
     text = (
         f"{FOLDS} folds, split by person. Each eye's norms and threshold were set without its person. "
-        "Raw is the paper's rule without compensation. Controls that were set aside count here as they are labelled."
+        "Raw is the paper's rule without compensation. Controls that were left out count as they are labelled, "
+        "except in the rows that say otherwise."
     )
     if settings["training"]["assumed_healthy"]:
         text += f" Sensitivity is that {_REFERRED_CASES}."
-    return Section(title, text, [Grid(("axial length", "variant", *wording.PERFORMANCE_HEADS), rows)])
+    return Section(title, text, [Grid(("eyes", "variant", *wording.PERFORMANCE_HEADS), rows)])
 
 
 def _forms(forms: list[FormSettings]) -> Section:

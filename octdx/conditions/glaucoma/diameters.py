@@ -12,6 +12,7 @@ COLUMNS = {"scan_diameter_mm", "scan_diameter_deg", "axial_length_mm", REFRACTIO
 
 STANDARD_MM, STANDARD_DEG = 3.5, 12
 NODAL_POINT_MM = 1.82  # a degree spans a length in proportion to the axial length less this (Bennett)
+OUTER_RINGS_MM = (4.1, 4.7)
 WIDEST_STANDARD_MM = 5.2  # in an eye of 34 mm
 
 
@@ -40,5 +41,6 @@ def _may_be_standard(scans: Scans) -> np.ndarray:
     misfit = np.abs(diameter / STANDARD_MM * (USUAL_LENGTH_MM - NODAL_POINT_MM) / (length - NODAL_POINT_MM) - 1)
     # A ring of a fixed size is a whole number of tenths of a mm. Such a diameter must fit the eye's length closely.
     is_round = np.abs(diameter - diameter.round(1)) < 0.005
-    fits = np.where(is_round, misfit <= 0.06, (misfit <= 0.12) | (np.isnan(length) & (diameter >= 4)))
+    closely = np.where(np.isin(diameter.round(1), OUTER_RINGS_MM), 0.03, 0.06)
+    fits = np.where(is_round, misfit <= closely, (misfit <= 0.12) | (np.isnan(length) & (diameter >= 4)))
     return np.asarray(fits & (diameter < WIDEST_STANDARD_MM) & np.isnan(scans.numbers("scan_diameter_deg")))

@@ -11,7 +11,7 @@ from octdx.conditions.glaucoma import card, covariates, diameters, pictures
 from octdx.conditions.glaucoma.choosing import choose_forms, thickness_columns
 from octdx.conditions.glaucoma.columns import GCIPL, MEANS
 from octdx.conditions.glaucoma.form_model import FormModel
-from octdx.conditions.glaucoma.forms import GCIPL_ALONE, PROFILE
+from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, PROFILE
 from octdx.conditions.glaucoma.geometry import MACULA, column_of
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.quality import Reject
@@ -21,6 +21,7 @@ from octdx.conditions.scorer import Fit, Scorer
 from octdx.learning.arrays import Arrays
 from octdx.learning.covariates import Values, require_covariates
 from octdx.schema.pages import Explanation, Section
+from octdx.schema.rows import PRECEDENCE
 from octdx.schema.scans import Scans, join_notes
 
 CONTEXT = {"axial_length_mm", "sector_convention", "clock_convention"}  # read if a file has them
@@ -69,7 +70,7 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
             own = self._measure_in(self.forms[self.protocols[place].name], scans, values, rows, by_size)
             columns = {name: pc.if_else(rows, own[name], each) for name, each in columns.items()} or own
         carried = {name: scans.table[name] for name in ("axial_length_mm", *self.covariates)}
-        return columns | carried | {"last_resort": by_size}
+        return columns | carried | {PRECEDENCE.name: _precedence(self.protocols, chosen, by_size)}
 
     def _measure_in(
         self, form: FormModel, scans: Scans, values: Values, rows: np.ndarray, by_size: np.ndarray
@@ -78,14 +79,15 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         protocol, norms = form.protocol, form.norms
         readings = read_thickness(scans, protocol, _rejecting_among(scans, rows))
         found = norms.assess(readings.curves, values)
-        scores = form.final_scores(found)
-        flagged = _flags(scores, form.settings["threshold"])
         means, centiles = dict(zip(protocol.reported_arcs, readings.means.T, strict=True)), form.centiles(found)
         if protocol.with_gcipl:
             macula = self.forms[GCIPL_ALONE.name]
             curves = read_thickness(scans, macula.protocol, _rejecting_among(scans, rows)).curves
             means["gcipl"] = values[GCIPL]
-            centiles |= macula.centiles(macula.norms.assess(curves, values))
+            in_macula = macula.norms.assess(curves, values)
+            centiles |= macula.centiles(in_macula)
+            found = found._replace(share_of_norm=np.minimum(found.share_of_norm, in_macula.share_of_norm))
+        scores = form.final_scores(found)
 
         everyone, nothing = np.ones(len(scans), bool), np.full(len(scans), np.nan)
         notes = readings.notes | dict(norms.covariates.notes(values))
@@ -98,7 +100,7 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         angle = nothing if protocol.is_one_mean else found.measures.defect_angle
         return {
             "score": scores,
-            "flagged": flagged,
+            "flagged": _flags(scores, form.settings["threshold"]),
             "raw_score": found.raw_score,
             "raw_flagged": _flags(found.raw_score, form.settings["raw_threshold"]),
             "scored_form": pa.repeat(protocol.name, len(scans)),
@@ -146,6 +148,13 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
 
 def _rejecting_among(scans: Scans, rows: np.ndarray) -> Reject:
     return lambda failed, reason, detail: scans.rejections.add(failed & rows, reason, detail)
+
+
+def _precedence(protocols: Sequence[Protocol], chosen: np.ndarray, by_size: np.ndarray) -> np.ndarray:
+    """Order the scans of one eye and visit: the finest form first, then circles that may be outer rings, then GCIPL."""
+    forms = list(FORMS.values())
+    places = np.array([2 * len(forms) if each.form == GCIPL_ALONE else forms.index(each.form) for each in protocols])
+    return np.asarray(places[chosen] + len(forms) * by_size, np.int32)
 
 
 def _is_coarser(protocol: Protocol, finest: Protocol) -> bool:

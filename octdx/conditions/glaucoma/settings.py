@@ -4,6 +4,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 # What became of the eyes without a label, and why.
 Unlabelled = Literal["assumed healthy", "unlike the controls", "not needed", "patients"]
+CONTROLS_KEPT = "without the controls left out"  # a group of the out-of-fold results
 
 
 class FormSettings(TypedDict):

@@ -185,3 +185,25 @@ def test_explain_shows_the_threshold_of_the_form_that_was_scored(from_profiles):
     threshold = from_profiles.bundle.scorer.forms["quadrants"].settings["threshold"]
     assert threshold != from_profiles.bundle.scorer.threshold
     assert f">{round(threshold, 3):.4g}<" in from_profiles.explain(eyes, eyes["person_id"][0])
+
+
+def test_severe_loss_of_gcipl_is_flagged_beside_a_normal_rnfl():
+    model = octdx.fit("glaucoma", cohort(150, 25, prevalence_scale=0, with_macula=True))
+    eyes = cohort(50, 26, prevalence_scale=0, with_macula=True)
+    assert model.score(eyes.assign(gcipl_um=45)).results["flagged"].all()
+
+
+def test_of_one_visits_scans_the_finer_form_is_used_whatever_the_quality():
+    model = octdx.fit("glaucoma", cohort(100, 25, "sectors", prevalence_scale=0, with_macula=True))
+    eye = cohort(1, 26, "sectors", with_macula=True).head(1)
+    macula, disc = eye.drop(columns=[*SIX, "rnfl_g_um"]).assign(quality=35), eye.drop(columns="gcipl_um")
+    mean = disc.drop(columns=SIX).assign(quality=30)
+    for scans, form in ([macula, mean, disc.assign(quality=20)], "sectors_45"), ([macula, mean], "global"):
+        assert model.score(pd.concat(scans, ignore_index=True)).results["scored_form"].tolist() == [form]
+
+
+def test_a_fit_says_when_part_of_the_input_keeps_it_to_a_coarser_form():
+    eyes = cohort(60, form="sectors", prevalence_scale=0)
+    eyes.loc[12:, SIX] = None
+    with pytest.warns(UserWarning, match="fitted on global, since only some of the input has sectors"):
+        assert octdx.fit("glaucoma", eyes).training_rejects.empty

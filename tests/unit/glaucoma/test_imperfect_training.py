@@ -43,6 +43,7 @@ def test_failed_scans_and_undiagnosed_disease_cost_few_cases(clean, flagged):
 
 
 @pytest.mark.parametrize("method", ["pattern", "paper"])
+@pytest.mark.filterwarnings("ignore:Over 10% of the controls")
 def test_a_tenth_of_collapsed_scans_are_all_set_aside(method, flagged):
     eyes = training(300).query("label == 0")
     kept = np.where(np.arange(len(eyes)) % 10, 1, np.linspace(0.15, 0.6, len(eyes)))
@@ -98,6 +99,19 @@ def test_labelled_controls_that_are_like_the_rest_are_used_alone():
     model = octdx.fit("glaucoma", eyes.assign(label=eyes["label"].where(labelled)))
     assert model.describe()["unlabelled"] == "1,200 eyes not used"
     assert model.score(eyes).results["score"].equals(octdx.fit("glaucoma", eyes[labelled]).score(eyes).results["score"])
+
+
+def test_when_only_the_young_are_labelled_the_rest_serve_as_controls():
+    eyes = training()
+    with pytest.warns(UserWarning, match="lack those ages"):
+        model = octdx.fit("glaucoma", eyes.assign(label=eyes["label"].where(eyes["age"] < 55)))
+    old = cohort(2500, 39, "sectors", prevalence_scale=0).query("age > 70")
+    assert 0.02 < model.score(old).results["flagged"].mean() < 0.07
+
+
+def test_patients_given_as_controls_draw_a_warning():
+    with pytest.warns(UserWarning, match="plainly not healthy"):
+        octdx.fit("glaucoma", cohort(200, 40, "sectors", risk=lambda age, length: 0.7).assign(label=0))
 
 
 def test_unlabelled_eyes_that_look_like_patients_are_never_controls():

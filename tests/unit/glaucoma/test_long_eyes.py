@@ -27,6 +27,7 @@ def test_refraction_spares_healthy_long_eyes_nearly_as_their_length_does():
         (4.37, {"axial_length_mm": 23}, False),
         (4.37, {"scan_diameter_deg": 14.5}, False),
         (4.1, {"axial_length_mm": 24.5}, False),
+        (4.1, {"axial_length_mm": 26}, False),
         (4.7, {"axial_length_mm": 27.2}, False),
         (4.1, {}, False),
         (4.5, {}, False),

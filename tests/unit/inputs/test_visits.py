@@ -19,7 +19,7 @@ SCAN = {
     "scan:hash": 0,
     "source_file": "a.csv",
     "source_row": 1,
-    "last_resort": False,
+    "precedence": 0,
     "keep:ward": "B",
 }
 SCHEMA = pa.Table.from_pylist([SCAN | dict.fromkeys(["reason", "detail", "notes"], "") | {"n_scans": 1}]).schema
@@ -36,7 +36,7 @@ def rows_of(changes):
         ([{"quality": 30, "scan:hash": 9}, {}, {"quality": None}], [None, SUPERSEDED, SUPERSEDED]),
         ([{"scan:hash": 1}, {"scan:hash": -1}, {"eye": "OS"}], [SUPERSEDED, None, None]),
         ([{"source_file": "b.csv"}, {"source_row": 3}, {"source_row": 2}], [SUPERSEDED, SUPERSEDED, None]),
-        ([{"quality": 30, "last_resort": True}, {"last_resort": None}], [SUPERSEDED, None]),
+        ([{"quality": 30, "precedence": 1}, {"precedence": 0}], [SUPERSEDED, None]),
         (
             [{"keep:ward": "A", "scan:hash": 1}, {}, {"keep:ward": None, "source_row": 0}],
             [SUPERSEDED, None, SUPERSEDED],

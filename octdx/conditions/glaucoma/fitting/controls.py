@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import mannwhitneyu
 
+from octdx.conditions.glaucoma.covariates import NAMES
 from octdx.conditions.glaucoma.fitting.health import (
     MOST_UNDIAGNOSED,
     MOST_UNEXAMINED,
@@ -18,10 +19,12 @@ from octdx.conditions.glaucoma.forms import GCIPL_ALONE
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.settings import Unlabelled
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.learning.covariates import Covariates
 
 FEWEST_UNLABELLED_PEOPLE = 200  # fewer cannot show how prevalence follows age
 JUDGED_BY = 3000  # eyes: norms from more would judge no better
 BY_CHANCE = 0.01  # that labelled controls who are like the rest seem not to be
+MOST_UNCOVERED = 0.1  # of the unlabelled eyes, beyond the range of a covariate in the labelled controls
 CLINIC_PREVALENCE, MOST_DISEASED = 0.25, 0.4
 
 
@@ -52,7 +55,8 @@ def choose_controls(eyes: Eyes, assume_mostly_healthy: bool) -> Controls:
     if unlabelled.people < FEWEST_PEOPLE:
         return labelled
     everyone = _judge(eyes, eyes.label != 1, "unlike the controls")
-    chosen = everyone if _look_worse(eyes, labelled.healthy, everyone.healthy & np.isnan(eyes.label)) else labelled
+    are_unlike = _look_worse(eyes, labelled.healthy, everyone.healthy & np.isnan(eyes.label))
+    chosen = everyone if are_unlike or not _cover(eyes[labelled.healthy], unlabelled) else labelled
     if estimate_prevalence(_pattern_norms(eyes[chosen.healthy]), unlabelled) > CLINIC_PREVALENCE:
         return labelled._replace(unlabelled="patients")
     return chosen
@@ -95,6 +99,15 @@ def _look_worse(eyes: Eyes, labelled: np.ndarray, unlabelled: np.ndarray) -> boo
         _mean_of_each_person(scores[rows], both.person[rows]) for rows in (both.label == 0, both.label != 0)
     )
     return bool(mannwhitneyu(first, second, alternative="greater").pvalue < BY_CHANCE)
+
+
+def _cover(controls: Eyes, others: Eyes) -> bool:
+    """Tell whether the controls span the others' ages and biometry. Young volunteers cannot show how old eyes look."""
+    by_chance = 4 / controls.people
+    for name, held in Covariates.of({name: controls.values[name] for name in NAMES}).ranges.items():
+        if ((others.values[name] < held.low) | (others.values[name] > held.high)).mean() > MOST_UNCOVERED + by_chance:
+            return False
+    return True
 
 
 def _mean_of_each_person(scores: np.ndarray, person: np.ndarray) -> np.ndarray:

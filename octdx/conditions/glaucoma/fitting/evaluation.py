@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes
-from octdx.conditions.glaucoma.settings import GlaucomaValidation
+from octdx.conditions.glaucoma.settings import CONTROLS_KEPT, GlaucomaValidation
 from octdx.stats.performance import performance, rank_among_cases
 
 LENGTH_GROUPS_MM = {"under 24 mm": (0, 24), "24 to 26 mm": (24, 26), "26 mm or more": (26, math.inf)}
@@ -23,6 +23,8 @@ def evaluate(eyes: Eyes, variants: Mapping[str, Verdicts], prevalence: float) ->
     length = eyes.values["axial_length_mm"]
     groups = {"all": np.ones(len(eyes), bool)}
     groups |= {name: (length >= low) & (length < high) for name, (low, high) in LENGTH_GROUPS_MM.items()}
+    if (left_out := (eyes.label == 0) & ~eyes.is_healthy).any():
+        groups[CONTROLS_KEPT] = ~left_out
     validation["results"] = [
         {"group": group, "variant": variant} | _figures_of(eyes, verdicts, rows)
         for group, rows in groups.items()

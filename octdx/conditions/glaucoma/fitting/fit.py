@@ -1,7 +1,8 @@
 """Fits a glaucoma model: it chooses the controls, and then fits and calibrates each form that they can give."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from octdx.conditions.glaucoma.fitting.controls import Controls, choose_controls
 from octdx.conditions.glaucoma.fitting.form_model import fit_form
 from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes, protocol_of
 from octdx.conditions.glaucoma.form_model import FormModel
-from octdx.conditions.glaucoma.forms import GCIPL_ALONE, Form
+from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, Form
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
 from octdx.conditions.glaucoma.settings import GlaucomaSettings, GlaucomaTraining
@@ -21,10 +22,12 @@ from octdx.schema.scans import Scans
 from octdx.stats.performance import performance, rank_among_cases
 
 MOST_FOR_COARSER_FORMS = 10_000  # eyes; they have few numbers to learn
+MANY_SET_ASIDE = 0.1
 _WARNINGS = {
     "unlike the controls": (
-        "The labelled controls look worse than the eyes without a label, as when only the people who were referred "
-        "are examined. So the unlabelled eyes serve as controls too."
+        "The labelled controls do not stand for the eyes without a label. Either they look worse, as when only the "
+        "people who were referred are examined, or they lack those ages or that biometry. So the unlabelled eyes "
+        "serve as controls too."
     ),
     "patients": (
         "The eyes without a label look like a clinic's patients, so the model keeps to the labelled controls. "
@@ -53,8 +56,27 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions,
         "validation": fitted[0].validation,
     }
     scorer = GlaucomaScorer.of([each.model for each in fitted], settings)
-    warnings = [_WARNINGS[controls.unlabelled]] if controls.unlabelled in _WARNINGS else []
+    warnings = list(_warnings(given, controls, batches if form is None else ()))
     return Fit(scorer, controls.set_aside, warnings, bool(settings["training"]["assumed_healthy"]))
+
+
+def _warnings(eyes: Eyes, controls: Controls, batches: Sequence[Scans]) -> Iterator[str]:
+    if controls.unlabelled in _WARNINGS:
+        yield _WARNINGS[controls.unlabelled]
+    if (
+        controls.set_aside.sum() > MANY_SET_ASIDE * (eyes.label == 0).sum()
+        and not controls.healthy[np.isnan(eyes.label)].any()
+    ):
+        yield (
+            f"Over {MANY_SET_ASIDE:.0%} of the controls are plainly not healthy. If many of the rest have milder "
+            "disease, as patients would, the model will miss cases. Check their labels and scans."
+        )
+    finer = takewhile(lambda each: each != eyes.protocol.form, FORMS.values())
+    if unused := [each.name for each in finer if any(scans.present.issuperset(each.columns) for scans in batches)]:
+        yield (
+            f"The model is fitted on {eyes.protocol.form_name}, since only some of the input has {unused[0]}. "
+            "For a finer model, leave the other scans out."
+        )
 
 
 def _protocols_for(eyes: Eyes) -> list[Protocol]:

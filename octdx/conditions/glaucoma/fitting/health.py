@@ -15,10 +15,8 @@ from scipy.special import expit, logit
 from octdx.conditions.glaucoma.fitting.training import Eyes
 from octdx.conditions.glaucoma.norms import SEVERE_SHARE, Assessment, Norms
 from octdx.errors import OctdxError
-from octdx.learning.calibration import far_above_the_rest
 
 PLAIN_SCORE = 5  # 150 times likelier with glaucoma than without
-PLAIN_SDS = 4  # above the other scores too, which spread widely when the norms are from few eyes
 FAILED_SHARES = (0.5, 1.4)  # of an eye's norm: beyond these, a scan has more likely failed than found glaucoma
 # The shares of real healthy eyes, and of eyes with glaucoma, whose score is plain.
 PLAIN_IF_HEALTHY, PLAIN_IF_DISEASED = 0.015, 0.4
@@ -52,7 +50,7 @@ def judge_health(eyes: Eyes, fit: Callable[[Eyes], Norms], most_diseased: np.nda
     for _ in range(ROUNDS):
         norms, before = fit(eyes[health.healthy]), health.healthy
         found = norms.assess(eyes.curves, eyes.values)
-        plain = _is_plain(found, among=before)
+        plain = (found.score > PLAIN_SCORE) | (found.share_of_norm <= SEVERE_SHARE) | _has_failed(found)
         prevalence = _fit_prevalence(plain, _has_failed(found), norms.inputs(eyes.values).linear)
         prevalence = np.minimum(prevalence, most_diseased).clip(1e-9)
         health = Health(plain, _draw(np.where(plain, 0, expit(logit(prevalence) + found.score))))
@@ -65,14 +63,6 @@ def estimate_prevalence(norms: Norms, eyes: Eyes) -> float:
     """Estimate the share of the eyes that have glaucoma, from the share in which it is plain."""
     plain = norms.assess(eyes.curves, eyes.values).score > PLAIN_SCORE
     return float((plain.mean() - PLAIN_IF_HEALTHY) / (PLAIN_IF_DISEASED - PLAIN_IF_HEALTHY))
-
-
-def _is_plain(found: Assessment, among: np.ndarray) -> np.ndarray:
-    stands_out = ~among
-    stands_out[among] = far_above_the_rest(found.score[among], PLAIN_SDS)
-    return np.asarray(
-        (stands_out & (found.score > PLAIN_SCORE)) | (found.share_of_norm <= SEVERE_SHARE) | _has_failed(found)
-    )
 
 
 def _has_failed(found: Assessment) -> np.ndarray:

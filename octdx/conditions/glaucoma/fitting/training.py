@@ -21,7 +21,7 @@ from octdx.conditions.glaucoma.forms import (
 )
 from octdx.conditions.glaucoma.kernel import span_means
 from octdx.conditions.glaucoma.protocol import Protocol
-from octdx.conditions.glaucoma.readings import read_thickness, shown_conventions
+from octdx.conditions.glaucoma.readings import has_thickness, read_thickness, shown_conventions
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values
 from octdx.learning.examples import person_numbers
@@ -38,9 +38,10 @@ _UNMIRROR = {
 
 def protocol_of(batches: Sequence[Scans], form: Form | None) -> Protocol:
     """Return the form asked for or the finest that every file gives, with the convention and circle of most scans."""
-    shared = (each for each in FORMS.values() if all(each.source_in(scans.present) for scans in batches))
-    if not (form := form or next(shared, None)):
+    shared = [each for each in FORMS.values() if all(each.source_in(scans.present) for scans in batches)]
+    if not (form or shared):
         raise ConfigurationError("Some files have only RNFL, and others only GCIPL. Fit a model on each kind.")
+    form = form or next((each for each in shared if _most_scans_give(each, batches)), shared[0])
     usable = np.concatenate([scans.rejections.usable for scans in batches])
     conventions = np.concatenate([shown_conventions(scans) for scans in batches])[usable]
     votes = [int((conventions == convention).sum()) for convention in CONVENTIONS]
@@ -50,6 +51,11 @@ def protocol_of(batches: Sequence[Scans], form: Form | None) -> Protocol:
     circles, counts = np.unique(np.nan_to_num([*stated, np.nan], nan=diameters.STANDARD_MM), return_counts=True)
     counts[circles == diameters.STANDARD_MM] *= 2  # an export with three rings for each eye is about the inner one
     return Protocol(form.name, convention, float(circles[np.argmax(counts)])).in_form(form)
+
+
+def _most_scans_give(form: Form, batches: Sequence[Scans]) -> bool:
+    given = [has_thickness(scans, form.source_in(scans.present) or form) for scans in batches]
+    return bool(np.concatenate(given).mean() >= 0.5)
 
 
 def reject_unusable(batches: Sequence[Scans], protocol: Protocol) -> None:
