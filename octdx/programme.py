@@ -70,11 +70,6 @@ class Cohort(Settings):
     standard_population: Where | None = None
     layout: Layout = Layout()
 
-    @model_validator(mode="after")
-    def _exclude_side_tables(self) -> Self:
-        self.exclude.extend(path for path in self.layout.side_inputs if path not in self.exclude)
-        return self
-
 
 class Programme(Settings):
     output: Where

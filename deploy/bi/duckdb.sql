@@ -2,7 +2,7 @@
 -- For your own output: octdx definitions OUTPUT --engine duckdb
 
 CREATE OR REPLACE VIEW "glaucoma" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "axial_length_mm", "axial_length_decile", "raw_score", "raw_flagged", "rnfl_g_um", "rnfl_t_um", "rnfl_ts_um", "rnfl_ns_um", "rnfl_n_um", "rnfl_ni_um", "rnfl_ti_um", "rnfl_s_um", "rnfl_i_um", "rnfl_g_centile", "rnfl_t_centile", "rnfl_ts_centile", "rnfl_ns_centile", "rnfl_n_centile", "rnfl_ni_centile", "rnfl_ti_centile", "rnfl_s_centile", "rnfl_i_centile", "defect_angle_deg", "defect_sector", "gcipl_um", "gcipl_centile", "scored_form", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "axial_length_mm", "axial_length_decile", "raw_score", "raw_flagged", "rnfl_g_um", "rnfl_t_um", "rnfl_ts_um", "rnfl_ns_um", "rnfl_n_um", "rnfl_ni_um", "rnfl_ti_um", "rnfl_s_um", "rnfl_i_um", "rnfl_g_centile", "rnfl_t_centile", "rnfl_ts_centile", "rnfl_ns_centile", "rnfl_n_centile", "rnfl_ni_centile", "rnfl_ti_centile", "rnfl_s_centile", "rnfl_i_centile", "defect_angle_deg", "defect_sector", "gcipl_um", "gcipl_centile", "scored_form", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -10,6 +10,8 @@ FROM (SELECT
   NULL::VARCHAR AS "person_id",
   NULL::VARCHAR AS "eye",
   NULL::DATE AS "exam_date",
+  NULL::DOUBLE AS "visit",
+  NULL::DOUBLE AS "follow_up_years",
   NULL::BOOLEAN AS "is_latest_exam",
   NULL::DOUBLE AS "age",
   NULL::VARCHAR AS "age_band",
@@ -57,6 +59,8 @@ COMMENT ON COLUMN "glaucoma"."model_id" IS 'The digest of the model.';
 COMMENT ON COLUMN "glaucoma"."person_id" IS 'As in the input.';
 COMMENT ON COLUMN "glaucoma"."eye" IS 'OD or OS.';
 COMMENT ON COLUMN "glaucoma"."exam_date" IS 'The visit''s date.';
+COMMENT ON COLUMN "glaucoma"."visit" IS 'The visit''s number. It orders a person''s visits where there are no dates.';
+COMMENT ON COLUMN "glaucoma"."follow_up_years" IS 'Years since the person''s first visit. It orders those without dates or numbers.';
 COMMENT ON COLUMN "glaucoma"."is_latest_exam" IS 'Whether this is the latest result of its eye, or of one of its eyes.';
 COMMENT ON COLUMN "glaucoma"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "glaucoma"."age_band" IS 'The decade of age, such as 60-69.';
@@ -98,13 +102,15 @@ COMMENT ON COLUMN "glaucoma"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "glaucoma"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "ms" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "eyes", "axial_length_mm", "gclpp_total_um", "retina_inner_nasal_um", "retina_outer_nasal_um", "rnfl_g_um", "gcipl_um", "gclpp_total_difference_um", "retina_inner_nasal_difference_um", "retina_outer_nasal_difference_um", "rnfl_g_difference_um", "gcipl_difference_um", "inter_eye_rule", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "eyes", "axial_length_mm", "gclpp_total_um", "retina_inner_nasal_um", "retina_outer_nasal_um", "rnfl_g_um", "gcipl_um", "gclpp_total_difference_um", "retina_inner_nasal_difference_um", "retina_outer_nasal_difference_um", "rnfl_g_difference_um", "gcipl_difference_um", "inter_eye_rule", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
   NULL::VARCHAR AS "model_id",
   NULL::VARCHAR AS "person_id",
   NULL::DATE AS "exam_date",
+  NULL::DOUBLE AS "visit",
+  NULL::DOUBLE AS "follow_up_years",
   NULL::BOOLEAN AS "is_latest_exam",
   NULL::DOUBLE AS "age",
   NULL::VARCHAR AS "age_band",
@@ -137,6 +143,8 @@ COMMENT ON COLUMN "ms"."run_id" IS 'The run that wrote the row.';
 COMMENT ON COLUMN "ms"."model_id" IS 'The digest of the model.';
 COMMENT ON COLUMN "ms"."person_id" IS 'As in the input.';
 COMMENT ON COLUMN "ms"."exam_date" IS 'The visit''s date.';
+COMMENT ON COLUMN "ms"."visit" IS 'The visit''s number. It orders a person''s visits where there are no dates.';
+COMMENT ON COLUMN "ms"."follow_up_years" IS 'Years since the person''s first visit. It orders those without dates or numbers.';
 COMMENT ON COLUMN "ms"."is_latest_exam" IS 'Whether this is the latest result of its eye, or of one of its eyes.';
 COMMENT ON COLUMN "ms"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "ms"."age_band" IS 'The decade of age, such as 60-69.';
@@ -164,7 +172,7 @@ COMMENT ON COLUMN "ms"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "ms"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "keratoconus" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "stage", "probability_healthy", "probability_mild", "probability_moderate", "probability_advanced", "cbi", "tbi", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "stage", "probability_healthy", "probability_mild", "probability_moderate", "probability_advanced", "cbi", "tbi", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -172,6 +180,8 @@ FROM (SELECT
   NULL::VARCHAR AS "person_id",
   NULL::VARCHAR AS "eye",
   NULL::DATE AS "exam_date",
+  NULL::DOUBLE AS "visit",
+  NULL::DOUBLE AS "follow_up_years",
   NULL::BOOLEAN AS "is_latest_exam",
   NULL::DOUBLE AS "age",
   NULL::VARCHAR AS "age_band",
@@ -199,6 +209,8 @@ COMMENT ON COLUMN "keratoconus"."model_id" IS 'The digest of the model.';
 COMMENT ON COLUMN "keratoconus"."person_id" IS 'As in the input.';
 COMMENT ON COLUMN "keratoconus"."eye" IS 'OD or OS.';
 COMMENT ON COLUMN "keratoconus"."exam_date" IS 'The visit''s date.';
+COMMENT ON COLUMN "keratoconus"."visit" IS 'The visit''s number. It orders a person''s visits where there are no dates.';
+COMMENT ON COLUMN "keratoconus"."follow_up_years" IS 'Years since the person''s first visit. It orders those without dates or numbers.';
 COMMENT ON COLUMN "keratoconus"."is_latest_exam" IS 'Whether this is the latest result of its eye, or of one of its eyes.';
 COMMENT ON COLUMN "keratoconus"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "keratoconus"."age_band" IS 'The decade of age, such as 60-69.';
@@ -220,13 +232,15 @@ COMMENT ON COLUMN "keratoconus"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "keratoconus"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "dementia" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "etiv_cm3", "nwbv", "white_matter_mm3", "grey_matter_mm3", "csf_mm3", "symmetry_left_right", "symmetry_front_back", "eigenbrain_coronal", "eigenbrain_axial", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "etiv_cm3", "nwbv", "white_matter_mm3", "grey_matter_mm3", "csf_mm3", "symmetry_left_right", "symmetry_front_back", "eigenbrain_coronal", "eigenbrain_axial", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
   NULL::VARCHAR AS "model_id",
   NULL::VARCHAR AS "person_id",
   NULL::DATE AS "exam_date",
+  NULL::DOUBLE AS "visit",
+  NULL::DOUBLE AS "follow_up_years",
   NULL::BOOLEAN AS "is_latest_exam",
   NULL::DOUBLE AS "age",
   NULL::VARCHAR AS "age_band",
@@ -255,6 +269,8 @@ COMMENT ON COLUMN "dementia"."run_id" IS 'The run that wrote the row.';
 COMMENT ON COLUMN "dementia"."model_id" IS 'The digest of the model.';
 COMMENT ON COLUMN "dementia"."person_id" IS 'As in the input.';
 COMMENT ON COLUMN "dementia"."exam_date" IS 'The visit''s date.';
+COMMENT ON COLUMN "dementia"."visit" IS 'The visit''s number. It orders a person''s visits where there are no dates.';
+COMMENT ON COLUMN "dementia"."follow_up_years" IS 'Years since the person''s first visit. It orders those without dates or numbers.';
 COMMENT ON COLUMN "dementia"."is_latest_exam" IS 'Whether this is the latest result of its eye, or of one of its eyes.';
 COMMENT ON COLUMN "dementia"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "dementia"."age_band" IS 'The decade of age, such as 60-69.';
@@ -278,7 +294,7 @@ COMMENT ON COLUMN "dementia"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "dementia"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "referrals" AS
-SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "age", "age_band", "sex", "site", "score", "reason", "was_flagged", "notes"
+SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "visit", "follow_up_years", "age", "age_band", "sex", "site", "score", "reason", "was_flagged", "notes"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -287,6 +303,8 @@ FROM (SELECT
   NULL::VARCHAR AS "status",
   NULL::VARCHAR AS "eye",
   NULL::DATE AS "exam_date",
+  NULL::DOUBLE AS "visit",
+  NULL::DOUBLE AS "follow_up_years",
   NULL::DOUBLE AS "age",
   NULL::VARCHAR AS "age_band",
   NULL::VARCHAR AS "sex",
@@ -304,6 +322,8 @@ COMMENT ON COLUMN "referrals"."person_id" IS 'As in the input.';
 COMMENT ON COLUMN "referrals"."status" IS '`flagged`, or `ungradable` when an eye has no usable scan.';
 COMMENT ON COLUMN "referrals"."eye" IS 'The worse eye, or the one without a usable scan; null for a person''s result.';
 COMMENT ON COLUMN "referrals"."exam_date" IS 'That scan''s date.';
+COMMENT ON COLUMN "referrals"."visit" IS 'The visit''s number. It orders a person''s visits where there are no dates.';
+COMMENT ON COLUMN "referrals"."follow_up_years" IS 'Years since the person''s first visit. It orders those without dates or numbers.';
 COMMENT ON COLUMN "referrals"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "referrals"."age_band" IS 'The decade of age, such as 60-69.';
 COMMENT ON COLUMN "referrals"."sex" IS 'F or M.';

@@ -100,13 +100,14 @@ class Model:
         *,
         eye: str | None = None,
         date: datetime.date | None = None,
+        visit: float | None = None,
         layout: LayoutLike = None,
     ) -> str:
-        """Draw an HTML page on one person's latest visit, or on that of `date`."""
+        """Draw an HTML page on one person's latest visit, or on that of `date` or the number `visit`."""
         batches = reader_for(self.bundle, Layout.of(layout)).read(
             FrameSource(frame), None, looking_only_at(str(person))
         )
-        return explain(self.bundle, batches, str(person), eye, date)
+        return explain(self.bundle, batches, str(person), eye, date, visit)
 
 
 def fit(

@@ -16,7 +16,7 @@ def show_inspection(found: "Inspection") -> None:
     for survey in found.surveys.values():
         _show_survey(survey)
     for name, survey in found.side_surveys.items():
-        keys = [key for key in ("person_id", "eye", "exam_date") if key in survey.origins]
+        keys = [key for key in ("person_id", "eye", "exam_date", "visit", "follow_up_years") if key in survey.origins]
         show(f"Side table {name} is matched by {', '.join(keys) or 'nothing'}", "bold")
         _show_survey(survey)
     for join in found.joins:

@@ -6,16 +6,19 @@ mistake. So the reader marks such scans, and the marks are counted beside the re
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.cells.codes import UNKNOWN_LABEL
 from octdx.inputs.cells.numbers import codes_within_limits, what_to_do_about
 from octdx.inputs.layout import TableLayout
-from octdx.schema.columns import EXAM_DATE, SCAN_DIAMETER, Column, Number
+from octdx.schema.columns import BIRTH_DATE, EXAM_DATE, SCAN_DIAMETER, Column, Number
 from octdx.schema.rows import MARKS, REJECTION
 from octdx.schema.scans import LOW_QUALITY, NEEDS_LAYOUT, NOT_SCANNED, mask_of
 
@@ -27,6 +30,8 @@ ABSENT, BLANK = "absent", "blank"
 PILED = "piled"
 _SMALLEST_PILE, _SMALLEST_PILE_SHARE = 10, 0.02  # in scans, and of a file's usable ones
 _CHANCE_SDS = 5
+# Placeholders that can also be real. Those that cannot are missing wherever they are.
+_SUSPECT_BIRTH_DATES = (*(date(year, 1, 1) for year in range(1890, 2011, 10)), date(1911, 11, 11), date(1969, 12, 31))
 # A cohort can do without these, but one file of it cannot.
 _IF_LACKING = {
     EXAM_DATE.name: "its scans would count as everyone's earliest",
@@ -88,6 +93,9 @@ def refuse_invalid_file(file: str | None, counts: RowsByCause, routine_reasons: 
     # More than stray cells. Where labels are 1 and 2, the few 2s are the only sign that 1 is no case.
     if unclear.total() > min(counts.total() / 2, max(4, counts.total() / 100)):
         raise ConfigurationError(str(unclear.most_common(1)[0][0][1]), file)
+    # A label is no slip of the hand, and the few rows that have it may be all of the cases.
+    for _, detail in (cause for cause in unclear if UNKNOWN_LABEL in str(cause[1])):
+        raise ConfigurationError(str(detail), file)
     if counts.total() >= FEWEST_ROWS_TO_JUDGE and invalid.total() > counts.total() / 2:
         reason, detail = invalid.most_common(1)[0][0]
         raise OctdxError(
@@ -129,14 +137,15 @@ def _refuse_by_marks(marks: Counter[str], usable: int, file: str | None = None) 
         if kind == EMPTY and scans == usable:
             raise OctdxError(
                 f"The model needs {name}, which is empty throughout {where}, so it would be imputed for everyone "
-                f"there. Check the export, and any side table that should give it. {if_meant}",
+                "there. Check the export, and any side table that should give it. A placeholder such as the birth "
+                f"date 1900-01-01 counts as empty, like a code in the layout's `missing`. {if_meant}",
                 file,
             )
         if kind == PILED and scans >= _SMALLEST_PILE_SHARE * usable:
             code, _, name = name.partition(" ")
             raise ConfigurationError(
                 f"In {where}, {name} is {code} far more often than any value near it, so that looks like a code for "
-                f"no value. {what_to_do_about(name, float(code))}",
+                f"no value. {what_to_do_about(name, code)}",
                 file,
             )
         if kind == NEGATIVE and scans > 0.75 * usable:
@@ -195,4 +204,20 @@ def mark_piled_codes(
             found, beside = (np.bincount(file[rows], minlength=file.max() + 1) for rows in (has_code, is_beside))
             if (is_pile := found >= _SMALLEST_PILE + beside + _CHANCE_SDS * np.sqrt(beside)).any():
                 piles[f"{PILED} {code:g} {column.name}"] = has_code & is_pile[file]
+    return piles
+
+
+def mark_piled_birth_dates(
+    born: pa.Array, people: pa.Array, files: pa.DictionaryArray, layout: TableLayout
+) -> dict[str, np.ndarray]:
+    """Mark the scans whose birth date, such as 1970-01-01, far more people have than the years around it."""
+    if len(born) - born.null_count < _SMALLEST_PILE or BIRTH_DATE.name in (*layout.as_measured, *layout.constants):
+        return {}
+    day, piles = pl.col("born"), {}
+    scans = pl.DataFrame(pa.table({"born": born, "person": people, "file": files.indices}))
+    for suspect in scans.filter(day.is_in(_SUSPECT_BIRTH_DATES))["born"].unique():
+        is_near = (day != suspect) & ((day - suspect).dt.total_days().abs() <= 366)
+        found, beside = (pl.col("person").filter(rows).n_unique().over("file") for rows in (day == suspect, is_near))
+        is_pile = (day == suspect) & (found >= _SMALLEST_PILE + beside + _CHANCE_SDS * beside.sqrt())
+        piles[f"{PILED} {suspect} {BIRTH_DATE.name}"] = scans.select(is_pile.fill_null(False)).to_series().to_numpy()
     return piles

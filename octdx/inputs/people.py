@@ -36,8 +36,8 @@ def _ids(source: Source, layout: Layout) -> Iterator[pa.Array]:
     if (id_at := header.find(PERSON_ID.name, PERSON_ID.aliases)) is None:
         raise ConfigurationError("there is no column person_id. Name it in the first line.")
     site_at = header.find(SITE.name) if layout.ids_per_site else None
-    for records in source.batches(sorted({id_at, id_at if site_at is None else site_at})):
-        ids, rejections = type_cells(records.columns[id_at], PERSON_ID, plainly)
+    for records in source.batches(sorted({id_at, id_at if site_at is None else site_at}), {id_at: PERSON_ID}):
+        ids, rejections = type_cells(records.columns[id_at], PERSON_ID, plainly, source.labels.get(id_at, {}))
         rejections = [*records.rejections, *rejections]
         unreadable = np.any([mask_of(ids.is_null()), *(each.mask for each in rejections)], axis=0)
         if unreadable.any():
@@ -46,7 +46,8 @@ def _ids(source: Source, layout: Layout) -> Iterator[pa.Array]:
             raise OctdxError(f"record {records.numbers[at]} has no readable person_id{why}. Correct it.")
         if layout.ids_per_site:
             sites = pa.nulls(len(ids), pa.string()) if site_at is None else records.columns[site_at]
-            ids = _with_sites(ids, type_cells(sites, SITE, plainly)[0], layout)
+            labels = {} if site_at is None else source.labels.get(site_at, {})
+            ids = _with_sites(ids, type_cells(sites, SITE, plainly, labels)[0], layout)
         yield ids
 
 

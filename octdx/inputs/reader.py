@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
@@ -14,6 +14,7 @@ from octdx.conditions import Condition
 from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.columns.selection import ChooseColumns, Selection, select
 from octdx.inputs.covariates.loading import SideFiles
+from octdx.inputs.covariates.redcap import is_redcap, read_demographics
 from octdx.inputs.formats import open_source
 from octdx.inputs.formats.header_row import HeaderScorer
 from octdx.inputs.formats.source import Records, Source
@@ -51,10 +52,9 @@ class Reader:
     def read_file(
         self, file: Location, parts: range | None = None, look: Look = look_now, small_files: SmallFiles | None = None
     ) -> Iterator[Scans]:
-        """Yield a file's scans in batches. A small file's may be left in `small_files`, and a side table's has none."""
-        if not any(file == each.location for side in self.sides for each in side.files):
-            with self.open(file, parts) as source:
-                yield from self.read(source, file.url, look, small_files)
+        """Yield a file's scans in batches. A small file's may be left in `small_files`."""
+        with self.open(file, parts) as source:
+            yield from self.read(source, file.url, look, small_files)
 
     def joined_digest(self, people: pa.Array) -> str:
         """Return a digest of the side tables' rows for these people. It is empty without side tables."""
@@ -84,6 +84,9 @@ class Reader:
         if header not in known:
             known[header] = ScanBuilder(self.condition, self.layout, self.keep, self.sides, self.select(source))
         builder = known[header]
+        if is_redcap(source.header):
+            with self.open(Location(file)) if file else nullcontext(source) as whole:
+                builder = replace(builder, other_forms=read_demographics(whole, self.condition, self.layout))
 
         def scans_of(records: Records) -> Iterator[Scans]:
             if small_files and file and small_files.hold(builder, file, records):
@@ -92,4 +95,4 @@ class Reader:
             return builder.scans(records, named.take(np.zeros(len(records.numbers), np.int32)), look)
 
         # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.
-        return chain.from_iterable(map(scans_of, source.batches(builder.selection.column_map.positions)))
+        return chain.from_iterable(map(scans_of, builder.selection.column_map.batches(source)))

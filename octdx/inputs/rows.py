@@ -1,5 +1,6 @@
 """Types a batch of records for one eye. Scans and side tables are read alike up to here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,18 +10,33 @@ import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError
 from octdx.inputs.cells import type_cells
+from octdx.inputs.cells.codes import uses_labels
 from octdx.inputs.cells.last_line import is_whole
-from octdx.inputs.cells.texts import as_code, is_missing, parse_distinct, trimmed, unwrapped
+from octdx.inputs.cells.texts import as_code, as_texts, is_missing, looked_up, parse_distinct, trimmed, unwrapped
 from octdx.inputs.columns.column_map import ColumnMap, EyeView
 from octdx.inputs.formats.source import Records
 from octdx.inputs.layout import TableLayout
-from octdx.schema.columns import EYE, PERSON_ID, SCAN_DIAMETER, SITE, Column, Number, Text, is_measurement
+from octdx.schema.columns import (
+    EXAM_DATE,
+    EYE,
+    PERSON_ID,
+    SCAN_DIAMETER,
+    SITE,
+    UNDATED_TIMES,
+    VISIT,
+    Column,
+    Number,
+    Text,
+    is_measurement,
+)
 from octdx.schema.fields import KEPT
+from octdx.schema.rows import OTHER_ID
 from octdx.schema.scans import (
     IMPLAUSIBLE_VALUE,
     LOW_QUALITY,
     MALFORMED_ROW,
     MISSING_VALUE,
+    NEEDS_LAYOUT,
     NOT_SCANNED,
     UNREADABLE_VALUE,
     Rejection,
@@ -50,14 +66,29 @@ class TypedRows:
 
     def prefix_sites(self) -> None:
         """Make ids that are unique only within a site unique everywhere."""
-        sites, ids = self.columns[SITE.name], self.columns[PERSON_ID.name]
+        sites = self.columns[SITE.name]
         self.require(PERSON_ID.name)
         detail = f"site has a {SITE_MARK!r}, which `ids_per_site` puts between the site and the id"
         self.cell_rejections[PERSON_ID.name] += [
             Rejection(mask_of(sites.is_null()), MISSING_VALUE, "site is empty, and ids are unique only within one"),
             Rejection(mask_of(pc.match_substring(sites, SITE_MARK)), UNREADABLE_VALUE, detail),
         ]
-        self.columns[PERSON_ID.name] = pc.binary_join_element_wise(sites, ids, SITE_MARK)
+        for name in (PERSON_ID.name, OTHER_ID):
+            self.columns[name] = pc.binary_join_element_wise(sites, self.columns[name], SITE_MARK)
+
+    def check_times(self) -> None:
+        """Reject a row for its visit or follow-up only where nothing else gives its time."""
+        is_needed = mask_of(self.columns[EXAM_DATE.name].is_null())
+        for name in UNDATED_TIMES:
+            detail = (
+                f"{name} is not a number, and there is no date. Give the visits numbers in the layout, like: "
+                f'codes = {{ {name} = {{ baseline = 0, "year 1" = 1 }} }}'
+            )
+            self.cell_rejections[name] = [
+                Rejection(mask & is_needed, *((NEEDS_LAYOUT, detail) if reason == UNREADABLE_VALUE else (reason, why)))
+                for mask, reason, why in self.cell_rejections.get(name, ())
+            ]
+            is_needed = is_needed & mask_of(self.columns[name].is_null())
 
 
 def type_rows(records: Records, column_map: ColumnMap, view: EyeView, min_quality: float | None) -> TypedRows:
@@ -66,20 +97,23 @@ def type_rows(records: Records, column_map: ColumnMap, view: EyeView, min_qualit
     rows = TypedRows({}, [*records.rejections, *_unfinished(records, column_map, view)], {})
     for column in column_map.columns:
         if column.name in view.positions:
-            cells = records.columns[view.positions[column.name]]
-            rows.columns[column.name], rows.cell_rejections[column.name] = type_cells(cells, column, layout)
+            at = view.positions[column.name]
+            typed = type_cells(records.columns[at], column, layout, column_map.labels.get(at, {}))
+            rows.columns[column.name], rows.cell_rejections[column.name] = typed
         elif column.name in layout.constants:
             rows.columns[column.name] = pa.repeat(_constant(column, layout), count)
         else:
             rows.columns[column.name] = pa.nulls(count, column.type)
     if view.eye or EYE.name not in rows.columns:
         rows.columns[EYE.name] = pa.repeat(pa.scalar(view.eye, pa.string()), count)
+    if view.visit is not None:
+        rows.columns[VISIT.name] = pa.repeat(float(view.visit), count)
+    rows.columns[OTHER_ID] = _other_ids(records, column_map, view)
 
     for name, position in view.verdicts.items():
         detail = f"the device's {name} is not {' or '.join(layout.accepted_values[name])}"
-        rows.row_rejections.append(
-            Rejection(_is_other(records.columns[position], layout.accepted_values[name]), LOW_QUALITY, detail)
-        )
+        failed = _is_other(records.columns[position], layout.accepted_values[name], column_map.labels.get(position, {}))
+        rows.row_rejections.append(Rejection(failed, LOW_QUALITY, detail))
     quality = rows.columns["quality"].to_numpy(zero_copy_only=False)
     if min_quality is not None:
         detail = f"quality is below {min_quality:g}. For a device with another scale, set the layout's `min_quality`"
@@ -90,16 +124,24 @@ def type_rows(records: Records, column_map: ColumnMap, view: EyeView, min_qualit
     return rows
 
 
-def not_scanned(records: Records, view: EyeView, column_map: ColumnMap, rows: TypedRows) -> list[Rejection]:
+def not_scanned(
+    records: Records, view: EyeView, column_map: ColumnMap, rows: TypedRows, has_other_forms: bool
+) -> list[Rejection]:
     """Find the rows that hold no scan, as against one that failed. These do not count against the file."""
     others = {at for other in column_map.views if other is not view for at in other.read}
     own = [name for name, at in view.positions.items() if at not in others]
     measured = [each.name for each in column_map.columns if each.name in own and is_measurement(each)]
-    if view.eye:
-        names = [name for name in own if name in (*measured, "quality")] if measured or view.points else own
-        detail = "this eye's measurements are all empty"
+    has_measurements = measured or view.points
+    if view.eye or view.visit is not None:
+        names = [name for name in own if name in (*measured, "quality")] if has_measurements else own
+        detail = f"this {'eye' if view.eye else 'visit'}'s measurements are all empty"
+    elif has_other_forms and has_measurements:
+        names = [name for name in own if name in (*measured, "quality")]
+        detail = "the row has no measurement, so it is another form's"
     elif SCAN_DIAMETER in measured and (len(measured) > 1 or view.points):
         names, detail = measured, "the row has no circle and no thickness, so it is another kind of scan"
+    elif has_measurements and EYE.name in own and rows.columns[EYE.name].null_count:
+        names, detail = [*measured, EYE.name], "the row has no eye and no measurement, so it is no scan"
     else:
         return []
     filled = [
@@ -107,13 +149,24 @@ def not_scanned(records: Records, view: EyeView, column_map: ColumnMap, rows: Ty
         *(rejection.mask for name in names for rejection in rows.cell_rejections[name]),
     ]
     empty = np.asarray(~np.any([np.zeros(len(records.numbers), bool), *filled], axis=0))
-    for at in view.points:
+    if records.points and view.points and empty.any():
+        empty &= np.isnan(records.points.at(view.points)).all(axis=1)
+    for at in () if records.points else view.points:
         if not empty.any():
             break
         cells = unwrapped(records.columns[at])
         is_text = cells.type == pa.string()
         empty &= is_missing(trimmed(cells)) if is_text else mask_of(cells.is_null(nan_is_null=True))
     return [Rejection(empty, NOT_SCANNED, detail)]
+
+
+def _other_ids(records: Records, column_map: ColumnMap, view: EyeView) -> pa.Array:
+    """Return each labelled id's code, or its label where the code is read as the id."""
+    at = view.positions.get(PERSON_ID.name, -1)
+    if not (labels := column_map.labels.get(at)):
+        return pa.nulls(len(records.numbers), pa.string())
+    codes = as_texts(unwrapped(records.columns[at]))
+    return codes if uses_labels(PERSON_ID, column_map.layout, labels) else looked_up(codes, labels)
 
 
 def _constant(column: Column, layout: TableLayout) -> pa.Scalar:
@@ -125,9 +178,10 @@ def _constant(column: Column, layout: TableLayout) -> pa.Scalar:
     return value[0]
 
 
-def _is_other(cells: pa.Array, values: tuple[str, ...]) -> np.ndarray:
-    """Mark the cells that hold something, but none of `values`."""
+def _is_other(cells: pa.Array, values: tuple[str, ...], labels: Mapping[str, str]) -> np.ndarray:
+    """Mark the cells that hold something, but none of `values` as their code or their label."""
     known = set(map(as_code, values))
+    known |= {code for code, label in labels.items() if as_code(label) in known}
     others = parse_distinct(unwrapped(cells), Text(""), lambda text: None if as_code(text) in known else text)[0]
     return mask_of(others.is_valid())
 

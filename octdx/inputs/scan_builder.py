@@ -11,18 +11,20 @@ import pyarrow.compute as pc
 from octdx.conditions import Condition
 from octdx.inputs.cells.dates import ages_at
 from octdx.inputs.cells.series import SeriesBlock, blocks_of
+from octdx.inputs.columns.header import other_eye
 from octdx.inputs.columns.selection import Selection
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import SideFiles
-from octdx.inputs.file_checks import mark_lacking, mark_piled_codes, mark_unusual
+from octdx.inputs.covariates.matching import SideRows
+from octdx.inputs.file_checks import mark_lacking, mark_piled_birth_dates, mark_piled_codes, mark_unusual
 from octdx.inputs.formats.source import Records
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
 from octdx.inputs.layout import Layout
 from octdx.inputs.rows import TypedRows, not_scanned, type_rows
-from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, Image
+from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, UNDATED_TIMES, Image
 from octdx.schema.fields import KEPT
-from octdx.schema.rows import SCAN_HASH
+from octdx.schema.rows import AGE_UNDATED, SCAN_HASH
 from octdx.schema.scans import Rejections, Scans, mask_of
 
 
@@ -35,6 +37,7 @@ class ScanBuilder:
     keep: tuple[str, ...]
     sides: tuple[SideFiles, ...]
     selection: Selection
+    other_forms: SideRows | None = None  # a REDCap file's own rows, which give each person's demographics
 
     @cached_property
     def images(self) -> list[Image]:
@@ -45,13 +48,15 @@ class ScanBuilder:
         column_map = self.selection.column_map
         min_quality = self.condition.min_quality if self.layout.min_quality is None else self.layout.min_quality
         typed = [type_rows(records, column_map, view, min_quality) for view in column_map.views]
-        fellow_eyes = [dict(rows.columns) for rows in reversed(typed)] if len(typed) > 1 else [{}]
+        by_view = {
+            (view.visit, view.eye): dict(rows.columns) for view, rows in zip(column_map.views, typed, strict=True)
+        }
         series = column_map.series if column_map.series and column_map.series.name in self.selection.present else None
         file = files[0].as_py() if len(files) else None  # a batch with images has only one
-        for view, rows, fellow_eye in zip(column_map.views, typed, fellow_eyes, strict=True):
-            rows.row_rejections += not_scanned(records, view, column_map, rows)
-            join = self._complete(rows, fellow_eye)
-            notes, marks = join.notes, self._marks(rows, join, files)
+        for view, rows in zip(column_map.views, typed, strict=True):
+            rows.row_rejections += not_scanned(records, view, column_map, rows, self.other_forms is not None)
+            join, born = self._complete(rows, by_view.get((view.visit, other_eye(view.eye)), {}) if view.eye else {})
+            notes, marks = join.notes, self._marks(rows, join, born, files)
             table = pa.table({**rows.columns, "source_file": files, "source_row": records.numbers})
             blocks = blocks_of(records, view.series, series, column_map.layout)
             for block in _small(blocks, len(table)) if self.images else blocks:
@@ -68,7 +73,7 @@ class ScanBuilder:
                     images=images,
                 )
 
-    def _marks(self, rows: TypedRows, join: Join, files: pa.Array) -> dict[str, np.ndarray]:
+    def _marks(self, rows: TypedRows, join: Join, born: pa.Array, files: pa.Array) -> dict[str, np.ndarray]:
         """Mark the scans that the file checks count."""
         selection, columns, may_be_empty = self.selection, self.selection.column_map.columns, self.layout.may_be_empty
         matched = {name: mask for name, mask in join.matched.items() if name not in may_be_empty}
@@ -76,30 +81,36 @@ class ScanBuilder:
             mark_unusual(rows.columns, columns, selection.needed, matched)
             | mark_lacking(rows.columns, selection.present, may_be_empty)
             | mark_piled_codes(rows.columns, columns, files, self.layout)
+            | mark_piled_birth_dates(born, rows.columns[PERSON_ID.name], files, self.layout)
         )
 
-    def _complete(self, rows: TypedRows, fellow: dict[str, pa.Array]) -> Join:
-        """Add the site to the ids, and fill gaps from side tables, the fellow eye and birth dates."""
+    def _complete(self, rows: TypedRows, fellow: dict[str, pa.Array]) -> tuple[Join, pa.Array]:
+        """Add the site to the ids, and fill gaps from side tables, the fellow eye and birth dates.
+
+        Also return the birth dates that gave an age.
+        """
         columns, selection = rows.columns, self.selection
         if self.layout.ids_per_site:
             rows.prefix_sites()
-        join = Join(columns, {side.name: side.table for side in self.sides})
+        rows.check_times()
+        join = Join(columns, {side.name: side.table for side in self.sides}, self.other_forms)
         join.fill({*selection.fillable, *(KEPT + name for name in self.keep)} - {AGE.name})
         join.fill_from_fellow_eye([name for name in self.layout.fellow_eye if name in selection.fillable], fellow)
 
         born, rejections = columns.pop(BIRTH_DATE.name), rows.cell_rejections.pop(BIRTH_DATE.name, [])
-        if BIRTH_DATE.name in selection.present and columns[AGE.name].null_count:
-            lacking = mask_of(columns[AGE.name].is_null())
+        lacking = mask_of(columns[AGE.name].is_null())
+        if BIRTH_DATE.name in selection.present and lacking.any():
             ages, implausible = ages_at(born, columns[EXAM_DATE.name])
             columns[AGE.name] = pc.coalesce(columns[AGE.name], ages)
             rows.cell_rejections[BIRTH_DATE.name] = [
                 each._replace(mask=each.mask & lacking) for each in (*rejections, *implausible)
             ]
         join.fill([AGE.name])  # last, since a side table's age is not the age at the scan
+        columns[AGE_UNDATED] = pa.array(join.has_undated_age)
         for column in self.condition.columns:
             if column.required:
                 rows.require(column.name)
-        return join
+        return join, pc.if_else(lacking, born, None)
 
 
 def _small(blocks: Iterable[SeriesBlock], rows: int) -> Iterator[SeriesBlock]:
@@ -115,6 +126,6 @@ def _small(blocks: Iterable[SeriesBlock], rows: int) -> Iterator[SeriesBlock]:
 def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:
     """Add the hash that breaks ties between scans."""
     # Only scans of one eye and visit are ever compared by it.
-    hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name}
+    hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name, *UNDATED_TIMES}
     columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed}
     return table.append_column(SCAN_HASH, pa.array(hash_scans(columns, values, table.num_rows)))

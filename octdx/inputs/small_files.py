@@ -26,14 +26,17 @@ class SmallFiles:
     def hold(self, builder: ScanBuilder, file: str, records: Records) -> bool:
         """Keep the records for later, and return whether they were kept.
 
-        They are not if they are many, or if their own file matters: images' paths start at it, and an unfinished last
-        line is judged by its other lines.
+        They are not if they are many, or if their own file matters: images' paths start at it, its other forms give
+        demographics, and an unfinished last line is judged by its other lines.
         """
         positions = builder.selection.column_map.positions
         cells = len(records.numbers) * len(positions)
-        if builder.images or records.unfinished is not None or cells > min(_SMALL_CELLS, BATCH_CELLS - self._cells):
+        has_own_needs = builder.images or builder.other_forms or records.unfinished is not None
+        if has_own_needs or cells > min(_SMALL_CELLS, BATCH_CELLS - self._cells):
             return False
-        columns = {at: without_dictionary(records.columns[at]) for at in positions}
+        columns = {
+            at: without_dictionary(records.columns[at]) for at in (records.columns if records.points else positions)
+        }
         types = tuple(column.type for column in columns.values())
         if any(map(pa.types.is_nested, types)):  # whose cells were not counted
             return False
@@ -66,4 +69,6 @@ def _joined(parts: Sequence[Records]) -> Records:
         alike[0]._replace(mask=np.concatenate([each.mask for each in alike]))
         for alike in zip(*(each.rejections for each in parts), strict=True)
     ]
-    return Records(columns, np.concatenate([each.numbers for each in parts]), rejections)
+    points = [each.points for each in parts if each.points]  # all or none, since their columns are alike
+    joined = points[0]._replace(values=np.concatenate([each.values for each in points])) if points else None
+    return Records(columns, np.concatenate([each.numbers for each in parts]), rejections, points=joined)

@@ -79,7 +79,9 @@ def _cells(source: Source) -> Iterator[Cell]:
         raise ConfigurationError(_FORM)
     for records in source.batches(sorted(places.values())):
         typed = [
-            type_cells(records.columns[places[each.name]], each, layout) for each in columns if each.name in places
+            type_cells(records.columns[at], each, layout, source.labels.get(at, {}))
+            for each in columns
+            if (at := places.get(each.name)) is not None
         ]
         _refuse_thousands(trimmed(unwrapped(records.columns[places[POPULATION.name]])).drop_null().to_pylist())
         rows = zip(*(cells.to_pylist() for cells, _ in typed), strict=True)

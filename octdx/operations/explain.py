@@ -16,9 +16,10 @@ from octdx.inputs.layout import Layout
 from octdx.models import Bundle
 from octdx.report.caveats import SIMULATED
 from octdx.report.page import render_page
-from octdx.schema.columns import EYE
+from octdx.schema.columns import EYE, UNDATED_TIMES
 from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import SUPERSEDED, Scans
+from octdx.schema.visit_order import visit_order_of
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.storage import explaining_store_errors
@@ -27,16 +28,23 @@ _BATCH, _ROW = "scan:batch", "scan:row"  # columns that lead from a result back 
 _PRIVATE = "This page holds a person's data: keep it as you keep the scans."
 
 
-def scans_in(bundle: Bundle, patterns: Iterable[str], layout: Layout, person: str | None = None) -> Iterator[Scans]:
+def scans_in(
+    bundle: Bundle, patterns: Iterable[str], layout: Layout, person: str | None = None, exclude: Iterable[str] = ()
+) -> Iterator[Scans]:
     """Read the input's scans. With `person`, nobody else's images are read."""
     with explaining_store_errors():
         reader = reader_for(bundle, layout)
-        for file in find_inputs(patterns, layout.side_inputs, images=bundle.condition.images).files:
+        for file in find_inputs(patterns, exclude, (), bundle.condition.images, layout.side_inputs).files:
             yield from reader.read_file(file.location, look=looking_only_at(person) if person else look_now)
 
 
-def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | None, day: date | None) -> str:
-    """Draw a person's latest visit, or that of `day`. They are scored as in a run, so the numbers are the tables'."""
+def explain(
+    bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | None, day: date | None, visit: float | None = None
+) -> str:
+    """Draw a person's latest visit, or that of `day` or the number `visit`.
+
+    They are scored as in a run, so the numbers are the tables'.
+    """
     if eye is not None and not (bundle.condition.per_eye and EYE.value_of(eye)):
         raise ConfigurationError("The eye is OD or OS, and only for a condition whose results are an eye's.")
     held: list[Scans] = []
@@ -54,19 +62,27 @@ def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | No
     decided = decide_people(bundle, rows := pa.concat_tables(measured))
 
     wanted = pc.field("eye") == EYE.value_of(eye) if eye else pc.scalar(True)
-    day = day or pc.max(rows.filter(wanted)["exam_date"]).as_py()
-    wanted &= pc.field("exam_date") == day if day else pc.field("exam_date").is_null()
-    visit = {(row["source_file"], row["source_row"], row["eye"]) for row in rows.filter(wanted).to_pylist()}
-    if not visit:
-        raise OctdxError("That person has no scan of that eye and date. Leave them out to see the latest visit.")
-    results = decided.results.filter(wanted).to_pylist()
+    wanted &= pc.field("exam_date") == day if day else pc.scalar(True)
+    wanted &= pc.coalesce(*map(pc.field, UNDATED_TIMES)) == visit if visit is not None else pc.scalar(True)
+    if not len(candidates := rows.filter(wanted)):
+        raise OctdxError("That person has no scan of that eye and visit. Leave them out to see the latest visit.")
+    latest = visit_order_of(candidates).max()
+
+    def of_visit(table: pa.Table) -> list[dict[str, Any]]:
+        table = table.filter(wanted)
+        return list(table.filter(visit_order_of(table) == latest).to_pylist())
+
+    results = of_visit(decided.results)
     sections = [_section(bundle, result, held[result[_BATCH]]) for result in results]
     unusable = [
         f"A scan{' of ' + row['eye'] if row['eye'] else ''} could not be used: {row['detail']}."
-        for row in decided.rejects.to_pylist()
-        if (row["source_file"], row["source_row"], row["eye"]) in visit and row["reason"] != SUPERSEDED
+        for row in of_visit(decided.rejects)
+        if row["reason"] != SUPERSEDED
     ]
-    facts = {"visit": day or "undated", **{name: results[0][name] for name in ("age", "sex", "site") if results}}
+    facts = {
+        "visit": _time_of(of_visit(rows)[0]),
+        **{name: results[0][name] for name in ("age", "sex", "site") if results},
+    }
     facts |= {"model": f"{bundle.model_id}, method {bundle.method}"}
     shown = {name: _text(value) for name, value in facts.items() if value is not None}
     referrals = decided.referrals.to_pylist()
@@ -74,9 +90,18 @@ def explain(bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | No
     return render_page(f"{person}: {bundle.condition.name}", shown, sections, warnings, _PRIVATE)
 
 
+def _time_of(row: Mapping[str, Any]) -> str:
+    """Say which visit a row is of."""
+    if row["exam_date"]:
+        return str(row["exam_date"])
+    if row["visit"] is not None:
+        return f"visit {row['visit']:g}"
+    return "undated" if row["follow_up_years"] is None else f"after {row['follow_up_years']:.3g} years"
+
+
 def _referral(row: Mapping[str, Any]) -> str:
     """Describe the person's referral, which may rest on another visit than the one that is shown."""
-    scan = ", ".join(str(each) for each in (row["eye"], row["exam_date"] or "undated", row["reason"]) if each)
+    scan = ", ".join(str(each) for each in (row["eye"], _time_of(row), row["reason"]) if each)
     return f"This person is in the referrals as {row['status']} ({scan})."
 
 

@@ -110,10 +110,12 @@ class Trainer:
             bundle = replace(bundle, scorer=remember_training(condition, fit, scans, results, set_aside))
         return Fitted(bundle, rows_read, rejects, set_aside, fit.warnings)
 
-    def fit_files(self, patterns: Iterable[str], model: Location, observer: Observer) -> Fitted:
+    def fit_files(
+        self, patterns: Iterable[str], model: Location, observer: Observer, exclude: Iterable[str] = ()
+    ) -> Fitted:
         with explaining_store_errors():
             refuse_to_overwrite(model)
-            inputs = find_inputs(patterns, self.reader.layout.side_inputs, images=self.reader.condition.images)
+            inputs = find_inputs(patterns, exclude, (), self.reader.condition.images, self.reader.layout.side_inputs)
             batches = observer.step("read", partial(self._read, inputs.files, observer))
             fitted = observer.step("fit", partial(self.fit, batches))
             observer.step("save", partial(fitted.bundle.save, model, _as_csv(fitted.set_aside)))

@@ -22,6 +22,7 @@ from octdx.pipeline.output import CohortOutput, current_runs, new_run_id
 from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.pipeline.workers import Workers
 from octdx.programme import Programme
+from octdx.schema.columns import UNDATED_TIMES
 from octdx.schema.names import plain
 from octdx.schema.stratifiers import ALL
 from octdx.scoring.analysis import Analysis
@@ -122,7 +123,7 @@ def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, M
     if current and current.condition != condition.name:
         raise ConfigurationError(f"This cohort holds {current.condition} results. Give the new one another name.")
     _check_keep(keep, condition)
-    analysis = Analysis(cohort.strata, cohort.layout.decimal, list(standard), bundle.scorer.reference)
+    analysis = Analysis(cohort.strata, cohort.layout.decimal_for(""), list(standard), bundle.scorer.reference)
     analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
     reader = reader_for(bundle, cohort.layout, keep)
     shared = (run_id, output, condition, bundle.model_id, keep, analysis, withdrawn)
@@ -141,7 +142,7 @@ def check_same_keep(run: Run, alongside: Sequence[str]) -> None:
 
 def _check_keep(keep: Sequence[str], condition: Condition) -> None:
     # SQL engines ignore case, so names that differ only in that would collide too.
-    taken = {plain(name) for name in condition.results_table().names}
+    taken = {plain(name) for name in condition.results_table().names if name not in UNDATED_TIMES}
     taken |= {plain(each.name) for each in (ALL, *condition.stratifiers)}
     for name in keep:
         if plain(name) in taken or not plain(name):

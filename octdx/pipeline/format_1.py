@@ -14,15 +14,18 @@ from octdx.inputs.hashing import hash_texts
 from octdx.pipeline.findings import FindingKind
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.partitions import StoredPartitions
+from octdx.schema.columns import UNDATED_TIMES
 from octdx.schema.fields import KEPT
-from octdx.schema.rows import N_SCANS, Partition, to_frame
+from octdx.schema.rows import N_SCANS, OTHER_ID, Partition, to_frame
 from octdx.schema.scans import as_array
 from octdx.schema.stratifiers import Deciles
+from octdx.schema.visit_order import visit_order
 from octdx.scoring.deciding import describe_results, traits_of
 from octdx.scoring.referrals import refer
 from octdx.storage import Location
 
 _BUCKETS, _PARTITION_ROWS = 32, 250_000  # its tables hold people in the order of their buckets
+_UNDATED = -(2**30)  # its day for a scan without a date
 
 
 def migrate(stored: dict[str, Any]) -> dict[str, Any]:
@@ -62,8 +65,12 @@ class RebuiltPartitions(StoredPartitions):
         traits = traits_of(self._condition, results.column_names)
         ungraded = self._with_prefixes(self._read("_ungraded", number))
         ungraded = to_frame(ungraded, ungraded.column_names).rename({"referral:reason": "reason"})
-        rejected_on = pl.col("referral:day").clip(lower_bound=pl.date(1, 1, 1).cast(pl.Int64)).cast(pl.Date)
-        referrals = refer(results, ungraded.with_columns(rejected_on=rejected_on), traits, self._condition.per_eye)
+        ungraded = ungraded.with_columns(pl.lit(None, pl.Float64).alias(name) for name in UNDATED_TIMES)
+        day = pl.col("referral:day")
+        rejected_on = ungraded.with_columns(exam_date=pl.when(day > _UNDATED).then(day)).select(visit_order())
+        referrals = refer(
+            results, ungraded.with_columns(rejected_on=rejected_on.to_series()), traits, self._condition.per_eye
+        )
         return Partition(results, self._rejects(number), referrals)
 
     def load_columns(self, number: int, table: str, columns: Sequence[str]) -> pa.Table:
@@ -82,11 +89,15 @@ class RebuiltPartitions(StoredPartitions):
         if "_scan_counts.parquet" in self._manifest.sizes:  # which has the results' rows, in their order
             counts = self._read("_scan_counts", number)
             columns |= {name: counts[name] for name in (N_SCANS.name, "eye")}
-        return describe_results(self._with_prefixes(pa.table(columns)).sort_by("person_id"))
+        results = self._with_prefixes(pa.table(columns)).sort_by("person_id")
+        for name in (name for name in UNDATED_TIMES if name not in results.column_names):  # as when it is kept
+            results = results.append_column(name, pa.nulls(len(results), pa.float64()))
+        return describe_results(results.append_column(OTHER_ID, pa.nulls(len(results), pa.string())))
 
     def _rejects(self, number: int) -> pa.Table:
         rejects = self._read("rejects", number).drop_columns(["cohort", "run_id"])
         rejects = rejects.filter(np.asarray(rejects["reason"]) != "withdrawn")  # the manifest counts those
+        rejects = rejects.append_column(OTHER_ID, pa.nulls(len(rejects), pa.string()))
         return rejects.append_column("exam_date", pa.nulls(len(rejects), pa.date32()))
 
     def _with_prefixes(self, rows: pa.Table) -> pa.Table:

@@ -23,7 +23,7 @@ from octdx.pipeline.steps.publish import publish
 from octdx.pipeline.steps.summarise import summarise
 from octdx.pipeline.withdrawn_list import WithdrawnList, rows_withdrawn, totals_of_withdrawn
 from octdx.pipeline.workers import Workers
-from octdx.schema.rows import N_SCANS, Partition
+from octdx.schema.rows import N_SCANS, OTHER_ID, Partition
 from octdx.stats.totals import Totals
 from octdx.storage import concurrently
 
@@ -59,8 +59,9 @@ def count_withdrawn_scans(output: CohortOutput, manifest: Manifest, withdrawn: W
         return ScanCounts()
     used = rejected = 0
     for results, rejects in _people_in(output.partitions(manifest)):
-        used += pc.sum(results[N_SCANS.name].filter(withdrawn.includes(results["person_id"])), min_count=0).as_py()
-        rejected += pc.sum(withdrawn.includes(rejects["person_id"]), min_count=0).as_py()
+        listed = withdrawn.with_other_ids(results, rejects)
+        used += pc.sum(results[N_SCANS.name].filter(listed.includes(results["person_id"])), min_count=0).as_py()
+        rejected += pc.sum(listed.includes(rejects["person_id"]), min_count=0).as_py()
     return ScanCounts(used, rejected)
 
 
@@ -77,7 +78,8 @@ def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: 
     old, new = run.output.partitions(current), StoredPartitions(run.folder, current.partitions)
 
     def filter_partition(withdrawn: WithdrawnList, number: int) -> Totals:
-        partition = Partition(*map(withdrawn.remove_from, old[number]))
+        stored = old[number]
+        partition = Partition(*map(withdrawn.with_other_ids(stored.results, stored.rejects).remove_from, stored))
         new.save(number, partition)
         return Totals.of(partition)
 
@@ -98,5 +100,8 @@ def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: 
 def _people_in(partitions: StoredPartitions) -> Iterator[list[pa.Table]]:
     """Read the ids of each partition's results, with their numbers of scans, and of its rejects."""
     for number in range(len(partitions)):
-        reads = [(number, "results", ["person_id", N_SCANS.name]), (number, "rejects", ["person_id"])]
+        reads = [
+            (number, "results", ["person_id", OTHER_ID, N_SCANS.name]),
+            (number, "rejects", ["person_id", OTHER_ID]),
+        ]
         yield concurrently(lambda read: partitions.load_columns(*read), reads)

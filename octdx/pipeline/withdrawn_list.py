@@ -1,7 +1,7 @@
 """The list of people who withdrew their consent."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +13,7 @@ from octdx.inputs.people import read_people
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.manifest import Manifest, WithdrawnRecord, digest
 from octdx.programme import Programme
+from octdx.schema.rows import OTHER_ID
 from octdx.stats.totals import Totals
 from octdx.storage import Location
 
@@ -49,6 +50,12 @@ class WithdrawnList:
     def includes(self, person_ids: pa.ChunkedArray) -> pa.ChunkedArray:
         """Tell for each id whether it is on the list, exactly as written."""
         return pc.is_in(person_ids.cast(pa.string()), self.people, skip_nulls=True)
+
+    def with_other_ids(self, *tables: pa.Table) -> "WithdrawnList":
+        """Add the people in these rows whom the list names by a labelled id's other form: its code or its label."""
+        labelled = [rows for rows in tables if self and rows[OTHER_ID].null_count < len(rows)]
+        named = (pc.unique(rows["person_id"].filter(self.includes(rows[OTHER_ID]))).drop_null() for rows in labelled)
+        return replace(self, people=pa.concat_arrays([self.people, *named]))
 
     def includes_any(self, person_ids: pa.ChunkedArray) -> bool:
         return bool(self and pc.any(self.includes(person_ids)).as_py())

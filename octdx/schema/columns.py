@@ -7,7 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-# What studies write for "no value". The first are far more often that than a measurement, and the others can be either.
+# The words that mean "no value" in any column, in lower case.
+MISSING_WORDS = (
+    *("na", "n/a", "n.a.", "#n/a", "nan", "-nan", "nat", "null", "#null!", "\\n", "none", "<na>", ".", ",", "-"),
+    *("missing", "unknown", "not known", "not stated", "not recorded", "not reported", "not specified", "unspecified"),
+    *("not available", "not applicable", "not measured", "not done", "refused", "declined", "don't know"),
+    *("do not know", "prefer not to say", "prefer not to answer"),
+)
+# The numbers that studies write for "no value". The first are seldom a measurement, and the others can be either.
 SURE_CODES = (-999, 888, 999, 999.9, 999.99, 6666, 7777, 8888, 9999, 88888, 99999, 888888, 999999)
 SUSPECT_CODES = (-99, -9, 9.9, 9.99, 88, 88.8, 99, 99.9, 99.99, 666, 777)
 
@@ -54,6 +61,7 @@ class Category(Column):
     """One of a few values, each with the lower-case spellings that stand for it."""
 
     spellings: Mapping[str | int | bool, tuple[str, ...]]
+    neither: tuple[str, ...] = field(default=(), kw_only=True)  # spellings that are read as missing
 
     @property
     def type(self) -> pa.DataType:
@@ -108,24 +116,38 @@ class Series:
 
 
 YES, NO = ("1", "yes", "y", "true"), ("0", "no", "n", "false")
+CASE, CONTROL = (*YES, "case", "cases"), (*NO, "control", "controls", "healthy", "healthy control")
 
 PERSON_ID = Text("person_id", aliases=("patient_id", "pat_id", "subject_id", "participant_id"), required=True)
 EYE = Category(
     "eye",
-    {"OD": ("od", "r", "right"), "OS": ("os", "l", "left")},
+    {
+        "OD": ("od", "o.d.", "r", "re", "rt", "right", "right eye"),
+        "OS": ("os", "o.s.", "l", "le", "lt", "left", "left eye"),
+    },
     aliases=("laterality", "eye_side", "exam_eye"),
     required=True,
 )
 EXAM_DATE = Date("exam_date", aliases=("scan_date", "capture_date", "acquisition_date", "visit_date"))
+# These two order a person's visits where there are no dates.
+VISIT = Number("visit", -100, 100_000, aliases=("visit_number", "visit_no"), suspect_codes=())
+FOLLOW_UP = Number("follow_up_years", -100, 100, suspect_codes=())
 AGE = Number("age", 0, 120, aliases=("age_years",), suspect_codes=(0, 99, 99.9))
 SITE = Text("site")
 AXIAL_LENGTH = Number("axial_length_mm", 14, 40, aliases=("axial_length", "al", "al_mm"), repeatability=0.1)
 BIRTH_DATE = Date("birth_date", aliases=("dob", "date_of_birth", "d_o_birth"))
-SEX = Category("sex", {"F": ("f", "female"), "M": ("m", "male")}, aliases=("gender",))
+SEX = Category(
+    "sex",
+    {"F": ("f", "female", "woman"), "M": ("m", "male", "man")},
+    aliases=("gender",),
+    neither=("u", "un", "unk", "x", "o", "other", "diverse", "indeterminate", "intersex", "non-binary"),
+)
 
 SHARED_COLUMNS: tuple[Column, ...] = (
     PERSON_ID,
     EXAM_DATE,
+    VISIT,
+    FOLLOW_UP,
     AGE,
     BIRTH_DATE,
     SEX,
@@ -133,10 +155,11 @@ SHARED_COLUMNS: tuple[Column, ...] = (
     Number(
         "quality", 0, 100, aliases=("quality_db", "image_quality", "scan_quality", "signal_strength"), suspect_codes=()
     ),
-    Category("label", {0: NO, 1: YES}),
+    Category("label", {0: CONTROL, 1: CASE}),
     Category("simulated", {True: YES, False: NO}),
 )
 
+UNDATED_TIMES = (VISIT.name, FOLLOW_UP.name)
 SCAN_DIAMETER = "scan_diameter_mm"
 # Of the person or the eye, whichever scan or instrument they come from.
 _COVARIATES = (
@@ -151,4 +174,4 @@ _COVARIATES = (
 
 def is_measurement(column: Column) -> bool:
     """Tell whether a column is what one scan found, so that no other source can stand in for it."""
-    return isinstance(column, Number | Image) and column.name not in (*_COVARIATES, "quality")
+    return isinstance(column, Number | Image) and column.name not in (*_COVARIATES, *UNDATED_TIMES, "quality")

@@ -11,9 +11,11 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, KEPT, SOURCE_FILE, TEXT, Field, Table
-from octdx.schema.tables import EYE, PERSON_ID, SOURCE_ROW
+from octdx.schema.tables import EYE, PERSON_ID, SOURCE_ROW, UNDATED_VISIT
 
 SCAN_HASH = "scan:hash"  # no column of the user's can have a name with this prefix
+OTHER_ID = "scan:other_id"
+AGE_UNDATED = "scan:age_undated"
 
 SCAN = Table(
     "scan",
@@ -21,9 +23,12 @@ SCAN = Table(
         SOURCE_FILE,
         SOURCE_ROW,
         PERSON_ID,
+        Field(OTHER_ID, TEXT, "Of a labelled id: its code, or its label where the code is the person_id."),
         EYE,
         Field("exam_date", DATE, "Null for an undated scan."),
+        *UNDATED_VISIT,
         Field("age", FLOAT, "Years at the visit."),
+        Field(AGE_UNDATED, BOOL, "Whether the age is from a side table's row that may be of another time."),
         Field("sex", TEXT, "F or M."),
         Field("site", TEXT, "As in the input."),
         Field("quality", FLOAT, "On the device's scale."),

@@ -26,12 +26,6 @@ IDENTITY_CONFLICT = "identity_conflict"
 
 IN_THE_FUTURE = "exam_date is in the future, and would count as the latest"  # such a scan is rejected until its date
 
-UNDATED = -(2**30)  # the day of a scan without a date: before every other
-
-
-def days_of(dates: pa.ChunkedArray) -> np.ndarray:
-    return np.asarray(dates.cast(pa.int32()).fill_null(UNDATED).to_numpy(), np.int64)
-
 
 def as_array(column: pa.ChunkedArray) -> pa.Array:
     """Join a column's chunks. Arrow's own `combine_chunks` would copy even a single one."""

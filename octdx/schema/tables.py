@@ -10,6 +10,10 @@ PERSON_ID = Field("person_id", TEXT, "As in the input.")
 EYE = Field("eye", TEXT, "OD or OS.")
 SOURCE_ROW = Field("source_row", INT64, "The data record in that file, counted from 1.")
 NOTES = Field("notes", TEXT, "Sorted codes joined by `;`; null if there are none.")
+UNDATED_VISIT = (
+    Field("visit", FLOAT, "The visit's number. It orders a person's visits where there are no dates."),
+    Field("follow_up_years", FLOAT, "Years since the person's first visit. It orders those without dates or numbers."),
+)
 PERSON = (
     Field("age", FLOAT, "Years at the visit."),
     Field("age_band", TEXT, "The decade of age, such as 60-69."),
@@ -26,6 +30,11 @@ STRATUM = (
 
 def kept_fields(keep: Iterable[str]) -> list[Field]:
     return [Field(column, TEXT, "Carried from the input.") for column in keep]
+
+
+def _unless_kept(fields: Iterable[Field], keep: Iterable[str]) -> list[Field]:
+    """Leave out the fields that `keep` names. Those are published as the input's text, such as `baseline`."""
+    return [field for field in fields if plain(field.name) not in map(plain, keep)]
 
 
 def _rate(name: str, meaning: str) -> tuple[Field, ...]:
@@ -46,6 +55,7 @@ def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Sequence
         PERSON_ID,
         *([EYE] if per_eye else []),
         Field("exam_date", DATE, "The visit's date."),
+        *_unless_kept(UNDATED_VISIT, keep),
         Field("is_latest_exam", BOOL, "Whether this is the latest result of its eye, or of one of its eyes."),
         *PERSON,
         Field("score", FLOAT, "Rises with disease."),
@@ -61,7 +71,7 @@ def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Sequence
     return Table(name, fields, f"One row for each {'eye' if per_eye else 'person'} and visit.", tuple(keep))
 
 
-def referrals_table(keep: Iterable[str] = ()) -> Table:
+def referrals_table(keep: Sequence[str] = ()) -> Table:
     """Declare the referrals. A kept column that has the name of one of their own is in the results only."""
     fields = (
         *RUN,
@@ -70,6 +80,7 @@ def referrals_table(keep: Iterable[str] = ()) -> Table:
         Field("status", TEXT, f"`{FLAGGED}`, or `{UNGRADABLE}` when an eye has no usable scan."),
         Field("eye", TEXT, "The worse eye, or the one without a usable scan; null for a person's result."),
         Field("exam_date", DATE, "That scan's date."),
+        *_unless_kept(UNDATED_VISIT, keep),
         *PERSON,
         Field("score", FLOAT, "The worse eye's; null for the ungradable."),
         Field(

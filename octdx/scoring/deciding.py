@@ -9,15 +9,26 @@ import pyarrow as pa
 
 from octdx.conditions import Condition
 from octdx.models import Bundle
-from octdx.schema.rows import MARKS, N_SCANS, REJECTION, Partition, kept_columns, to_frame, with_columns
+from octdx.schema.rows import (
+    AGE_UNDATED,
+    MARKS,
+    N_SCANS,
+    OTHER_ID,
+    REJECTION,
+    Partition,
+    kept_columns,
+    to_frame,
+    with_columns,
+)
 from octdx.schema.scans import add_note
+from octdx.schema.visit_order import TIMES, visit_order
 from octdx.scoring.measuring import IDENTITY
 from octdx.scoring.referrals import IDENTITY_DOUBTFUL, find_ungraded, is_latest_of_an_eye, refer
 from octdx.scoring.training import in_training
-from octdx.scoring.visits import choose_scans, may_be_two_people
+from octdx.scoring.visits import age_at_visit, choose_scans, may_be_two_people
 from octdx.stats.strata import decade_of
 
-_EXAM = ["person_id", "exam_date", "eye"]
+_EXAM = ["person_id", *TIMES, "eye"]
 
 
 def decide_people(bundle: Bundle, rows: pa.Table, latest_date: date | None = None) -> Partition:
@@ -28,7 +39,7 @@ def decide_people(bundle: Bundle, rows: pa.Table, latest_date: date | None = Non
     used = used.append_column("in_training", in_training(bundle.scorer, used, condition.per_eye))
     results, unused = bundle.scorer.decide(used)
 
-    reject_columns = [*IDENTITY, "exam_date", *traits, *REJECTION.names]
+    reject_columns = [*IDENTITY, OTHER_ID, *TIMES, *traits, *REJECTION.names]
     rejects = rejects.select(reject_columns)
     if unused is not None:
         rejects = pa.concat_tables([rejects, unused.select(reject_columns)])
@@ -47,14 +58,19 @@ def traits_of(condition: Condition, columns: Iterable[str]) -> list[str]:
 
 def describe_results(results: pa.Table) -> pa.Table:
     """Add to a model's results the columns that every condition shares."""
-    frame = to_frame(results, [*_EXAM, "age", "sex", N_SCANS.name]).with_columns(
+    frame = to_frame(results, [*_EXAM, "age", AGE_UNDATED, "sex", N_SCANS.name]).with_columns(
         pl.col(N_SCANS.name).fill_null(1).cast(pl.Int64), person=pl.col("person_id").rle_id()
     )
     assert frame["person_id"].is_sorted(), "`decide` must keep the order of the scans"
     # Someone with a single visit is plainly one person, and that visit is their latest.
-    is_later_visit = (pl.col("person").diff() == 0) & pl.col("exam_date").ne_missing(pl.col("exam_date").shift())
+    is_later_visit = (pl.col("person").diff() == 0) & (visit_order().diff() != 0)
     returning = frame.with_row_index().filter(pl.col("person").is_in(pl.col("person").filter(is_later_visit).implode()))
-    found = returning.lazy().select("index", is_doubtful=may_be_two_people(), is_latest=is_latest_of_an_eye()).collect()
+    found = (
+        returning.lazy()
+        .with_columns(age=age_at_visit())
+        .select("index", is_doubtful=may_be_two_people(), is_latest=is_latest_of_an_eye())
+        .collect()
+    )
     is_doubtful, is_latest = np.zeros(len(frame), bool), np.ones(len(frame), bool)
     is_doubtful[found["index"]], is_latest[found["index"]] = found["is_doubtful"], found["is_latest"]
 

@@ -5,7 +5,6 @@ Otherwise they are `ungradable` while the latest scan of one of their eyes could
 """
 
 from collections.abc import Sequence
-from datetime import date
 
 import numpy as np
 import polars as pl
@@ -14,12 +13,12 @@ import pyarrow as pa
 from octdx.schema.rows import N_SCANS, kept_columns, to_frame
 from octdx.schema.scans import NOT_SCANNED, SUPERSEDED
 from octdx.schema.tables import FLAGGED, UNGRADABLE
+from octdx.schema.visit_order import TIMES, UNORDERED, scale_of, visit_order
 from octdx.stats.strata import decade_of
 
 IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the results of an id that may be two people's
 
-# When dates are compared, an undated scan counts as the earliest.
-_DAY = pl.col("exam_date").fill_null(date.min)
+_ORDER = visit_order()
 _EYES = ("OD", "OS", None)  # None stands for scans without an eye, such as those of the brain
 
 
@@ -29,27 +28,27 @@ def is_latest_of_an_eye() -> pl.Expr:
 
 
 def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> pl.DataFrame:
-    """Find each eye's latest rejected scan, unless that eye has a usable scan from the same day or later.
+    """Find each eye's latest rejected scan, unless that eye has a usable scan from the same visit or a later one.
 
-    Its `rejected_on` is the day that it counts as. `traits` are the columns that describe a scan in the referrals.
+    Its `rejected_on` is its place among the visits. `traits` are the columns that describe a scan in the referrals.
     """
-    rejected = to_frame(rejects, ["person_id", "eye", "exam_date", *traits, "reason", "detail"]).filter(
+    rejected = to_frame(rejects, ["person_id", "eye", *TIMES, *traits, "reason", "detail"]).filter(
         pl.col("person_id").is_not_null(), pl.col("reason") != SUPERSEDED
     )
     last_usable = (
-        to_frame(used, ["person_id", "eye", "exam_date"])
+        to_frame(used, ["person_id", "eye", *TIMES])
         .filter(_is_among(rejected))
         .group_by("person_id")
         .agg(
-            last_right=_DAY.filter(pl.col("eye") == "OD").max(),
-            last_left=_DAY.filter(pl.col("eye") == "OS").max(),
-            last_without_eye=_DAY.filter(pl.col("eye").is_null()).max(),  # as with a brain scan
-            last_of_any=_DAY.max(),
+            last_right=_ORDER.filter(pl.col("eye") == "OD").max(),
+            last_left=_ORDER.filter(pl.col("eye") == "OS").max(),
+            last_without_eye=_ORDER.filter(pl.col("eye").is_null()).max(),  # as with a brain scan
+            last_of_any=_ORDER.max(),
         )
     )
 
     def is_rescanned(last: str) -> pl.Expr:
-        return (pl.col(last) >= _DAY).fill_null(False)
+        return (pl.col(last) >= _ORDER).fill_null(False)
 
     is_made_up_for = (
         pl.when(pl.col("eye") == "OD")
@@ -62,20 +61,22 @@ def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> p
     # An eye that was left blank was never tried. That matters only if the person has no usable scan at all.
     is_only_blank = (pl.col("reason") == NOT_SCANNED) & pl.col("last_of_any").is_not_null()
     # A scan whose date could not be read may be the newest, so it counts until it is corrected.
-    has_unreadable_date = pl.col("exam_date").is_null() & pl.col("detail").str.starts_with("exam_date")
+    has_unreadable_date = pl.col("exam_date").is_null() & pl.col("detail").str.contains(f"^({'|'.join(TIMES)}) ")
     return (
         rejected.join(last_usable, on="person_id", how="left")
         .filter(has_unreadable_date | ~(is_made_up_for | is_only_blank))
-        .with_columns(rejected_on=pl.when(has_unreadable_date).then(pl.coalesce("last_of_any", _DAY)).otherwise(_DAY))
+        .with_columns(
+            rejected_on=pl.when(has_unreadable_date).then(pl.coalesce("last_of_any", _ORDER)).otherwise(_ORDER)
+        )
         .pipe(_latest_first, traits)
         .unique(["person_id", "eye"], keep="first", maintain_order=True)
-        .select("person_id", "eye", "exam_date", *traits, "reason", "rejected_on")
+        .select("person_id", "eye", *TIMES, *traits, "reason", "rejected_on")
     )
 
 
 def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_eye: bool) -> pa.Table:
     """List the people who need action, each with the result or the rejected scan that says so."""
-    described = ["person_id", "eye", "exam_date", *traits]
+    described = ["person_id", "eye", *TIMES, *traits]
     flags = _standing_flags(results, ungraded)
     # Each person's latest ungraded scan.
     recalls = _latest_first(ungraded, traits).unique("person_id", keep="first", maintain_order=True)
@@ -83,7 +84,7 @@ def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_
     # Each person's highest score; of equal ones the latest, and then the right eye's.
     worst_flags = (
         flags.filter(~pl.col("is_overtaken"))
-        .sort("person", "score", _DAY, "eye", descending=[False, True, True, False], nulls_last=True)
+        .sort("person", "score", _ORDER, "eye", descending=[False, True, True, False], nulls_last=True)
         .filter(pl.col("person").is_first_distinct())
     )
     flagged = (
@@ -115,13 +116,16 @@ def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
 
     Such a flag `is_overtaken` if each eye that it is the latest result of has a later scan, which was rejected.
     """
-    columns = ["person_id", "eye", "exam_date", "score", "flagged", "notes", "is_latest_exam", N_SCANS.name]
+    columns = ["person_id", "eye", *TIMES, "score", "flagged", "notes", "is_latest_exam", N_SCANS.name]
     frame = to_frame(results, columns).with_row_index("position").with_columns(person=pl.col("person_id").rle_id())
-    # Nothing shows that an undated scan is the older, or that a doubtful id's later scan is the same person's.
-    is_lasting = pl.col("exam_date").is_null() | pl.col("notes").str.contains(IDENTITY_DOUBTFUL).fill_null(False)
+    # Nothing shows that an undated scan is older than a dated one, or that a doubtful id's later scan is one person's.
+    is_unordered = (_ORDER == UNORDERED) | (scale_of(_ORDER) < scale_of(_ORDER.max().over("person")))
+    frame = frame.with_columns(is_unordered=is_unordered)
+    is_lasting = pl.col("is_unordered") | pl.col("notes").str.contains(IDENTITY_DOUBTFUL).fill_null(False)
 
     def is_latest_scan_of(eye: str | None) -> pl.Expr:
-        return _is_latest_of(eye) & ~(pl.col(f"rejected_{eye}") > _DAY).fill_null(False)
+        rejected = pl.col(f"rejected_{eye}")
+        return _is_latest_of(eye) & ~((rejected > _ORDER) & (scale_of(rejected) == scale_of(_ORDER))).fill_null(False)
 
     last_rejected = ungraded.group_by("person_id").agg(
         pl.col("rejected_on").filter(pl.col("eye").eq_missing(eye)).max().alias(f"rejected_{eye}") for eye in _EYES
@@ -132,7 +136,7 @@ def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
     return (
         frame.filter("flagged")
         .filter(pl.col("is_latest_exam") | is_lasting)
-        .select("position", "person", "person_id", "eye", "exam_date", "score")
+        .select("position", "person", "person_id", "eye", *TIMES, "score")
         .with_columns(is_overtaken=pl.col("position").is_in(overtaken["position"].implode()))
     )
 
@@ -146,12 +150,12 @@ def _is_latest_of(eye: str | None) -> pl.Expr:
     rests_on_eye = pl.col("eye").eq_missing(eye)
     if eye:
         rests_on_eye |= pl.col(N_SCANS.name) > 1
-    day = pl.when(rests_on_eye).then(_DAY)
-    return (day == day.max().over("person")).fill_null(False)
+    order = pl.when(rests_on_eye).then(_ORDER)
+    return (order == order.max().over("person")).fill_null(False)
 
 
 def _latest_first(rejected: pl.DataFrame, traits: Sequence[str]) -> pl.DataFrame:
     """Sort rejected scans by their values alone, so that neither files nor kept columns change who is recalled why."""
     kept = kept_columns(traits)
-    keys = ["eye", "exam_date", *(name for name in traits if name not in kept), "reason", *kept]
+    keys = ["eye", *TIMES, *(name for name in traits if name not in kept), "reason", *kept]
     return rejected.sort("rejected_on", *keys, descending=[True, *[False] * len(keys)], nulls_last=True)

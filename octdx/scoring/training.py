@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from octdx.conditions import Condition, Fit, Scorer
 from octdx.inputs.hashing import hash_scans
 from octdx.learning.covariates import values_in
-from octdx.schema.scans import as_array, days_of, mask_of
+from octdx.schema.scans import as_array, mask_of
+from octdx.schema.visit_order import visit_order_of
 from octdx.stats.reference import Reference
 
 KEYS = "training_keys"
@@ -47,7 +48,7 @@ def in_training(scorer: Scorer, scans: pa.Table, per_eye: bool) -> pa.Array:
     known = mask_of(pc.is_in(pa.array(_keys(scorer, scans)), pa.array(scorer.arrays[KEYS])))
     if known.any() and not per_eye:
         same_person = mask_of(pc.equal(scans["person_id"][1:], scans["person_id"][:-1]))
-        visit = np.cumsum(np.append(False, ~same_person | (np.diff(days_of(scans["exam_date"])) != 0)))
+        visit = np.cumsum(np.append(False, ~same_person | (np.diff(visit_order_of(scans)) != 0)))
         known = np.bincount(visit, known)[visit] > 0
     return pa.array(known)
 

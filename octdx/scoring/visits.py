@@ -9,8 +9,9 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.inputs.images.sharing import reject_shared_images, shared_images
-from octdx.schema.rows import PRECEDENCE, REJECTION, SCAN_HASH, kept_columns, to_frame, with_columns
+from octdx.schema.rows import AGE_UNDATED, PRECEDENCE, REJECTION, SCAN_HASH, kept_columns, to_frame, with_columns
 from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, IN_THE_FUTURE, SUPERSEDED
+from octdx.schema.visit_order import TIMES, visit_order
 
 _CORRECT_THE_ID = "Correct the record, or make person_id unique across sites"
 _SAME_AGE = 0.1 + 1e-6  # years: allows for rounding
@@ -29,11 +30,15 @@ def latest_possible_date() -> date:
 def choose_scans(rows: pa.Table, latest_date: date | None = None) -> ChosenScans:
     """Choose among all the scans of some people. The choice never depends on the order of the rows."""
     rows = reject_shared_images(rows, shared_images(rows))
-    scans = to_frame(rows, ["person_id", "exam_date", "eye", "age", "sex", "site"]).with_row_index("position")
-    exam = pl.struct("person_id", "exam_date", "eye")  # an undated visit sorts first
+    scans = (
+        to_frame(rows, ["person_id", *TIMES, "eye", "age", AGE_UNDATED, "sex", "site"])
+        .select("person_id", "exam_date", "eye", "sex", "site", order=visit_order(), age=age_at_visit())
+        .with_row_index("position")
+    )
+    exam = pl.struct("person_id", "order", "eye")
     usable = scans.filter(pl.Series(rows["reason"].is_null())).rechunk()
     scans = usable[usable.select(exam.arg_sort()).to_series()].with_columns(
-        person=pl.col("person_id").rle_id(), visit=pl.struct("person_id", "exam_date").rle_id(), exam=exam.rle_id()
+        person=pl.col("person_id").rle_id(), visit=pl.struct("person_id", "order").rle_id(), exam=exam.rle_id()
     )
     rejections = pl.concat(
         [
@@ -49,6 +54,11 @@ def choose_scans(rows: pa.Table, latest_date: date | None = None) -> ChosenScans
     rejected_here = with_columns(rows.take(rejections["position"].to_numpy()), rejections.select(REJECTION.names))
     rejects = pa.concat_tables([rows.filter(rows["reason"].is_valid()), rejected_here.cast(rows.schema)])
     return ChosenScans(used.to_numpy().astype(np.intp), rejects)
+
+
+def age_at_visit() -> pl.Expr:
+    """Give the ages that can tell people apart. One from a side table's undated row may be of any time."""
+    return pl.when(~pl.col(AGE_UNDATED).cast(pl.Boolean).fill_null(False)).then("age")
 
 
 def may_be_two_people() -> pl.Expr:

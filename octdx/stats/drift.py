@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.schema.rows import to_frame
+from octdx.schema.visit_order import TIMES, visit_order
 from octdx.stats.reference import Quantity, Reference
 from octdx.stats.sums import add_up
 
@@ -53,7 +54,7 @@ def measure_drift(reference: Reference, partitions: Iterable[pa.Table]) -> pa.Ta
 
 def _sum_by_day(reference: Reference, results: pa.Table) -> pl.DataFrame:
     """Sum each quantity by site and exam day. Known cases are left out, since the reference is of controls."""
-    frame = to_frame(results, ["person_id", "site", "exam_date", "label", *reference.columns])
+    frame = to_frame(results, ["person_id", "site", *TIMES, "label", *reference.columns])
     numbers = frame.select(
         (pl.col(name) == "F" if name == "sex" else pl.col(name)).cast(pl.Float64)
         for name in dict.fromkeys(reference.columns)
@@ -62,7 +63,7 @@ def _sum_by_day(reference: Reference, results: pa.Table) -> pl.DataFrame:
         quantity: pl.Series(_sum_columns(quantity)[1], departures / quantity.sd, nan_to_null=True)
         for quantity, departures in reference.departures({column.name: column.to_numpy() for column in numbers})
     }
-    terms = {"results": pl.lit(1), "visits": pl.struct("person_id", "exam_date").rle_id().diff().fill_null(1)}
+    terms = {"results": pl.lit(1), "visits": pl.struct("person_id", visit_order()).rle_id().diff().fill_null(1)}
     for quantity, column in in_sds.items():
         value = pl.col(column.name)
         terms |= zip(_sum_columns(quantity), (value.is_not_null(), value, value * value), strict=True)

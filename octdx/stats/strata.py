@@ -10,13 +10,12 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError
 from octdx.schema import stratifiers as by
-from octdx.schema.columns import AGE
+from octdx.schema.columns import AGE, MISSING_WORDS
 from octdx.schema.stratifiers import Stratifier
 
 MISSING, NOT_A_NUMBER, CROSS = "missing", "not a number", " × "
 MOST_STRATA = 10_000
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_MISSING_TEXTS = ["na", "n/a", "nan", "null"]
 
 LoadColumn = Callable[[str], pa.ChunkedArray]
 ReadResults = Callable[[Sequence[str]], Iterable[pl.DataFrame]]  # gives some columns, one partition at a time
@@ -153,7 +152,7 @@ def _grouping(stratifier: Stratifier, cohort: _CohortColumns) -> Grouping:
 def _bands(stratifier: by.Edges | by.Percentiles, cohort: _CohortColumns) -> tuple[list[Label], pl.Expr]:
     column = pl.col(stratifier.column)
     if cohort.others.schema[stratifier.column] == pl.String:
-        is_missing = column.is_null() | column.str.to_lowercase().is_in(_MISSING_TEXTS)
+        is_missing = column.is_null() | column.str.to_lowercase().is_in(MISSING_WORDS)
         if stratifier.decimal == ",":
             column = column.str.replace_many([".", ","], ["?", "."])
         value = pl.when(column.str.contains(_NUMBER)).then(column).cast(pl.Float64, strict=False)

@@ -66,7 +66,7 @@ def list_files(pattern: Location) -> list[StoredFile]:
     found = list(_walk(root))
     if not found and not is_likely_file and (file := _file_at(root)):
         return [file]
-    wanted = re.compile(glob_translate(pattern.url.removeprefix(root.url).strip("/") or "*"))
+    wanted = re.compile(glob_translate(_in_any_case(pattern.url.removeprefix(root.url).strip("/")) or "*"))
     return sorted(
         StoredFile.at(root / "/".join(parts), info)
         for parts, info in found
@@ -83,6 +83,15 @@ def list_all(folder: Location) -> list[StoredFile]:
         with suppress(FileNotFoundError):
             files.append(StoredFile.at(folder / "/".join(parts), info))
     return sorted(files)
+
+
+def _in_any_case(glob: str) -> str:
+    """Let a glob's suffix match in either case, as it does on the systems that write UP.CSV."""
+    return re.sub(
+        r"(\.[A-Za-z0-9]+)+$",
+        lambda suffix: "".join(f"[{each.lower()}{each.upper()}]" if each.isalpha() else each for each in suffix[0]),
+        glob,
+    )
 
 
 def _root_of(pattern: Location) -> Location:

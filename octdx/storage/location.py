@@ -21,12 +21,20 @@ from octdx.errors import ConfigurationError
 from octdx.storage import s3
 
 SMALL_FILE_BYTES = 2 << 20  # up to which one request for a whole file costs less than one for each part
+# Python holds the bytes of a name that is not UTF-8 as surrogates, which no table or page can. A URL has characters
+# for private use in their place.
+_TO_PRIVATE = {0xDC80 + byte: 0xF780 + byte for byte in range(128)}
+_FROM_PRIVATE = {private: surrogate for surrogate, private in _TO_PRIVATE.items()}
 
 
 @dataclass(frozen=True, order=True, repr=False)
 class Location:
     url: str  # an absolute local path, or an fsspec URL
     content: bytes | None = field(default=None, compare=False)  # set by `StoredFile.fetch`; reads are served from it
+
+    def __post_init__(self) -> None:
+        if not self.url.isascii():
+            object.__setattr__(self, "url", self.url.translate(_TO_PRIVATE))
 
     @classmethod
     def of(cls, where: str | os.PathLike[str], base: "Location | None" = None) -> "Location":
@@ -59,7 +67,8 @@ class Location:
 
     @property
     def path(self) -> str:
-        return self.url.split("://", 1)[-1]
+        path = self.url.split("://", 1)[-1]
+        return path if path.isascii() or not self.is_local else path.translate(_FROM_PRIVATE)
 
     @property
     def name(self) -> str:
@@ -91,7 +100,7 @@ class Location:
         if self.content is not None:
             return pa.BufferReader(self.content)
         if self.is_local:
-            return pa.OSFile(self.path)  # which Arrow reads without holding the GIL
+            return pa.OSFile(os.fsencode(self.path))  # which Arrow reads without holding the GIL
         if self.is_s3:
             start = s3.download(self.path, 0, SMALL_FILE_BYTES)
             if len(start.data) == start.size:

@@ -12,10 +12,12 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 import octdx
+from octdx.storage import Location
 from tests.benchmarks.bench import TRAINING_PEOPLE, seconds_of, watching_memory
 from tests.benchmarks.store import late_store
 from tests.running import succeed
 from tests.servers import serving
+from tests.unit.inputs.reading import reader_of
 
 PEOPLE = 100_000
 COVARIATES = ["axial_length_mm", "disc_fovea_distance_mm", "disc_fovea_angle_deg"]
@@ -113,6 +115,21 @@ def one_csv(bench):
     bench.compare(seven_times_a_seventh=lambda: 7 * _timed(bench, cohort), one_file=partial(_timed, bench, file))
 
 
+def csv_reading(bench):
+    """Reading and typing 200,000 profiles from CSV on one core, against Arrow only parsing them as numbers"""
+    files, reader = sorted(bench.cohort("glaucoma", PEOPLE, csv=True).iterdir()), reader_of()
+
+    def parse():
+        for file in files:
+            pyarrow.csv.read_csv(file, pyarrow.csv.ReadOptions(use_threads=False, block_size=1 << 24))
+
+    def read():
+        return sum(len(scans) for file in files for scans in reader.read_file(Location.of(file)))
+
+    read()  # to load the compiled code
+    bench.compare(arrow=partial(seconds_of, parse), octdx=partial(seconds_of, read))
+
+
 def s3(bench):
     """200,000 eyes, input and output on an S3 server that answers 30 ms late and shares the processors"""
     cohort = bench.cohort("glaucoma", PEOPLE)
@@ -169,4 +186,4 @@ def interfaces(bench):
         )
 
 
-CASES = (narrow, shapes, many_files, one_csv, s3, fits, interfaces)
+CASES = (narrow, shapes, many_files, one_csv, csv_reading, s3, fits, interfaces)

@@ -116,7 +116,7 @@ def test_a_large_csv_file_is_cut_into_pieces_that_give_its_tables(model, tmp_pat
     file = write(as_exported(frame), tmp_path / "all.csv")
     score(file, model, tmp_path / "whole", keep=["row"])
 
-    monkeypatch.setattr(lines, "BLOCK_CHARACTERS", 1000)  # which only this process sees, so it does the work
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 1000)  # which only this process sees, so it does the work
     cohorts = {"study": {"input": str(file), "model": str(model)}}
     programme = Programme(output=str(tmp_path / "cut"), keep=["row"], cohorts=cohorts)
     assert run_cohort(programme, "study", Workers(), Options(piece_bytes=200)).summary.facts["pieces_scored"] > 4

@@ -247,3 +247,21 @@ def test_a_bad_night_changes_nothing_of_other_people(night, withdraw, exports, o
     for table, of_the_cohort in (("glaucoma", "axial_length_decile"), ("referrals", "rank")):
         assert_same_rows(*(each.drop(columns=of_the_cohort) for each in (published(output, table), before[table])))
     assert files_holding(GONE, output / "runs/study" / published(output, "status").run_id.item()) == []
+
+
+@pytest.mark.parametrize("entry", [GONE, "0"], ids=["label", "code"])
+@pytest.mark.parametrize("input_is_lost", [False, True])
+def test_a_labelled_id_is_withdrawn_by_its_code_or_its_label(
+    entry, input_is_lost, scans, model, output, withdraw, tmp_path
+):
+    scans.loc[:1, "person_id"] = GONE
+    coded = scans.assign(person_id=pd.Categorical(scans.person_id, scans.person_id.unique()))
+    coded.astype({"exam_date": str}).to_stata(file := tmp_path / "a.dta", write_index=False)
+    score(file, model, output, withdrawn=withdraw())
+    assert GONE in set(published(output, "glaucoma").person_id)
+    if input_is_lost:
+        file.unlink()
+    with suppress(OctdxError):
+        score(file, model, output, withdrawn=withdraw(entry))
+    assert set(published(output, "glaucoma").person_id) == set(scans.person_id) - {GONE}
+    assert published(output, "rejects").reason.tolist() == ["withdrawn"] * 2

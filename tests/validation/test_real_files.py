@@ -4,9 +4,13 @@ import tomllib
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from tests.unit.inputs.reading import read
+from octdx.scoring.measuring import narrow_rows
+from octdx.scoring.visits import choose_scans
+from octdx.storage import Location
+from tests.unit.inputs.reading import read, reader_of
 
 SECTORS = ("t", "ts", "ns", "n", "ni", "ti", "g")
 GRAPE = """
@@ -89,3 +93,36 @@ def test_a_raw_circle_scan(public_data):
     expected = pd.read_csv(public_data / "spectralis_circle/profiles.csv").filter(like="rnfl_").iloc[0]
     assert (scan["person_id"], scan["eye"], np.mean(scan["series"])) == ("00042", "OD", pytest.approx(110.9, abs=0.05))
     np.testing.assert_allclose(scan["series"], expected, atol=0.006)
+
+
+LEI = """
+constants = { sector_convention = 40 }
+covariates.people = { input = "person.csv", columns = { person_id = "person" } }
+[columns]
+person_id = "person"
+""" + "".join(f'rnfl_{arc}_um = "oct.{arc.upper()}"\n' for arc in SECTORS[:6])
+OASIS_2 = """
+columns = { follow_up_years = "MR Delay" }
+units = { follow_up_years = "days" }
+"""
+
+
+def used_scans(file, condition, layout):
+    reader = reader_of(condition=condition, **tomllib.loads(layout))
+    batches = list(reader.read_file(Location.of(file)))
+    used = choose_scans(pa.concat_tables(map(narrow_rows, batches))).order
+    return pa.concat_tables(scans.table for scans in batches).take(np.sort(used)).to_pandas()
+
+
+def test_every_visit_of_the_lei_series_is_used(public_data, monkeypatch):
+    monkeypatch.chdir(public_data / "lei_series")
+    expected = pd.read_csv("reliable.csv").merge(pd.read_csv("person.csv"), "left", ["person", "eye"])
+    found = used_scans("reliable.csv", "glaucoma", LEI)
+    np.testing.assert_array_equal(found[["visit", "age", "rnfl_ti_um"]], expected[["visit", "age", "oct.TI"]])
+
+
+def test_every_visit_of_oasis_2_is_used(public_data):
+    expected = pd.read_csv(file := public_data / "oasis2/oasis_longitudinal.csv")
+    found = used_scans(file, "dementia", OASIS_2)
+    np.testing.assert_array_equal(found[["visit", "nwbv"]], expected[["Visit", "nWBV"]])
+    np.testing.assert_allclose(found["follow_up_years"], expected["MR Delay"] / 365.25, atol=1e-9)

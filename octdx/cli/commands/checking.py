@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from octdx.cli.commands.options import Condition, Features, Inputs, LayoutFile
+from octdx.cli.commands.options import Condition, Exclude, Features, Inputs, LayoutFile
 from octdx.cli.inspections import show_inspection
 from octdx.cli.terminal import ProgressBars
 from octdx.errors import ConfigurationError
@@ -16,6 +16,7 @@ def check(
     condition: Condition,
     inputs: Inputs,
     layout: LayoutFile = None,
+    exclude: Exclude = None,
     feature: Features = None,
     model: Annotated[str | None, Option(metavar="URL", help="Read the input as this model would.")] = None,
 ) -> None:
@@ -39,6 +40,6 @@ def check(
             raise ConfigurationError("A model knows its own features. Leave out --feature or --model.")
         inspector = Inspector(reader_for(bundle, Layout.of(layout)), bundle)
     bars = ProgressBars()
-    inspection = bars.step("read", partial(inspector.inspect, inputs, bars))
+    inspection = bars.step("read", partial(inspector.inspect, inputs, bars, exclude or ()))
     show_inspection(inspection)
     raise typer.Exit(max((problem.exit_status for problem in inspection.problems), default=0))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from octdx.cli.commands.options import Inputs, LayoutFile
+from octdx.cli.commands.options import Exclude, Inputs, LayoutFile
 from octdx.cli.terminal import show
 
 
@@ -16,7 +16,11 @@ def explain(
     output: Annotated[str, Option(metavar="URL", help="A new HTML file.")] = "explanation.html",
     eye: Annotated[str | None, Option(metavar="OD|OS", help="By default, both.")] = None,
     date: Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="By default, the latest visit.")] = None,
+    visit: Annotated[
+        float | None, Option(help="Without dates: the visit's number, or else its follow_up_years.")
+    ] = None,
     layout: LayoutFile = None,
+    exclude: Exclude = None,
 ) -> None:
     """Draw one person's scan over the normal range, or their features against the controls."""
     from octdx.errors import ConfigurationError
@@ -29,6 +33,6 @@ def explain(
     with explaining_store_errors():
         if not target.name.lower().endswith((".html", ".htm")) or target.exists():
             raise ConfigurationError(f"{target} exists, or does not end in .html. Name a new file with --output.")
-        scans = explain.scans_in(bundle, inputs, Layout.of(layout), person)
-        target.write(explain.explain(bundle, scans, person, eye, date.date() if date else None).encode())
+        scans = explain.scans_in(bundle, inputs, Layout.of(layout), person, exclude or ())
+        target.write(explain.explain(bundle, scans, person, eye, date.date() if date else None, visit).encode())
     show(f"Wrote {target}")

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from octdx.cli import summaries
-from octdx.cli.commands.options import Condition, Features, Inputs, LayoutFile
+from octdx.cli.commands.options import Condition, Exclude, Features, Inputs, LayoutFile
 from octdx.cli.terminal import ProgressBars
 
 METHODS = (
@@ -35,6 +35,7 @@ def fit(
     ] = False,
     prevalence: Annotated[float | None, Option(help="The share with the disease, for the card's PPV.")] = None,
     layout: LayoutFile = None,
+    exclude: Exclude = None,
 ) -> None:
     """Fit a model on labelled scans. Controls have the label 0."""
     from octdx.inputs.layout import Layout
@@ -44,7 +45,7 @@ def fit(
     target = Location.of(model)
     options = (method, specificity, assume_mostly_healthy, prevalence, feature or (), form)
     trainer = Trainer.fitting(condition, Layout.of(layout), *options)
-    summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars()), target.url)
+    summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars(), exclude or ()), target.url)
 
 
 def adapt(
@@ -52,6 +53,7 @@ def adapt(
     original: Annotated[str, Option("--from", metavar="URL", help="The model to adapt. It stays as it is.")],
     model: Annotated[str, Option(metavar="URL", help="A new folder for the adapted model.")],
     layout: LayoutFile = None,
+    exclude: Exclude = None,
 ) -> None:
     """Adapt a model to another site or device, from about 100 of its controls."""
     from octdx.inputs.layout import Layout
@@ -61,4 +63,4 @@ def adapt(
 
     target = Location.of(model)
     trainer = Trainer.adapting(load_bundle(Location.of(original)), Layout.of(layout))
-    summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars()), target.url)
+    summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars(), exclude or ()), target.url)

@@ -6,7 +6,7 @@ import typer
 from typer import Option
 
 from octdx.cli import summaries
-from octdx.cli.commands.options import Inputs, LayoutFile, ProgrammeFile
+from octdx.cli.commands.options import Exclude, Inputs, LayoutFile, ProgrammeFile
 from octdx.cli.terminal import ProgressBars
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ def score(
     output: Annotated[str, Option(metavar="URL", help="The folder for the tables.")],
     cohort: Annotated[str | None, Option(metavar="NAME", help="By default, the condition's name.")] = None,
     layout: LayoutFile = None,
+    exclude: Exclude = None,
+    keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="An input column to publish. Repeatable.")] = None,
     accept_loss: AcceptLoss = False,
 ) -> None:
     """Score one cohort and publish its tables."""
@@ -30,8 +32,8 @@ def score(
     from octdx.storage import Location
 
     name = load_bundle(Location.of(model)).condition.name if cohort is None else cohort
-    cohorts = {name: {"input": inputs, "model": model, "layout": Layout.of(layout)}}
-    _run(Programme.parse({"output": output, "cohorts": cohorts}, "the command"), None, accept_loss)
+    cohorts = {name: {"input": inputs, "exclude": exclude or [], "model": model, "layout": Layout.of(layout)}}
+    _run(Programme.parse({"output": output, "keep": keep or [], "cohorts": cohorts}, "the command"), None, accept_loss)
 
 
 def run(

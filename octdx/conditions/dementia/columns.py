@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from octdx.conditions.dementia.volumes import PLANES, SYMMETRIES, reduce_masked, reduce_segmented
-from octdx.schema.columns import NO, SEX, VOLUMES, YES, Category, Column, Image, Number
+from octdx.schema.columns import CASE, CONTROL, SEX, VOLUMES, Category, Column, Image, Number
 from octdx.schema.fields import FLOAT, Field
 
 OLD = 60  # years: younger people hardly ever have dementia, so they are easy to tell from its cases
@@ -42,7 +42,7 @@ COLUMNS: tuple[Column, ...] = (
     MASKED,
     SEGMENTED,
     replace(SEX, aliases=(*SEX.aliases, "m/f")),
-    Category("label", {0: NO, 1: (*YES, "0.5", "0,5", ".5", "0.50", "2", "3")}, aliases=("cdr", "cdr_global")),
+    Category("label", {0: CONTROL, 1: (*CASE, "0.5", "0,5", ".5", "0.50", "2", "3")}, aliases=("cdr", "cdr_global")),
 )
 
 _IF_USED = "null unless the model uses it."

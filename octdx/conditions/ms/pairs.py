@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from octdx.conditions.ms.columns import COVARIATES, RULE_LIMITS_UM
 from octdx.learning.covariates import values_in
-from octdx.schema.scans import days_of
+from octdx.schema.visit_order import visit_order_of
 
 MEAN, DIFFERENCE = "mean ", "difference in "  # how a feature's name starts; the measurement's follows
 
@@ -23,7 +23,7 @@ class Pairs:
     def __init__(self, scans: pa.Table) -> None:
         self.scans = scans
         new_person = pc.not_equal(scans["person_id"][1:], scans["person_id"][:-1]).to_numpy()
-        ends_visit = new_person | (np.diff(days_of(scans["exam_date"])) != 0)
+        ends_visit = new_person | (np.diff(visit_order_of(scans)) != 0)
         self.last = np.flatnonzero(np.append(ends_visit, True)[: len(scans)])
         self.first = np.append(0, self.last + 1)[:-1]
         self.person = np.append(0, np.cumsum(new_person))[self.first]

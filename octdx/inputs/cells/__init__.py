@@ -1,57 +1,57 @@
 """Gives cells their column's type. A cell that will not take it rejects its own row and no other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.errors import OctdxError
+from octdx.inputs.cells.codes import meanings_of, type_categories, unknown_label
 from octdx.inputs.cells.dates import type_dates
 from octdx.inputs.cells.numbers import type_bounded
-from octdx.inputs.cells.texts import (
-    MISSING,
-    BadCellError,
-    Typed,
-    as_code,
-    is_missing,
-    parse_distinct,
-    trimmed,
-    unwrapped,
-)
+from octdx.inputs.cells.texts import Typed, as_texts, is_missing, looked_up, trimmed, unwrapped
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import SITE, Category, Column, Date, Image, Number
 from octdx.schema.fields import KEPT
 from octdx.schema.scans import NEEDS_LAYOUT, UNREADABLE_VALUE, Rejection, mask_of
 
-_SUMMARIES = ["total", "mean", "average", "median"]
-_SPREADSHEET_EXPONENT = r"^\d([.,]\d+)?[eE]\+\d+$"
 _WHOLE_FLOAT = r"^(0|[1-9]\d*)[.,]0$"  # as pandas writes the ids of a column that has gaps
+_MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+# What would make different people look like one, or name nobody.
+_NO_ID = {
+    r"\d([.,]\d+)?[eE]\+\d+": "was rounded to a number like 1.23E+11. Export it as text",
+    rf"(\d+-\d\d-\d\d[ T]|\d+ days?,? )?\d\d?:\d\d:\d\d(\.\d+)?|\d\d?-{_MONTH}(-\d\d)?|{_MONTH}-\d\d": (
+        "was turned into a date or a time, as a spreadsheet does to 1-2. Enter it again as text"
+    ),
+    r'(?s:.*".*)': "has a stray quote. Remove it",
+    "(?i:total|mean|average|median)": "names a row of totals or means, and no person",
+}
 
 
-def type_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
-    """Return the cells in the column's type, and the rejections of those that are unreadable or implausible."""
+def type_cells(cells: pa.Array, column: Column, layout: TableLayout, labels: Mapping[str, str] = {}) -> Typed:
+    """Return the cells in the column's type, and the rejections of those that are unreadable or implausible.
+
+    `labels` are what the file itself says that the column's codes mean.
+    """
     with refusing_other_types(column.name.removeprefix(KEPT), column.type):
-        cells = unwrapped(cells)
-        match column:
-            case Number():
-                return type_bounded(cells, column, layout)
-            case Category():
-                codes = {as_code(code): meaning for code, meaning in layout.codes.get(column.name, {}).items()}
-                missing, blank = {*MISSING, *map(as_code, layout.missing_in(column.name))}, codes.pop("", "")
-                values, rejections = parse_distinct(
-                    cells, column, lambda text: _category(as_code(text), column, codes, missing)
-                )
-                if blank:
-                    values = pc.if_else(trimmed(cells).is_null(), column.value_of(blank), values)
-                return values, rejections
-            case Date():
-                return type_dates(cells, column, layout)
-            case Image():  # not composed, as other text is: to a file system that would be another name
-                return pc.if_else(is_missing(paths := trimmed(cells), layout.missing_in(column.name)), None, paths), []
-        return _texts(cells, column, layout.missing.get(column.name, ()))
+        cells, meanings = unwrapped(cells), meanings_of(column, layout, labels)
+        if isinstance(column, Category):
+            return type_categories(cells, column, layout, meanings)
+        if not meanings:
+            return _type_plainly(cells, column, layout)
+        if isinstance(column, Number) and cells.type != pa.string():  # whose text will have a decimal point
+            layout = layout.model_copy(update={"decimal": "."})
+        meant = looked_up(texts := as_texts(cells), meanings)
+        values, rejections = _type_plainly(pc.coalesce(meant, texts), column, layout)
+        if not isinstance(column, Number | Date):
+            return values, rejections
+        unreadable = (each.mask for each in rejections if each.reason == UNREADABLE_VALUE)
+        detail = unknown_label(column)
+        return values, [
+            *(Rejection(mask & mask_of(meant.is_valid()), NEEDS_LAYOUT, detail) for mask in unreadable),
+            *rejections,
+        ]
 
 
 @contextmanager
@@ -63,61 +63,29 @@ def refusing_other_types(name: str, wanted: object) -> Iterator[None]:
         raise OctdxError(f"{name} is stored as a type that cannot be read. Save it as {wanted}.") from None
 
 
-def _texts(cells: pa.Array, column: Column, missing: tuple[str, ...]) -> Typed:
-    """Type a column of text. For an id, reject what would make different people look like one."""
-    texts = _float_texts(cells) if pa.types.is_floating(cells.type) else _composed(trimmed(cells))
+def _type_plainly(cells: pa.Array, column: Column, layout: TableLayout) -> Typed:
+    match column:
+        case Number():
+            return type_bounded(cells, column, layout)
+        case Date():
+            return type_dates(cells, column, layout)
+        case Image():  # with its accents as they are: to a file system, others would make another name
+            return pc.if_else(is_missing(paths := trimmed(cells), layout.missing_in(column.name)), None, paths), []
+    if column.required and pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("s"))  # whose text cannot be mistaken for an id
+    texts = as_texts(cells)
     if (column.required or column == SITE) and any(pc.any(pc.ends_with(texts, end)).as_py() for end in (".0", ",0")):
         texts = pc.replace_substring_regex(texts, _WHOLE_FLOAT, r"\1")
-    if missing:
+    if missing := layout.missing.get(column.name):
         texts = pc.if_else(pc.is_in(texts, pa.array(missing)), None, texts)
-    if not column.required:
-        return texts, []
-    # Such ids have lost their last digits, so different people would be taken for one.
-    rounded = mask_of(pc.match_substring_regex(texts, _SPREADSHEET_EXPONENT))
-    quoted = mask_of(pc.match_substring(texts, '"'))
-    summary = mask_of(pc.is_in(pc.utf8_lower(texts), pa.array(_SUMMARIES)))
-    # Everyone whose id is NA would be taken for one person too.
-    return pc.if_else(is_missing(texts) | rounded | quoted | summary, None, texts), [
-        Rejection(rounded, UNREADABLE_VALUE, f"{column.name} was rounded to a number like 1.23E+11. Export it as text"),
-        Rejection(quoted, UNREADABLE_VALUE, f"{column.name} has a stray quote. Remove it"),
-        Rejection(summary, UNREADABLE_VALUE, f"{column.name} names a row of totals or means, and no person"),
+    return _type_ids(texts, column) if column.required else (texts, [])
+
+
+def _type_ids(texts: pa.Array, column: Column) -> Typed:
+    """Reject what is no id. Everyone whose id is NA would be taken for one person too."""
+    is_no_id = mask_of(pc.match_substring_regex(texts, f"^({'|'.join(_NO_ID)})$"))
+    rejections = [
+        Rejection(mask_of(pc.match_substring_regex(texts, f"^({pattern})$")), UNREADABLE_VALUE, f"{column.name} {why}")
+        for pattern, why in (_NO_ID.items() if is_no_id.any() else ())
     ]
-
-
-def _composed(texts: pa.Array) -> pa.Array:
-    """Store each accent one way. Two ways that look alike would make two sites or people of one."""
-    return pc.utf8_normalize(texts, "NFC")
-
-
-def _float_texts(cells: pa.Array) -> pa.Array:
-    """Write floats as ids, since pandas holds whole numbers as floats when some are missing.
-
-    Those too large to be exact get an exponent.
-    """
-    values = cells.to_numpy(zero_copy_only=False)
-    inexact = np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)
-    whole = (values == np.floor(values)) & ~inexact
-    digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
-    texts = pc.if_else(whole, digits, pa.array(values, from_pandas=True).cast(pa.string()))
-    return pc.replace_with_mask(texts, inexact, pa.array(np.char.mod("%.16e", values[inexact]), pa.string()))
-
-
-def _category(text: str, column: Category, codes: dict[str, str], missing: set[str]) -> Any:
-    """Return what a cell means: by the layout's codes, or else by the column's usual spellings."""
-    if text in codes:
-        return column.value_of(codes[text])
-    if text in missing:
-        return None
-    is_code = text.lstrip("-").isdigit()
-    # Once the layout gives codes, a number that it leaves out has no default meaning.
-    if (value := column.value_of(text)) is not None and not (codes and is_code):
-        return value
-    first, second, *_ = column.spellings
-    line = f'codes = {{ {column.name} = {{ 1 = "{first}", 2 = "{second}" }} }}'
-    if is_code:
-        raise BadCellError(
-            NEEDS_LAYOUT, f"{column.name} is a numeric code. Say what each means in the layout, like: {line}"
-        )
-    raise BadCellError(
-        UNREADABLE_VALUE, f"{column.name} is not {column.choices}. The layout's `codes` can add spellings"
-    )
+    return pc.if_else(is_missing(texts) | is_no_id, None, texts), rejections

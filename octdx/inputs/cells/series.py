@@ -37,6 +37,11 @@ def blocks_of(
     """
     if series is None:
         yield SeriesBlock(None, None, [])
+    elif isinstance(at, list) and records.points:
+        points = records.points.at(at)
+        numbers = type_numbers(pa.array(points.ravel()), pa.float32(), series.name, layout, series.name)[0]
+        # Numbers that the layout leaves as they are need no copy.
+        yield SeriesBlock(None, points if np.may_share_memory(numbers, points) else numbers.reshape(points.shape), [])
     elif isinstance(at, list):
         yield _from_columns(records, at, series, layout)
     else:
@@ -75,12 +80,13 @@ def _from_lists(lists: pa.Array, series: Series, layout: TableLayout) -> Iterato
     if not pa.types.is_nested(lists.type):
         lists = pa.nulls(len(lists), pa.list_(pa.float32()))
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    is_empty = lengths == 0
     lengths = np.where(np.isin(lengths, series.lengths), lengths, 0)
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
         if not length:
-            detail = f"{series.name} is empty, or has not {series.describe_lengths()} points"
-            rejection = Rejection(np.ones(len(rows), bool), MISSING_VALUE, detail)
+            detail = f"{series.name} has not {series.describe_lengths()} points"
+            rejection = Rejection(~is_empty[rows], MISSING_VALUE, detail)  # an empty one is for the model to judge
             yield SeriesBlock(rows, np.full((len(rows), series.lengths[0]), np.nan, np.float32), [rejection])
             continue
         cells = (lists if len(rows) == len(lists) else lists.take(rows)).flatten()

@@ -1,7 +1,7 @@
 """Handles cells as text, which is what typing numbers, dates and categories starts from."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.schema.columns import Column
+from octdx.schema.columns import MISSING_WORDS, Column
 from octdx.schema.scans import Rejection, mask_of, without_dictionary
 
-MISSING = ("na", "n/a", "n.a.", "#n/a", "nan", "-nan", "nat", "null", "#null!", "\\n", "none", "<na>", ".", ",", "-")
+_FORMULA = r'^="(.*)"$'  # how exports stop a spreadsheet from dropping leading zeros
 _LIKE_TEXT = {pa.null(), pa.bool_(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()}
 
 Typed = tuple[pa.Array, list[Rejection]]
@@ -35,12 +35,40 @@ def unwrapped(cells: pa.Array) -> pa.Array:
 def trimmed(cells: pa.Array) -> pa.Array:
     """Return text without padding, and null where that leaves nothing."""
     texts = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    if pc.any(pc.starts_with(texts, '="')).as_py():
+        texts = pc.utf8_trim_whitespace(pc.replace_substring_regex(texts, _FORMULA, r"\1"))
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
-def is_missing(texts: pa.Array, codes: tuple[str, ...] = ()) -> np.ndarray:
-    """Mark the cells that are empty, a usual word for missing, or one of `codes`."""
-    return mask_of(pc.is_in(pc.utf8_lower(texts), pa.array([*MISSING, *map(str.lower, codes), None])))
+def as_texts(cells: pa.Array) -> pa.Array:
+    """Return cells of any type as trimmed text, with each accent stored one way.
+
+    Whole floats lose their point, since pandas holds whole numbers as floats when some are missing. Those too large
+    to be exact get an exponent.
+    """
+    if not pa.types.is_floating(cells.type):
+        return pc.utf8_normalize(trimmed(cells), "NFC")
+    values = cells.to_numpy(zero_copy_only=False)
+    inexact = np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    whole = (values == np.floor(values)) & ~inexact
+    digits = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
+    texts = pc.if_else(whole, digits, pa.array(values, from_pandas=True).cast(pa.string()))
+    return pc.replace_with_mask(texts, inexact, pa.array(np.char.mod("%.16e", values[inexact]), pa.string()))
+
+
+def missing_words(codes: Iterable[str] = ()) -> set[str]:
+    """Return all that means no value in a column that has these codes for it, as `as_code` writes it."""
+    return {*MISSING_WORDS, *map(as_code, codes)}
+
+
+def is_missing(texts: pa.Array, codes: Iterable[str] = ()) -> np.ndarray:
+    """Mark the cells that are empty, or one of the `missing_words`."""
+    return mask_of(pc.is_in(pc.utf8_lower(texts), pa.array([*missing_words(codes), None])))
+
+
+def looked_up(texts: pa.Array, meanings: Mapping[str, str]) -> pa.Array:
+    """Return each text's meaning, or null where it has none. The keys are as `as_code` writes them."""
+    return parse_distinct(texts, Column(""), lambda text: meanings.get(as_code(text)))[0]
 
 
 def as_code(text: str) -> str:

@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.formats.header_row import SURE, HeaderScorer
-from octdx.inputs.layout import TableLayout
+from octdx.inputs.layout import ANY_VISIT, TableLayout
 from octdx.schema.columns import PERSON_ID, Column, Series
 from octdx.schema.names import plain
 
@@ -27,16 +27,29 @@ class Header:
     Errors here never quote the file's own names, which in a file without a header are a person's data.
     """
 
-    def __init__(self, names: Sequence[str], layout: TableLayout) -> None:
-        self._names, self._layout = names, layout
+    def __init__(
+        self, names: Sequence[str], layout: TableLayout, eye: str | None = None, visit: str | None = None
+    ) -> None:
+        """See the header as one eye and visit does: its eye's names without their mark, and no name of the other's."""
+        self._layout, self._mapped = layout, layout.columns_for(eye, visit)
+        if eye:
+            given = {plain(own) for name, own in self._mapped.items() if not isinstance(layout.columns[name], str)}
+            names = [
+                name if plain(name) in given else rest if mark in (eye, None) else ""
+                for name, (mark, rest) in zip(names, map(split_eye, names), strict=True)
+            ]
+        self._names = names
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(names):
             self._positions[plain(name)].append(position)
-        self._claimed = {plain(_NTH.sub(r"\1", name)) for name in layout.columns.values()}
+        self._claimed = {
+            plain(_NTH.sub(r"\1", name))
+            for name in (*self._mapped.values(), *layout.columns_for(other_eye(eye), visit).values())
+        }
 
     def find(self, name: str, aliases: Sequence[str] = ()) -> int | None:
         """Find a column's position: under the layout's name for it, else its own, the preset's or an alias."""
-        mapped = self._layout.columns.get(name)
+        mapped = self._mapped.get(name)
         if mapped is not None and (found := self._named(mapped)):
             return self._only(name, found)
         of_device = self._layout.preset.names.get(name, ()) if self._layout.preset else ()
@@ -54,7 +67,7 @@ class Header:
 
     def find_series(self, series: Series) -> list[int] | int | None:
         """Find the positions of a series' numbered columns in order, or the position of its list column."""
-        numbered = re.compile(re.escape(plain(self._layout.columns.get(series.name, series.prefix))) + r"(\d+)")
+        numbered = re.compile(re.escape(plain(self._mapped.get(series.name, series.prefix))) + r"(\d+)")
         points: dict[int, list[int]] = defaultdict(list)
         for name, positions in self._positions.items():
             if name not in self._claimed and (match := numbered.fullmatch(name)):
@@ -105,9 +118,22 @@ def split_eye(name: str) -> tuple[str | None, str]:
     return ("OD" if mark[1] else "OS", rest) if re.search(r"[^\W_]", rest) else (None, name)
 
 
-def names_for(eye: str, names: Sequence[str]) -> list[str]:
-    """Return the header as one eye sees it: its own names without their mark, and the other eye's blank."""
-    return [rest if own in (eye, None) else "" for own, rest in map(split_eye, names)]
+def visits_in(names: Sequence[str], layout: TableLayout) -> list[str]:
+    """Return the visits' numbers, as the header writes them where the layout's names have `{visit}`."""
+    templates = [own for name in layout.columns for own in layout.names_of(name) if ANY_VISIT in own]
+    # A profile's points have their own numbers after the name.
+    patterns = [r"(\d+)".join(map(re.escape, each.split(ANY_VISIT, 1))) + r"(?:[\W_]*\d+)?" for each in templates]
+    found = (
+        re.fullmatch(pattern, each.strip(), re.IGNORECASE)
+        for pattern in patterns
+        for name in names
+        for each in (name, split_eye(name)[1])
+    )
+    return sorted({match[1] for match in found if match}, key=int)
+
+
+def other_eye(eye: str | None) -> str | None:
+    return next((each for each in EYES if each != eye), None) if eye else None
 
 
 def header_scorer(columns: Sequence[Column], layout: TableLayout) -> HeaderScorer:
@@ -115,8 +141,8 @@ def header_scorer(columns: Sequence[Column], layout: TableLayout) -> HeaderScore
 
     def names_of(column: Column) -> set[str]:
         of_device = layout.preset.names.get(column.name, ()) if layout.preset else ()
-        mapped = _NTH.sub(r"\1", layout.columns.get(column.name, column.name))
-        return set(map(plain, (column.name, *column.aliases, *of_device, mapped)))
+        mapped = (_NTH.sub(r"\1", name) for name in layout.names_of(column.name))
+        return set(map(plain, (column.name, *column.aliases, *of_device, *mapped)))
 
     ids = names_of(PERSON_ID)
     return partial(_score_header, ids, {name for column in columns for name in names_of(column)} - ids)

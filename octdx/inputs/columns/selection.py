@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
 from octdx.inputs.columns.column_map import ColumnMap, EyeView, map_columns
-from octdx.inputs.columns.header import split_eye
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout
 from octdx.schema.columns import (
@@ -47,7 +47,8 @@ def select(
 ) -> Selection:
     """Choose the columns to read, from those of the file and those that side tables give (`joined`)."""
     column_map = map_columns(source, condition, layout, keep)
-    scanned = tuple(view for view in column_map.views if _is_scan(view, source, condition))
+    scanned = tuple(view for view in column_map.views if _is_scan(view, column_map))
+    _refuse_shared_measurements(scanned, column_map)
     # Without such a view, the file is refused below for lacking its eye.
     column_map = replace(column_map, views=scanned or (column_map.views[0]._replace(eye=None),))
     measured = {each.name for each in condition.columns if is_measurement(each)}
@@ -84,13 +85,37 @@ def require(available: Collection[str], names: Sequence[str]) -> None:
         )
 
 
-def _is_scan(view: EyeView, source: Source, condition: Condition) -> bool:
-    """Return whether most measurements are the eye's own. One scan with AL_R and AL_L beside it is not two."""
+def _is_scan(view: EyeView, column_map: ColumnMap) -> bool:
+    """Return whether the view has measurements, most of them its eye's own. One scan with AL_R and AL_L is not two."""
+    if view.visit is not None and not _measured(view, column_map):
+        return False
     if view.eye is None:
         return True
-    numbers = {each.name for each in condition.columns if isinstance(each, Number | Image) and each.name not in _SHARED}
+    numbers = {each.name for each in column_map.columns if isinstance(each, Number | Image)} - _SHARED
     measured = [*(at for name, at in view.positions.items() if name in numbers), *view.points]
-    return sum(split_eye(source.header[at])[0] is not None for at in measured) >= max(len(measured) / 2, 1)
+    of_other_eye = {at for other in column_map.views if other.eye != view.eye for at in other.read}
+    return sum(at not in of_other_eye for at in measured) >= max(len(measured) / 2, 1)
+
+
+def _measured(view: EyeView, column_map: ColumnMap) -> set[int]:
+    names = {each.name for each in column_map.columns if is_measurement(each)}
+    return {*(at for name, at in view.positions.items() if name in names), *view.points}
+
+
+def _refuse_shared_measurements(views: Sequence[EyeView], column_map: ColumnMap) -> None:
+    """Refuse a row in which one eye's or visit's values would also be read as another's."""
+    for one, other in combinations(views, 2):
+        shared = set(one.points) & set(other.points)
+        if one.visit != other.visit and _measured(one, column_map) == _measured(other, column_map):
+            raise ConfigurationError(
+                "The layout's `columns` names several visits, but the same measurements for each. Put {visit} in "
+                "the measurements' names too."
+            )
+        if shared:
+            raise ConfigurationError(
+                f"Column {min(shared) + 1} is a point of a profile, but its name does not say of which eye, as other "
+                "points' names do. Mark every point with its eye."
+            )
 
 
 def _is_refused(choose: ChooseColumns, available: frozenset[str]) -> bool:

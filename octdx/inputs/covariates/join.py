@@ -15,13 +15,17 @@ from octdx.schema.scans import mask_of
 class Join:
     """Fills one batch's columns in place, and notes what it did.
 
-    A scan's own value comes first, then each table's in the layout's order, then the fellow eye's.
+    A scan's own value comes first, then its file's, then each table's in the layout's order, then the fellow eye's.
     """
 
-    def __init__(self, columns: dict[str, pa.Array], tables: Mapping[str, SideRows]) -> None:
+    def __init__(
+        self, columns: dict[str, pa.Array], tables: Mapping[str, SideRows], own_file: SideRows | None = None
+    ) -> None:
         self._columns = columns
         self._matches = {name: Matches(table, columns) for name, table in tables.items()}
         self.matched = {name: matches.has_row() for name, matches in self._matches.items()}
+        self._of_own_file = [Matches(own_file, columns)] if own_file else []
+        self.has_undated_age = np.zeros(len(columns[AGE.name]), bool)
         self._notes: dict[str, np.ndarray] = {}
 
     @property
@@ -35,7 +39,7 @@ class Join:
 
     def fill(self, names: Collection[str]) -> None:
         """Fill these columns' gaps from the side tables."""
-        for matches in self._matches.values():
+        for matches in (*self._of_own_file, *self._matches.values()):
             for name in matches.table.columns.keys() & names:
                 self._fill(name, matches)
 
@@ -60,7 +64,8 @@ class Join:
         self._columns[name] = pc.coalesce(own, found.values)
         filled = np.asarray(gaps & ~self._gaps(name))
         if name == AGE.name:
-            self._note(name, "undated", filled & found.undated)
+            self.has_undated_age |= filled & found.undated
+            self._note(name, "undated", filled & found.undated & matches.has_time)
         return filled
 
     def _gaps(self, name: str) -> np.ndarray:

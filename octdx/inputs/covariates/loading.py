@@ -5,23 +5,25 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError, StoreError
-from octdx.inputs.cells.texts import trimmed, unwrapped
+from octdx.inputs.cells.texts import as_texts, looked_up, trimmed, unwrapped
 from octdx.inputs.columns.column_map import ColumnMap, map_columns
 from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.columns.selection import require
 from octdx.inputs.covariates.matching import KEYS, OF_PERSON, SideRows
+from octdx.inputs.covariates.redcap import is_redcap
 from octdx.inputs.file_checks import RowsByCause, refuse_invalid_file
 from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import naming_failures, open_source
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout, SideTable
-from octdx.inputs.rows import type_rows
-from octdx.schema.columns import EYE, PERSON_ID, SITE, Column, Image
+from octdx.inputs.rows import TypedRows, type_rows
+from octdx.schema.columns import EYE, PERSON_ID, SITE, UNDATED_TIMES, VISIT, Column, Image, Number
 from octdx.schema.scans import Rejections, mask_of
 from octdx.storage import SMALL_FILE_BYTES, Location, StoredFile, concurrently, explaining_store_errors
 
@@ -43,6 +45,7 @@ class SideFiles:
     condition: Condition
     keep: tuple[str, ...]
     ids_per_site: bool
+    has_coded_visits: bool  # whether the scans' visits are names, which the table must then give numbers too
 
     @classmethod
     def of(cls, name: str, scans: Layout, condition: Condition, keep: tuple[str, ...]) -> "SideFiles":
@@ -53,12 +56,16 @@ class SideFiles:
                 files, unread_files = find_inputs(layout.input, layout.exclude)
         except OctdxError as error:
             raise _naming(name, error) from None
-        return cls(name, layout, tuple(files), unread_files, condition, keep, scans.ids_per_site)
+        return cls(
+            name, layout, tuple(files), unread_files, condition, keep, scans.ids_per_site, VISIT.name in scans.codes
+        )
 
     @property
     def table(self) -> SideRows:
         """The rows, which each process reads when it first needs them."""
-        key = repr((self.layout.model_dump_json(), self.condition.columns, self.keep, self.ids_per_site))
+        key = repr(
+            (self.layout.model_dump_json(), self.condition.columns, self.keep, self.ids_per_site, self.has_coded_visits)
+        )
         with _loading:
             if key not in _held or _held[key][0] != self.files:
                 _held.pop(key if key in _held or len(_held) < _MOST_TABLES_HELD else next(iter(_held)), None)
@@ -82,12 +89,10 @@ class SideFiles:
         if not columns:
             raise ConfigurationError(
                 f"It has no column that {self.condition.name} reads. Name its columns in its own `columns`, "
-                "or add them to the programme's `keep`.",
+                "or add them to `keep`.",
                 self.files[0].location.url if self.files else None,
             )
-        declared = {each.name: each.type for each in (EYE, *self.condition.columns, *columns.values())}
-        empty = pa.schema({name: declared[name] for name in (*KEYS, *columns)} | {"reason": pa.string()}).empty_table()
-        rows = pa.concat_tables([empty, *parts], promote_options="default")
+        rows = pa.concat_tables([SideRows.no_rows(list(columns.values())), *parts], promote_options="default")
         return SideRows(rows, list(columns.values()), self.layout.within_days)
 
     @property
@@ -110,13 +115,18 @@ class SideFiles:
             columns |= given
             serves_both = EYE in self.condition.columns and EYE.name not in (*column_map.names, *layout.ignore)
             suspects = range(len(source.header)) if serves_both and given.keys() - OF_PERSON else ()
-            for records in source.batches(sorted({*column_map.positions, *suspects})):
+            for records in column_map.batches(source, suspects):
                 _refuse_unread_eyes([records.columns[at] for at in suspects], column_map)
                 suspects = ()  # the first batch shows it
                 for view in column_map.views:
                     rows = type_rows(records, column_map, view, layout.min_quality)
-                    for name in {PERSON_ID.name, EYE.name} & column_map.names:
-                        rows.require(name)
+                    rows.require(PERSON_ID.name)
+                    if EYE.name in column_map.names:
+                        _require_eye(rows, given.values(), is_redcap(source.header))
+                    if self.has_coded_visits:
+                        rows.check_times()
+                    else:  # a name such as "baseline" is no reason to lose the row
+                        rows.cell_rejections |= {name: [] for name in UNDATED_TIMES}
                     if self.ids_per_site:
                         rows.prefix_sites()
                     count = len(records.numbers)
@@ -146,11 +156,23 @@ def _given(column_map: ColumnMap) -> list[Column]:
     return [each for each in column_map.columns if each.name in names and not isinstance(each, Image)]
 
 
+def _require_eye(rows: TypedRows, given: Iterable[Column], has_other_forms: bool) -> None:
+    """Reject the rows that have an eye's value and no eye. Among REDCap's forms, a person's label serves both eyes."""
+    of_eye = [
+        each.name for each in given if each.name not in OF_PERSON and (isinstance(each, Number) or not has_other_forms)
+    ]
+    has_value = np.any([mask_of(rows.columns[name].is_valid()) for name in of_eye], axis=0)
+    rows.require(EYE.name)
+    lacking = rows.cell_rejections[EYE.name].pop()
+    rows.cell_rejections[EYE.name].append(lacking._replace(mask=lacking.mask & has_value))
+
+
 def _refuse_unread_eyes(columns: list[pa.Array], column_map: ColumnMap) -> None:
     """Refuse a file with an unread column of right and left, or one eye's values would go to both."""
     spellings = pa.array([each for known in EYE.spellings.values() for each in known])
     for at, cells in enumerate(columns):
-        if at not in column_map.positions and (cells := unwrapped(cells)).type == pa.string():
+        cells = looked_up(as_texts(cells), labels) if (labels := column_map.labels.get(at)) else unwrapped(cells)
+        if at not in column_map.positions and cells.type == pa.string():
             texts = pc.utf8_lower(trimmed(cells)).drop_null()
             if mask_of(pc.is_in(texts, spellings)).sum() > len(texts) / 2:
                 raise ConfigurationError(

@@ -11,14 +11,16 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.inputs.hashing import hash_scans
-from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, SITE, Column, Number
+from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, FOLLOW_UP, PERSON_ID, SITE, VISIT, Column, Number
 
-KEYS = (PERSON_ID.name, EYE.name, EXAM_DATE.name)
+_TIMES = (EXAM_DATE, VISIT, FOLLOW_UP)
+KEYS = (PERSON_ID.name, EYE.name, *(each.name for each in _TIMES))
 LIFELONG = ("sex", BIRTH_DATE.name)  # any row of the person gives these, whatever its date
 OF_PERSON = (*LIFELONG, AGE.name, SITE.name)  # a row of either eye gives these
 
-_SCAN_DATE, _ROW_DATE, _VALUE = pl.col("scan_date"), pl.col("row_date"), pl.col("value")
-_DAYS_APART = (_SCAN_DATE - _ROW_DATE).dt.total_days().abs()
+_VALUE = pl.col("value")
+_DAYS_AFTER = pl.col("days_after")  # the row's time, from the scan's; null where the two cannot be compared
+_DAYS_APART, _IS_OTHER_EYE = _DAYS_AFTER.abs(), pl.col("same_eye").not_().fill_null(False)
 
 
 class Lookup(NamedTuple):
@@ -27,7 +29,7 @@ class Lookup(NamedTuple):
     values: pa.Array  # null where no row has one, or the rows conflict
     averaged: np.ndarray
     conflict: np.ndarray
-    undated: np.ndarray  # the scan has a date, and the rows that gave the value have none
+    undated: np.ndarray  # nothing shows that the rows that gave the value are of the scan's time
 
 
 class SideRows:
@@ -39,6 +41,12 @@ class SideRows:
         # An index keeps its hash table from one batch to the next, where a join would go through every id again.
         people = self.frame.select(key=pl.col(PERSON_ID.name).hash()).with_row_index("row").group_by("key").all()
         self._keys, self._rows_of_key = pd.Index(people["key"].to_numpy()), people["row"]
+
+    @staticmethod
+    def no_rows(columns: Sequence[Column]) -> pa.Table:
+        """Return an empty table of the keys, these columns and `reason`."""
+        types = {each.name: each.type for each in (PERSON_ID, EYE, *_TIMES, *columns)}
+        return pa.schema(types | {"reason": pa.string()}).empty_table()
 
     def pair_with(self, ids: pa.Array) -> pl.DataFrame:
         """Pair each id, by its position `scan`, with each `row` that has the same id."""
@@ -65,11 +73,13 @@ class Matches:
     def __init__(self, table: SideRows, scans: Mapping[str, pa.Array]) -> None:
         self.table, self._count = table, len(scans[PERSON_ID.name])
         pairs = table.pair_with(scans[PERSON_ID.name])
-        scan = pl.DataFrame(pa.table({name: scans[name] for name in (EYE.name, EXAM_DATE.name)}))[pairs["scan"]]
-        row = table.frame.select(EYE.name, EXAM_DATE.name, "reason")[pairs["row"]]
+        own = pl.DataFrame(pa.table({name: scans[name] for name in KEYS[1:]}))
+        self.has_time = own.select(pl.any_horizontal(pl.exclude(EYE.name).is_not_null())).to_series().to_numpy()
+        scan, row = own[pairs["scan"]], table.frame.select(*KEYS[1:], "reason")[pairs["row"]]
+        days, visits, years = (row[each.name] - scan[each.name] for each in _TIMES)
+        other_visit = pl.when(visits != 0).then(np.inf).when(visits == 0).then(0.0)  # which is beyond any window
         pairs = pairs.with_columns(
-            scan_date=scan[EXAM_DATE.name],
-            row_date=row[EXAM_DATE.name],
+            days_after=pl.coalesce(days.dt.total_days().cast(pl.Float64), other_visit, years * 365.25),
             same_eye=row[EYE.name] == scan[EYE.name].fill_null("OD"),  # null for a row that serves both eyes
         )
         self.has_rejected_row = self._mask(pairs.filter(row["reason"].is_not_null()))
@@ -85,12 +95,13 @@ class Matches:
         nearest = (
             candidates.with_columns(value=self.table.frame[name].gather(candidates["row"]))
             .filter(_VALUE.is_not_null())
-            # The nearest date wins. Undated rows, whose distance is null, serve where no dated one does.
+            # The nearest time wins. Rows whose distance is not known serve where no other does.
             .filter(_DAYS_APART.eq_missing(_DAYS_APART.min().over("scan")))
-            # Of two dates as near, the earlier wins. An undated scan is equally near to all rows.
-            .filter(_ROW_DATE.eq_missing(_ROW_DATE.min().over("scan")) | _SCAN_DATE.is_null())
+            # Of two times as near, the earlier wins. Each eye may have been entered at its own age.
+            .filter(_DAYS_AFTER.eq_missing(_DAYS_AFTER.min().over("scan")))
+            .filter(_IS_OTHER_EYE.eq(_IS_OTHER_EYE.min().over("scan")) | (name != AGE.name))
             .group_by("scan", maintain_order=True)
-            .agg(low=_VALUE.min(), high=_VALUE.max(), undated=(_ROW_DATE.is_null() & _SCAN_DATE.is_not_null()).any())
+            .agg(low=_VALUE.min(), high=_VALUE.max(), undated=_DAYS_AFTER.is_null().any())
         )
         low, high = pl.col("low"), pl.col("high")
         differ = conflict = low != high
@@ -111,7 +122,7 @@ class Matches:
         """Keep the pairs whose row may give these columns to its scan."""
         pairs = self._pairs
         if names <= set(LIFELONG):
-            return pairs.with_columns(row_date=pl.lit(None, pl.Date))
+            return pairs.with_columns(days_after=pl.lit(None, pl.Float64))
         if not names <= set(OF_PERSON):
             pairs = pairs.filter(pl.col("same_eye").is_null() | (pl.col("same_eye") != fellow_eye))
         return pairs.filter(_DAYS_APART.is_null() | _DAYS_APART.le(self.table.within_days))

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import IO
 
 import pyarrow as pa
+from polars.exceptions import PolarsError
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.formats import limits
@@ -25,6 +26,8 @@ from octdx.storage import STORE_ERRORS, Location, store_failure
 PARQUET = (".parquet", ".pq")
 PLAIN_TEXT = (".csv", ".tsv")
 TEXT = (*PLAIN_TEXT, ".csv.gz", ".tsv.gz")
+# These are more often notes than tables, so they are read only where an input's own name ends in one.
+OTHER_TEXT = (".txt", ".tab", ".dat", ".txt.gz", ".tab.gz", ".dat.gz")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 VOLUMES = (".vol", ".vol.gz")
 SUFFIXES = (*PARQUET, *TEXT, *WORKBOOKS, *READERS, *VOLUMES)
@@ -63,10 +66,10 @@ def open_source(
     with opened(file) as stream:
         if is_parquet(file):
             yield ParquetSource(stream, parts)
-        elif is_readable(file, WORKBOOKS):
+        elif is_readable(file, WORKBOOKS) and not (is_readable(file, (".xls",)) and _is_text(stream)):
             yield WorkbookSource(_whole(stream, gzipped), layout, score_header)
         elif is_readable(file, VOLUMES):
-            yield SpectralisSource(_whole(stream, gzipped))
+            yield SpectralisSource(_whole(stream, gzipped), file.name)
         elif suffix := next((each for each in READERS if is_readable(file, (each,))), None):
             yield StatisticsSource(_whole(stream, gzipped), suffix, layout.encoding)
         else:
@@ -93,12 +96,19 @@ def naming_failures(file: Location) -> Iterator[None]:
             'encoding = "cp1252", "utf-16" or "utf-8-sig"',
             file.url,
         ) from None
-    except (*STORE_ERRORS, pa.ArrowException, EOFError, zlib.error, csv.Error) as error:
+    except (*STORE_ERRORS, pa.ArrowException, PolarsError, EOFError, zlib.error, csv.Error) as error:
         # Decoders raise a bare OSError too, but without a number.
         undecodable = type(error) in (OSError, gzip.BadGzipFile) and not getattr(error, "errno", None)
         if isinstance(error, STORE_ERRORS) and not undecodable:
             raise store_failure(error, file.url) from None
         raise OctdxError(DAMAGED, file.url) from None
+
+
+def _is_text(stream: IO[bytes]) -> bool:
+    """Return whether a file starts like a table of text. Many devices name those .xls, so that Excel opens them."""
+    start = stream.read(4096)
+    stream.seek(0)
+    return any(mark in start for mark in b"\t,;") and not start.startswith((b"\xd0\xcf", b"PK\3", b"<"))
 
 
 def _whole(stream: IO[bytes], gzipped: bool) -> bytes:

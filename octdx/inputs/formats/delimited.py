@@ -1,18 +1,25 @@
-"""Reads CSV and TSV files. Every cell is read as text, so that one bad cell cannot retype its column."""
+"""Reads CSV and TSV files, a block of lines at a time.
+
+Each cell is parsed once, straight to a number if it is one. Only a block with an odd line is first gone through line by
+line, and only one with a bad number is parsed as text, so that the cell rejects its own row and no other.
+"""
 
 import codecs
 import csv
+import io
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from octdx.inputs.formats import limits
+from octdx.errors import OctdxError
+from octdx.inputs.cells.texts import missing_words
+from octdx.inputs.formats import limits, lines
 from octdx.inputs.formats.header_row import (
     SURE,
     HeaderScorer,
@@ -21,18 +28,27 @@ from octdx.inputs.formats.header_row import (
     refuse_other_header,
     rows_to_search,
 )
-from octdx.inputs.formats.lines import Lines
-from octdx.inputs.formats.quotes import gather_records, is_open, quoted_lines
-from octdx.inputs.formats.source import Records, Source
+from octdx.inputs.formats.lines import Lines, refuse_long_line
+from octdx.inputs.formats.points import parse_points
+from octdx.inputs.formats.quotes import are_plain, gather_records, is_open, quoted_lines
+from octdx.inputs.formats.source import DAMAGED, UNSAID, Points, ReadAs, Records, Source
 from octdx.inputs.layout import TableLayout
-from octdx.schema.scans import MALFORMED_ROW, Rejection, as_array
+from octdx.schema.columns import Number, Series
+from octdx.schema.scans import MALFORMED_ROW, Rejection, mask_of
 
 _WRAPPED_LINES = 20  # that line breaks in names may add to a header
 _DELIMITERS = ",;\t|"
-_TRAILING = (  # not forgiven: a cell that was split in two looks the same when the last column is empty
-    "the line has one more cell than the header, and it is empty. If every line ends with a delimiter, add one to "
-    "the end of the header"
-)
+_RAGGED = "the line has more or fewer cells than the header"
+_STRAY_QUOTE = "the line has a stray quote, so its cells cannot be told apart. Remove it"
+
+
+class _Block(NamedTuple):
+    """Well-formed records. A malformed one has become an empty one."""
+
+    text: bytes
+    records: int
+    ragged: Sequence[int] = ()
+    stray_quotes: Sequence[int] = ()
 
 
 class DelimitedSource(Source):
@@ -44,93 +60,150 @@ class DelimitedSource(Source):
         gzipped: bool = False,
         blocks: range | None = None,
     ) -> None:
-        self._lines = Lines(stream, layout.encoding, gzipped)
+        self._lines, self._layout = Lines(stream, layout.encoding, gzipped), layout
         self._blocks = range(sys.maxsize) if blocks is None else blocks
-        lines = list(islice(self._lines, rows_to_search(layout) + _WRAPPED_LINES))
-        if lines and "\0" in lines[0]:
+        first = list(islice(self._lines, rows_to_search(layout) + _WRAPPED_LINES))
+        if first and "\0" in first[0]:
             raise UnicodeError  # UTF-16 without a byte-order mark is valid UTF-8
-        self._delimiter = mark = _choose_delimiter(lines, score_header)
-        start = find_header(_rows(lines, mark), layout, score_header).first_row
+        self._delimiter = mark = _choose_delimiter(first, score_header)
+        start = find_header(_rows(first, mark), layout, score_header).first_row
         end = start + layout.header_rows
-        self.header = join_header(list(islice(_rows(lines, mark), start, end)))
-        above = list(islice(_unwrapped(lines, mark), end))
+        self.header_rows = list(islice(_rows(first, mark), start, end))
+        self.header = join_header(self.header_rows)
+        above = list(islice(_unwrapped(first, mark), end))
         if _is_misread_utf_8("".join(above), layout.encoding):
             raise UnicodeError
-        # Exports that were joined end to end repeat their title and header.
-        self._repeats = (*above, f"\ufeff{above[0]}")  # no set: hashing every line would cost more
-        self._ahead = lines[sum(text.count("\n") + 1 for text in above) :]
+        self._repeats = (
+            *above,
+            f"\ufeff{above[0]}",
+        )  # exports that were joined end to end repeat their title and header
+        self._lines.put_back(below := first[sum(text.count("\n") + 1 for text in above) :])
+        self._width = len(self.header) + _end_with_delimiter(self._with_data(below), mark, len(self.header))
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Records]:
-        read, lines = 0, self._ahead
-        for block in range(self._blocks.stop):
-            if not (lines := lines + self._lines.block()):
+    def batches(self, positions: Sequence[int], read_as: ReadAs = UNSAID) -> Iterator[Records]:
+        read, beyond = 0, range(len(self.header), self._width)
+        for number in range(self._blocks.stop):
+            if not (text := self._lines.take(lines.BLOCK_BYTES)):
                 return
             # Also for the blocks before the wanted ones: only they can tell where a record starts, and its number.
-            records = self._with_data(gather_records(lines, iter(self._lines), self._delimiter, len(self.header)))
-            if records and block in self._blocks:
-                columns, rejections = self._parse(records, positions)
-                self._refuse_other_headers(records, columns[positions[0]], read)
-                is_last = self._lines.unfinished and str(records[-1]).endswith(lines[-1])
-                # A closing quote shows that the cell is whole.
-                unfinished = len(self.header) - 1 if is_last and not lines[-1].endswith('"') else None
-                yield Records(columns, read + 1 + np.arange(len(records)), rejections, unfinished)
-                del columns  # so that the next batch can reuse their memory
-            read, lines = read + len(records), []
+            block = self._well_formed(text)
+            if block.records and number in self._blocks:
+                unfinished = self._width - 1 if self._may_end_in_cut_cell(text) else None
+                # A cell that may be cut short is judged by its text, and so is one whose codes may be text.
+                as_text = {*self._layout.codes, *(each.name for at, each in read_as.items() if at == unfinished)}
+                numbers = {at: each for at, each in read_as.items() if each.name not in as_text}
+                points = self._parse_points(block, numbers)
+                others = {*positions, *beyond}.difference(points.positions if points else ())
+                columns = self._parse(block, sorted(others), numbers)
+                self._refuse_other_headers(block, columns, read)
+                rows = np.arange(block.records)
+                ragged = np.isin(rows, block.ragged)
+                for at in beyond:
+                    ragged |= mask_of(pc.not_equal(pc.utf8_trim_whitespace(columns.pop(at)), ""))
+                rejections = [
+                    Rejection(ragged, MALFORMED_ROW, _RAGGED),
+                    Rejection(np.isin(rows, block.stray_quotes), MALFORMED_ROW, _STRAY_QUOTE),
+                ]
+                yield Records(columns, read + 1 + rows, rejections, unfinished, points)
+                del columns, points  # so that the next batch can reuse their memory
+            read += block.records
+
+    def _well_formed(self, text: bytes) -> _Block:
+        """Return the text's records, which most often are its lines as they are."""
+        data = np.frombuffer(text, np.uint8)
+        ends = np.flatnonzero(data == ord("\n"))
+        lengths = np.diff(ends, prepend=-1) - 1
+        refuse_long_line(lengths.max())
+        has_repeat = any(
+            text.endswith(repeat, 0, end)
+            for repeat in map(str.encode, self._repeats)
+            for end in ends[lengths == len(repeat)]
+        )
+        if not has_repeat and are_plain(data, ends, np.uint8(ord(self._delimiter)), self._width):
+            return _Block(text, len(ends))
+        records = gather_records(text.decode().split("\n")[:-1], iter(self._lines), self._delimiter, self._width)
+        rewritten = [record and self._rewritten(record) for record in self._with_data(records)]
+        empty = '""' + self._delimiter * (self._width - 1)
+        return _Block(
+            "".join(f"{record or empty}\n" for record in rewritten).encode(),
+            len(rewritten),
+            [at for at, record in enumerate(rewritten) if record == ""],
+            [at for at, record in enumerate(rewritten) if record is None],
+        )
 
     def _with_data(self, records: Sequence[str | None]) -> list[str | None]:
-        """Drop blank lines, and repeats of the title and header."""
+        """Drop blank lines, and repeats of the title and header. None stands for a stray quote."""
         blank = f'{self._delimiter} \t"\x1a'
         return [text for text in records if text is None or (text.lstrip(blank) and text not in self._repeats)]
 
-    def _parse(
-        self, records: list[str | None], positions: Sequence[int]
-    ) -> tuple[dict[int, pa.Array], list[Rejection]]:
-        """Split records into cells, and reject the malformed ones. None stands for a stray quote."""
-        skipped: list[int] = []
-        trailing = np.zeros(len(records) + 1, bool)
+    def _rewritten(self, record: str) -> str:
+        """Quote a record's cells so that any parser splits it alike. It is empty if they are too many or too few."""
+        if '"' not in record:
+            return record if record.count(self._delimiter) == self._width - 1 else ""
+        cells = next(csv.reader([record], delimiter=self._delimiter))
+        quoted = (cell and '"' + cell.replace('"', '""') + '"' for cell in cells)
+        return self._delimiter.join(quoted) if len(cells) == self._width else ""
 
-        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            skipped.append(row.number - 1)
-            trailing[row.number - 1] = row.actual_columns == len(self.header) + 1 and row.text.endswith(self._delimiter)
-            return "skip"
+    def _may_end_in_cut_cell(self, text: bytes) -> bool:
+        """Return whether the file ends with this text, in a record without a line break or a closing quote."""
+        if not (self._lines.unfinished and self._lines.is_at_end):
+            return False
+        last = text[text.rfind(b"\n", 0, -1) + 1 : -1].decode()
+        return bool(self._with_data([last])) and not last.endswith('"')
 
-        # The last record is an empty one, which a quote left open in the line before would swallow.
-        empty = self._delimiter * (len(self.header) - 1) + '""'
-        data = "\n".join([*(text or empty for text in records), empty, ""]).encode()
-        names = [str(position) for position in positions]
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=len(data) + 1,
-                column_names=list(map(str, range(len(self.header)))),
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                include_columns=names,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
-        assert table.num_rows + len(skipped) == len(records) + 1, "Arrow must end each record where `is_open` does"
-        ragged = np.zeros(len(records), bool)
-        ragged[skipped] = True
-        table = table.take(pa.array(np.cumsum(~ragged) - 1, mask=ragged)) if skipped else table.slice(0, len(records))
-        stray = np.array([text is None for text in records], bool)
-        return {position: as_array(column) for position, column in zip(positions, table.columns, strict=True)}, [
-            Rejection(trailing[:-1], MALFORMED_ROW, _TRAILING),
-            Rejection(ragged, MALFORMED_ROW, "the line has more or fewer cells than the header"),
-            Rejection(stray, MALFORMED_ROW, "the line has a stray quote, so its cells cannot be told apart. Remove it"),
-        ]
+    def _parse_points(self, block: _Block, read_as: ReadAs) -> Points | None:
+        if not (positions := sorted(at for at, column in read_as.items() if isinstance(column, Series))):
+            return None
+        layout, name = self._layout, read_as[positions[0]].name
+        marks, missing = self._delimiter + layout.decimal_for(name), {"", *missing_words(layout.missing_in(name))}
+        type_ = np.float32 if layout.factor_for(name) == 1 else np.float64  # which is rounded only once it is scaled
+        return parse_points(block.text, (block.records, self._width), positions, marks, missing, type_)
 
-    def _refuse_other_headers(self, records: list[str | None], cells: pa.Array, read: int) -> None:
-        """Refuse a second header among the records. `cells` is any one of their columns."""
-        names = set(self.header) - {""}
-        for row in pc.indices_nonzero(pc.is_in(cells, pa.array(names, pa.string()))).to_pylist():
-            line = next(csv.reader([str(records[row]).removeprefix("\ufeff")], delimiter=self._delimiter))
-            refuse_other_header(line, self.header, read + row + 1)
+    def _parse(self, block: _Block, positions: list[int], read_as: ReadAs) -> dict[int, pa.Array]:
+        """Parse the columns of numbers as such, or if one of their cells is none, as text like the rest."""
+
+        def parse(numbers: Collection[int]) -> dict[int, pa.Array]:
+            # The cells after the last that is wanted need not be split.
+            schema = {str(at): pl.Float64 if at in numbers else pl.String for at in range(positions[-1] + 1)}
+            frame = pl.read_csv(
+                block.text,
+                has_header=False,
+                separator=self._delimiter,
+                schema=schema,
+                columns=positions,
+                extra_columns="ignore",
+                truncate_ragged_lines=True,
+            )
+            if len(frame) != block.records:
+                raise OctdxError(DAMAGED)
+            columns = {at: frame[str(at)].to_arrow() for at in positions}
+            return {at: cells if at in numbers else cells.cast(pa.string()) for at, cells in columns.items()}
+
+        numbers = {at: each.name for at, each in read_as.items() if isinstance(each, Number)}
+        try:
+            return parse({at for at, name in numbers.items() if self._layout.decimal_for(name) == "."})
+        except pl.exceptions.ComputeError:
+            return parse(())
+
+    def _refuse_other_headers(self, block: _Block, columns: Mapping[int, pa.Array], read: int) -> None:
+        """Refuse a second header among the records."""
+        names = pa.array(set(self.header) - {""}, pa.string())
+        texts = next((cells for cells in columns.values() if cells.type == pa.string()), names[:0])
+        if suspects := set(pc.indices_nonzero(pc.is_in(texts, names)).to_pylist()):
+            rows = csv.reader(io.StringIO(block.text.decode().replace("\ufeff", "")), delimiter=self._delimiter)
+            for at, row in enumerate(rows):
+                if at in suspects:
+                    refuse_other_header(row, self.header, read + at + 1)
+
+
+def _end_with_delimiter(first: Sequence[str | None], delimiter: str, width: int) -> bool:
+    """Return whether the data lines end with a delimiter that the header lacks.
+
+    In one line alone, that could be a cell that was split in two before an empty last column.
+    """
+    rows = [next(csv.reader([line or ""], delimiter=delimiter), []) for line in first]
+    longer = sum(len(row) == width + 1 and not row[-1].strip() for row in rows)
+    return longer > max(1, len(rows) / 2) and all(len(row) != width for row in rows)
 
 
 def _is_misread_utf_8(text: str, encoding: str) -> bool:
@@ -143,28 +216,28 @@ def _is_misread_utf_8(text: str, encoding: str) -> bool:
         return False
 
 
-def _choose_delimiter(lines: list[str], score_header: HeaderScorer) -> str:
+def _choose_delimiter(first: list[str], score_header: HeaderScorer) -> str:
     """Choose the delimiter that gives the likeliest header, and then the widest."""
-    present = [mark for mark in _DELIMITERS if any(mark in line for line in lines)] or [","]
-    merits = dict.fromkeys(sorted(present, key=lambda mark: -"".join(lines[:1]).count(mark)), (0, 0))
+    present = [mark for mark in _DELIMITERS if any(mark in line for line in first)] or [","]
+    merits = dict.fromkeys(sorted(present, key=lambda mark: -"".join(first[:1]).count(mark)), (0, 0))
     for mark in merits:
-        for row in _rows(lines, mark):
+        for row in _rows(first, mark):
             merits[mark] = max(merits[mark], (score_header(row), len(row)))
             if merits[mark][0] == SURE:
                 return mark
     return max(merits, key=merits.__getitem__)
 
 
-def _rows(lines: list[str], delimiter: str) -> Iterator[list[str]]:
-    for text in _unwrapped(lines, delimiter):
+def _rows(first: list[str], delimiter: str) -> Iterator[list[str]]:
+    for text in _unwrapped(first, delimiter):
         limits.refuse_wide(text.count(delimiter) + 1)
         yield next(csv.reader([text], delimiter=delimiter), [])
 
 
-def _unwrapped(lines: list[str], delimiter: str) -> Iterator[str]:
+def _unwrapped(first: list[str], delimiter: str) -> Iterator[str]:
     """Yield the first lines as records, since a name, too, can hold a line break."""
     at = 0
-    while at < len(lines):
-        group = quoted_lines(lines[at : at + _WRAPPED_LINES], delimiter) if is_open(lines[at], delimiter) else []
-        yield "\n".join(group) or lines[at]
+    while at < len(first):
+        group = quoted_lines(first[at : at + _WRAPPED_LINES], delimiter) if is_open(first[at], delimiter) else []
+        yield "\n".join(group) or first[at]
         at += len(group) or 1

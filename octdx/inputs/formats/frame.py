@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from octdx.errors import ConfigurationError
-from octdx.inputs.formats.source import Records, Source, batch_rows
+from octdx.inputs.formats.source import UNSAID, ReadAs, Records, Source, batch_rows
 
 # Not dates: among those Arrow takes a stray number for a time since 1970, and moves all to one time zone.
 _ONE_TYPE = ("string", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
@@ -23,7 +23,7 @@ class FrameSource(Source):
         self._frame = frame = frame.reset_index(levels) if levels else frame
         self.header = [str(name) for name in frame.columns]
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Records]:
+    def batches(self, positions: Sequence[int], read_as: ReadAs = UNSAID) -> Iterator[Records]:
         columns = {position: _to_arrow(self._frame.iloc[:, position]) for position in positions}
         has_lists = any(pa.types.is_nested(column.type) for column in columns.values())
         size = batch_rows(len(self._frame), len(columns), has_lists)

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from octdx.errors import OctdxError
 from octdx.inputs.formats.limits import refuse_wide
-from octdx.inputs.formats.source import DAMAGED, Records, Source, batch_rows, strips_of
+from octdx.inputs.formats.source import DAMAGED, UNSAID, ReadAs, Records, Source, batch_rows, strips_of
 from octdx.schema.scans import without_dictionary
 
 
@@ -23,7 +23,7 @@ class ParquetSource(Source):
         self.header = self._schema.names
         refuse_wide(len(self.header))
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Records]:
+    def batches(self, positions: Sequence[int], read_as: ReadAs = UNSAID) -> Iterator[Records]:
         sizes = [self._file.metadata.row_group(group).num_rows for group in range(self._row_groups.stop)]
         first, end, types = sum(sizes[: self._row_groups.start]), sum(sizes), self._schema.types
         size = batch_rows(end - first, len(positions), any(pa.types.is_nested(types[at]) for at in positions))

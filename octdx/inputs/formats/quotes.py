@@ -6,7 +6,39 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
 
+import numba
+import numpy as np
+
 from octdx.inputs.formats.limits import LINES_IN_RECORD
+
+_QUOTE, _SPACE = b'" '
+
+
+@numba.njit(cache=True, nogil=True)
+def are_plain(text: np.ndarray, ends: np.ndarray, delimiter: np.uint8, width: int) -> bool:
+    """Return whether every line is one record: not blank, `width` cells wide, and with quotes only around cells."""
+    start = 0
+    for end in ends:
+        line, start = text[start:end], end + 1
+        marks = quotes = np.int32(0)
+        for at in range(len(line)):
+            marks = np.int32(marks + (line[at] == delimiter))
+            quotes = np.int32(quotes + (line[at] == _QUOTE))
+        at, is_inside, is_blank = 0, False, True
+        while at < len(line) and (quotes or is_blank):
+            if line[at] == _QUOTE:
+                outside = at + 1 if is_inside else at - 1
+                if 0 <= outside < len(line) and line[outside] != delimiter and line[outside] != _QUOTE:
+                    return False
+                quotes, is_inside = np.int32(quotes - 1), not is_inside
+            elif line[at] == delimiter:
+                marks = np.int32(marks - is_inside)
+            elif line[at] > _SPACE:
+                is_blank = False
+            at += 1
+        if is_inside or is_blank or marks != width - 1:
+            return False
+    return True
 
 
 def is_open(text: str, delimiter: str) -> bool:
@@ -69,7 +101,7 @@ def _count_cells(record: str, delimiter: str) -> int:
 
 @cache
 def _closed(delimiter: str) -> re.Pattern[str]:
-    """Return a pattern for a line with no quote open. As in Arrow, a quote counts only at the start of a cell."""
+    """Return a pattern for a line with no quote open. As in `csv`, a quote counts only at the start of a cell."""
     mark = re.escape(delimiter)
     cell = rf'(?:"(?:[^"]++|"")*+"|(?!"))[^{mark}]*+'
     return re.compile(f"{cell}(?:{mark}{cell})*+")

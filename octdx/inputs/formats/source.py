@@ -9,12 +9,28 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.errors import ConfigurationError
+from octdx.schema.columns import Column, Series
 from octdx.schema.scans import Rejection
 
 BATCH_CELLS = 24_000_000  # bounds a worker's memory, however wide the rows are
 STRIP_COLUMNS = 16  # of float32, one line of the cache
 _STRIP_CELLS = 1 << 17
 DAMAGED = "A file is damaged, unfinished or not what its name says. Export it again, or exclude it."
+
+ReadAs = Mapping[int, Column | Series]  # by position in the header
+UNSAID: ReadAs = {}
+
+
+class Points(NamedTuple):
+    """Profiles' numbered columns, which a format has decoded together."""
+
+    positions: tuple[int, ...]  # in the header, rising
+    values: np.ndarray  # (records, positions); NaN where empty
+
+    def at(self, positions: Sequence[int]) -> np.ndarray:
+        if tuple(positions) == self.positions:
+            return self.values
+        return self.values.take(np.searchsorted(self.positions, positions), axis=1)
 
 
 class Records(NamedTuple):
@@ -24,16 +40,21 @@ class Records(NamedTuple):
     numbers: np.ndarray  # each record's number in its file, from 1
     rejections: Sequence[Rejection] = ()  # of whole records, such as those whose cells could not be told apart
     unfinished: int | None = None  # the position of a column whose last cell may have been cut short
+    points: Points | None = None  # which are then not among `columns`
 
 
 class Source:
     """An open file or frame."""
 
     header: list[str]
-    labels: Mapping[int, Mapping[str, str]] = {}  # by position: what the file itself says that its codes mean
+    header_rows: Sequence[Sequence[str]] = ()  # where the names are in rows like any other: those rows
+    labels: Mapping[int, Mapping[str, str]] = {}  # by position: the file's own value labels, keyed as `as_code` writes
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Records]:
-        """Yield the records in order, with the columns at these positions of the header."""
+    def batches(self, positions: Sequence[int], read_as: ReadAs = UNSAID) -> Iterator[Records]:
+        """Yield the records in order, with the columns at these positions of the header.
+
+        A format may use `read_as` to decode a column straight to its type.
+        """
         raise NotImplementedError
 
 

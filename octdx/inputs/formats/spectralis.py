@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.errors import OctdxError
-from octdx.inputs.formats.source import DAMAGED, Records, Source, needing_extra
+from octdx.inputs.formats.source import DAMAGED, UNSAID, ReadAs, Records, Source, needing_extra
+from octdx.schema.columns import MISSING_WORDS
 from octdx.schema.scans import NOT_SCANNED, Rejection
 
 _CIRCLES = {2: 1, 6: 3}  # scan pattern -> how many of its last B-scans are circles
@@ -19,7 +20,7 @@ _NO_DATE = "1899-12-30"
 
 
 class SpectralisSource(Source):
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, name: str) -> None:
         with needing_extra("spectralis", "Spectralis .vol files"):
             from construct import ConstructError
             from eyepy.io.he.vol_reader import vol_format
@@ -35,7 +36,7 @@ class SpectralisSource(Source):
         self._has_circle, self._rows = bool(circles), len(circles) or 1
         born, examined = (None if day.startswith(_NO_DATE) else day for day in (volume.dob, volume.visit_date))
         shared = {
-            "person_id": volume.patient_id,
+            "person_id": _person_id(volume, name),
             "eye": volume.scan_position,
             "birth_date": born,
             "exam_date": examined,
@@ -57,9 +58,17 @@ class SpectralisSource(Source):
             *(pa.array(values or [None], type_) for values, type_ in measured.values()),
         ]
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Records]:
+    def batches(self, positions: Sequence[int], read_as: ReadAs = UNSAID) -> Iterator[Records]:
         rejection = Rejection(np.full(self._rows, not self._has_circle), NOT_SCANNED, "the file holds no circle scan")
         yield Records({at: self._columns[at] for at in positions}, 1 + np.arange(self._rows), [rejection])
+
+
+def _person_id(volume: Any, file_name: str) -> str:
+    """Return the patient's id, or else HEYEX's own number for them, or else the file's name."""
+    if (given := str(volume.patient_id).strip()).casefold() not in ("", *MISSING_WORDS):
+        return given
+    # That number is unique only within one database, so it must not pass for an id.
+    return f"HEYEX-{volume.pid}" if volume.pid else file_name[: file_name.lower().rindex(".vol")]
 
 
 def _thickness(circle: Any, mm_per_pixel: float) -> np.ndarray | None:

@@ -2,13 +2,19 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from octdx.errors import OctdxError
+from octdx.inputs.cells.texts import as_code
 from octdx.inputs.formats import limits
 from octdx.inputs.formats.frame import FrameSource
-from octdx.inputs.formats.source import DAMAGED, Records, Source, needing_extra
+from octdx.inputs.formats.source import DAMAGED, UNSAID, ReadAs, Records, Source, needing_extra
 from octdx.inputs.layout import UTF_8
 
 READERS = {
@@ -19,24 +25,60 @@ READERS = {
     ".xpt": "read_xport",
 }
 
+_STATA_DAYS, _STATA_TIMES = r"%-?t?d.*", r"%-?t[cC].*"
+_SAS_DAYS = (
+    r"(DATE|DAY|DOWNAME|JULDAY|JULIAN|MONNAME|MONTH|MONYY|QTRR?|WEEKDAT[EX]|WEEKDAY|WEEK[UVW]|WORDDAT[EX]|YEAR|YYMON"
+    r"|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|([BE]|IS)8601DA|NLDATE[LMSW]?|[A-Z]{3}DF(DD|DE|MY|WDX|WKX)"
+    r"|MINGUO|NENGO)[\d.]*"
+)
+_SAS_TIMES = r"(DATETIME|DATEAMPM|MDYAMPM|DT[A-Z]+|([BE]|IS)8601D[NTXZ]|NLDATM[A-Z]*|[A-Z]{3}DFDT)[\d.]*"
+_SPSS_TIMES = r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*"
+_SINCE_1960, _SINCE_1582, _SECONDS = date(1960, 1, 1), date(1582, 10, 14), 86_400
+# For each reader: the display formats of dates, their day 0, and their steps in a day.
+_DATE_FORMATS = {
+    "read_dta": [(_STATA_DAYS, _SINCE_1960, 1), (_STATA_TIMES, _SINCE_1960, 1000 * _SECONDS)],
+    "read_sav": [(_SPSS_TIMES, _SINCE_1582, _SECONDS)],
+    **{
+        reader: [(_SAS_DAYS, _SINCE_1960, 1), (_SAS_TIMES, _SINCE_1960, _SECONDS)]
+        for reader in ("read_sas7bdat", "read_xport")
+    },
+}
+_FARTHEST_DAYS = 700_000  # from 1970, either way: about the years 50 to 3900
+
 
 class StatisticsSource(Source):
     def __init__(self, data: bytes, suffix: str, encoding: str) -> None:
         self._data, self._reader = data, READERS[suffix]
         self._encoding = None if encoding == UTF_8 else codecs.lookup(encoding).name  # most files name their own
-        about = self._read(metadataonly=True)[1]
-        self.header, self._rows = about.column_names, about.number_rows or 0
+        self._about = about = self._read(metadataonly=True)[1]
+        self.header = about.column_names
         limits.refuse_wide(len(self.header))
         self.labels = {
-            self.header.index(name): {str(code): label for code, label in labels.items()}
+            self.header.index(name): {_as_code(code): label.strip() for code, label in labels.items() if label.strip()}
             for name, labels in about.variable_value_labels.items()
         }
 
-    def batches(self, positions: Sequence[int]) -> Iterator[Records]:
-        limits.refuse_past(self._rows * len(positions), limits.WHOLE_CELLS, "cells in the columns that are read")
+    def batches(self, positions: Sequence[int], read_as: ReadAs = UNSAID) -> Iterator[Records]:
+        cells = (self._about.number_rows or 0) * len(positions)
+        limits.refuse_past(cells, limits.WHOLE_CELLS, "cells in the columns that are read")
         names = [self.header[position] for position in positions]
-        for records in FrameSource(self._read(usecols=names)[0][names]).batches(range(len(names))):
-            yield records._replace(columns=dict(zip(positions, records.columns.values(), strict=True)))
+        # The library knows only some of the formats of dates, and fails the whole file on one far-off date.
+        frame = self._read(usecols=names, disable_datetime_conversion=True)[0][names]
+        for records in FrameSource(frame).batches(range(len(names))):
+            decoded = map(self._as_stored, names, records.columns.values())
+            yield records._replace(columns=dict(zip(positions, decoded, strict=True)))
+
+    def _as_stored(self, name: str, cells: pa.Array) -> pa.Array:
+        """Give a column of numbers its own type again: dates, or floats that hold only 7 digits."""
+        if cells.type not in (pa.float64(), pa.int64()):
+            return cells
+        display = self._about.original_variable_types.get(name) or ""
+        for pattern, day_zero, steps in _DATE_FORMATS[self._reader]:
+            if re.fullmatch(pattern, display if display.startswith("%") else display.upper()):
+                days = np.floor(cells.to_numpy(zero_copy_only=False) / steps) + (day_zero - date(1970, 1, 1)).days
+                days = days.clip(-_FARTHEST_DAYS, _FARTHEST_DAYS)
+                return pa.array(days, from_pandas=True).cast(pa.int32()).cast(pa.date32())
+        return cells.cast(pa.float32()) if self._about.readstat_variable_types[name] == "float" else cells
 
     def _read(self, **options: Any) -> Any:
         with needing_extra("statistics", "SPSS, Stata and SAS files"):
@@ -48,3 +90,7 @@ class StatisticsSource(Source):
             if "encoding" in str(error):
                 raise UnicodeError from None
             raise OctdxError(DAMAGED) from None
+
+
+def _as_code(code: object) -> str:
+    return as_code(f"{code:.16g}" if isinstance(code, float) else str(code).strip())

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -18,22 +18,32 @@ from octdx.storage import Location
 
 LayoutLike = Mapping[str, Any] | str | os.PathLike[str] | None
 UTF_8 = "utf-8-sig"
+ANY_VISIT = "{visit}"  # in a column's name, where the visit's number is
+# For dates that are held as numbers of days: what `date_format` calls each system, and its day 0.
+DAY_ZERO = {
+    "excel": date(1899, 12, 30),
+    "excel-1904": date(1904, 1, 1),
+    "stata": date(1960, 1, 1),
+    "sas": date(1960, 1, 1),
+    "r": date(1970, 1, 1),
+}
+DecimalMark = Literal[".", ","]
 
 
 class TableLayout(Settings):
     """Says how to read one kind of file: the scans', or a side table's. docs/layouts.md explains each key."""
 
     preset: Preset | None = None
-    columns: dict[str, str] = {}  # octdx's name -> the file's
+    columns: dict[str, str | dict[Literal["OD", "OS"], str]] = {}  # octdx's name -> the file's, or each eye's
     constants: dict[str, str | int | float | bool | date] = {}
-    codes: dict[str, dict[str, str]] = {}  # column -> the file's code -> a spelling that octdx knows
+    codes: dict[str, dict[str, str]] = {}  # column -> the file's code -> its meaning, as octdx reads it
     missing: dict[str, Texts] = {}  # column or glob -> codes
     as_measured: Texts = ()  # columns in which no number is taken for a code, unless `missing` lists it
     units: dict[str, str] = {}  # column or glob -> the file's unit
     negate: Texts = ()
     ignore: Texts = ()
     date_format: str | None = None
-    decimal: Literal[".", ","] = "."
+    decimal: DecimalMark | dict[str, DecimalMark] = "."  # for all columns, or by column or glob
     encoding: str = UTF_8
     sheet: Annotated[int, Field(ge=1, strict=True)] | str | None = None
     header_row: Annotated[int, Field(ge=1)] | None = None
@@ -46,6 +56,26 @@ class TableLayout(Settings):
     @property
     def accepted_values(self) -> dict[str, tuple[str, ...]]:
         return (self.preset.quality_ok if self.preset else {}) | self.quality_ok
+
+    def names_of(self, name: str) -> list[str]:
+        """Return the names that `columns` gives for one of octdx's columns."""
+        given = self.columns.get(name, {})
+        return [given] if isinstance(given, str) else list(given.values())
+
+    def columns_for(self, eye: str | None, visit: str | None = None) -> dict[str, str]:
+        """Return `columns` with one name for each, as one eye and visit has it."""
+        named = {
+            name: given if isinstance(given, str) else next((own for of, own in given.items() if of == eye), None)
+            for name, given in self.columns.items()
+        }
+        return {name: own.replace(ANY_VISIT, visit or ANY_VISIT) for name, own in named.items() if own is not None}
+
+    def decimal_for(self, name: str) -> str:
+        """Return a column's decimal mark. The column's own entry comes first, and then the longest glob."""
+        if isinstance(self.decimal, str):
+            return self.decimal
+        glob = max((glob for glob in self.decimal if fnmatchcase(name, glob)), key=len, default=name)
+        return self.decimal.get(name) or self.decimal.get(glob, ".")
 
     def missing_in(self, name: str) -> tuple[str, ...]:
         """Return the codes that stand for no value in a column."""
@@ -78,14 +108,15 @@ class TableLayout(Settings):
     def _spell_units(cls, units: dict[str, str]) -> dict[str, str]:
         return {name: unit.casefold().translate(str.maketrans("μ²³", "u23")) for name, unit in units.items()}
 
-    @field_validator("columns")
-    @classmethod
-    def _check_columns(cls, columns: dict[str, str]) -> dict[str, str]:
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
         readers: dict[str, str] = {}
-        for name, source in columns.items():
-            if readers.setdefault(source, name) != name:
-                raise ValueError(f"{readers[source]} and {name} are read from the same column")
-        return columns
+        for name, source in ((ours, theirs) for ours in self.columns for theirs in self.names_of(ours)):
+            if source in readers:
+                whose = f"both eyes' {name}" if readers[source] == name else f"{readers[source]} and {name}"
+                raise ValueError(f"columns: {whose} are read from the same column")
+            readers[source] = name
+        return self
 
     @field_validator("encoding")
     @classmethod
@@ -99,12 +130,17 @@ class TableLayout(Settings):
     @field_validator("date_format")
     @classmethod
     def _check_date_format(cls, pattern: str | None) -> str | None:
+        if pattern is None or pattern in DAY_ZERO:
+            return pattern
         # strptime fills in what a pattern leaves out: with %M, the minutes, for %m, every date is in January.
         probe = datetime(2013, 11, 25, tzinfo=UTC)
         with suppress(ValueError, re.error):
-            if pattern is None or datetime.strptime(probe.strftime(pattern), pattern).date() == probe.date():
+            if datetime.strptime(probe.strftime(pattern), pattern).date() == probe.date():
                 return pattern
-        raise ValueError('write the day, month and year with strptime\'s codes, such as "%d/%m/%Y"')
+        raise ValueError(
+            'write the day, month and year with strptime\'s codes, such as "%d/%m/%Y". '
+            f"For numbers of days, write one of: {', '.join(DAY_ZERO)}"
+        )
 
 
 class SideTable(TableLayout):
@@ -143,5 +179,5 @@ class Layout(TableLayout):
 
     @property
     def side_inputs(self) -> list[str]:
-        """The side tables' paths. They are never read as scans, though they may lie among them."""
+        """The side tables' paths. They may lie among the scans' files."""
         return [path for table in self.covariates.values() for path in table.input]

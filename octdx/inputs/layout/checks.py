@@ -7,7 +7,7 @@ from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.layout import Layout, TableLayout
 from octdx.inputs.layout.units import factors_for
-from octdx.schema.columns import AGE, Category, Number
+from octdx.schema.columns import AGE, Category, Date, Number
 
 
 def check_layout(layout: Layout, condition: Condition) -> None:
@@ -26,23 +26,24 @@ def _check_table(layout: TableLayout, condition: Condition, whose: str) -> None:
     readable = [*columns, *series]
     numbers = [*(name for name, column in columns.items() if isinstance(column, Number)), *series]
     categories = {name: column for name, column in columns.items() if isinstance(column, Category)}
+    dates = [name for name, column in columns.items() if isinstance(column, Date)]
     with_units = [name for name in numbers if factors_for(name)]
     for key, names, valid in (
         ("columns", layout.columns, readable),
         ("ignore", layout.ignore, readable),
         ("constants", layout.constants, columns),
-        ("codes", layout.codes, categories),
-        ("as_measured", layout.as_measured, numbers),
+        ("codes", layout.codes, columns),
+        ("as_measured", layout.as_measured, [*numbers, *dates]),
         ("negate", layout.negate, numbers),
         ("missing", [glob for glob in layout.missing if not matching(readable, glob)], readable),
         ("units", [glob for glob in layout.units if not matching(with_units, glob)], with_units),
     ):
         _check_names(f"{whose} `{key}`", names, valid)
-    for name in (name for name in layout.columns if name in numbers):
-        condition.check_feature(layout.columns[name])
+    for source in (source for name in numbers for source in layout.names_of(name)):
+        condition.check_feature(source)
     for name, codes in layout.codes.items():
         for meaning in codes.values():
-            if meaning and categories[name].value_of(meaning) is None:
+            if meaning and name in categories and categories[name].value_of(meaning) is None:
                 raise ConfigurationError(
                     f"{whose} `codes` gives {name} the value {meaning!r}. Use {categories[name].choices}."
                 )

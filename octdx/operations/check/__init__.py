@@ -9,18 +9,21 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.errors import OctdxError
+from octdx.conditions import Condition
+from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.columns.column_map import map_columns
 from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import open_source
+from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.reader import Reader
 from octdx.models import Bundle
-from octdx.operations.check.advice import Advice, advise
+from octdx.operations.check.advice import Advice, Draft, advise
 from octdx.operations.check.drafts import draft_layout
+from octdx.operations.check.names import looks_like_record
 from octdx.operations.check.survey import Survey
 from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
@@ -75,10 +78,10 @@ class Inspector:
         self._reader, self._bundle, self._found = reader, bundle, Inspection()
         self._advice: dict[str | None, list[Advice]] = defaultdict(list)
 
-    def inspect(self, patterns: Iterable[str], observer: Observer) -> Inspection:
+    def inspect(self, patterns: Iterable[str], observer: Observer, exclude: Iterable[str] = ()) -> Inspection:
         reader, found = self._reader, self._found
         with explaining_store_errors():
-            files, unread_files = find_inputs(patterns, reader.layout.side_inputs, images=reader.condition.images)
+            files, unread_files = find_inputs(patterns, exclude, (), reader.condition.images, reader.layout.side_inputs)
         found.warnings += warn_of_unread_files(unread_files + sum(side.unread_files for side in reader.sides))
         loaded = [side for side in reader.sides if self._loads(side)]
         files = files if len(loaded) == len(reader.sides) else files[:1]  # each would fail for the same reason
@@ -111,13 +114,17 @@ class Inspector:
     def _survey_side(self, side: SideFiles, file: Location) -> None:
         score_header = header_scorer(side.condition.columns, side.layout)
         with suppress(OctdxError), open_source(file, side.layout, score_header) as source:
+            if _lacks_header(source, side.condition, side.layout):
+                return
             survey = Survey(source.header, [file.url])
             survey.record_origins(side.map_columns_in(source), self._reader, None)
             self._found.side_surveys[side.name] = survey
 
     def _read(self, file: Location) -> list[pa.Table]:
         reader = self._reader
-        with reader.open(file) as source:
+        with self._advising_on_failure(file), reader.open(file) as source:
+            if _lacks_header(source, reader.condition, reader.layout):
+                reader.select(source)  # which refuses it, and quotes nothing
             survey = self._found.surveys.setdefault(tuple(source.header), Survey(source.header))
             survey.files.append(file.url)
             if len(survey.files) == 1:
@@ -143,10 +150,23 @@ class Inspector:
         return rows.select([*SCAN.names, MARKS.name, *REJECTION.names])
 
     def _advise(self, table: str | None, file: Location, layout: TableLayout) -> None:
-        condition = self._reader.condition
-        # Reading the file itself reports what goes wrong here.
-        with suppress(OctdxError), open_source(file, layout, header_scorer(condition.columns, layout)) as source:
-            self._advice[table] += advise(source, condition, layout)
+        """Draft for the file with one header row and with two, and keep the draft that finds more columns."""
+        options = [layout, *([layout.model_copy(update={"header_rows": 2})] if layout.header_rows == 1 else [])]
+        drafts = [_draft(file, self._reader.condition, each) for each in options]
+        best = max(drafts, key=lambda draft: draft.columns_found)
+        if best is not drafts[0]:
+            self._advice[table].append(Advice("header_rows", 2, "two rows name the columns"))
+        self._advice[table] += best.advice
+
+    @contextmanager
+    def _advising_on_failure(self, file: Location) -> Iterator[None]:
+        """Draft for the first file even if its header cannot be found, which a second header row may explain."""
+        try:
+            yield
+        except ConfigurationError:
+            if not self._found.surveys and not self._found.problems:
+                self._advise(None, file, self._reader.layout)
+            raise
 
     @contextmanager
     def _noting_problems(self) -> Iterator[None]:
@@ -156,6 +176,22 @@ class Inspector:
         except OctdxError as error:
             if str(error) not in map(str, self._found.problems):
                 self._found.problems.append(error)
+
+
+def _draft(file: Location, condition: Condition, layout: TableLayout) -> Draft:
+    # Reading the file itself reports what goes wrong here.
+    with suppress(OctdxError), open_source(file, layout, header_scorer(condition.columns, layout)) as source:
+        has_joined_record = any(map(looks_like_record, source.header_rows[1:]))
+        if not has_joined_record and not _lacks_header(source, condition, layout):
+            return advise(source, condition, layout)
+    return Draft([], -1)
+
+
+def _lacks_header(source: Source, condition: Condition, layout: TableLayout) -> bool:
+    """Return whether the row that was taken for the header is somebody's values, which must not be shown."""
+    return header_scorer(condition.columns, layout)(source.header) == 0 and any(
+        map(looks_like_record, source.header_rows)
+    )
 
 
 def _grouped(rejects: pa.Table) -> list[RejectedRows]:

@@ -1,36 +1,40 @@
 """Looks at a file's names and first rows, and drafts the layout that it needs. A draft is never applied unasked."""
 
 import re
-from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from octdx.conditions import Condition
 from octdx.inputs.cells import type_cells
-from octdx.inputs.cells.dates import DAY_OR_MONTH_FIRST, patterns_for
+from octdx.inputs.cells.dates import DAY_NUMBER, DAY_OR_MONTH_FIRST, patterns_for
 from octdx.inputs.cells.numbers import type_numbers
 from octdx.inputs.cells.texts import as_code, trimmed, unwrapped
 from octdx.inputs.columns.column_map import ColumnMap, map_columns
-from octdx.inputs.columns.header import EYES, split_eye
-from octdx.inputs.formats.source import Source
-from octdx.inputs.layout import TableLayout
+from octdx.inputs.columns.header import split_eye
+from octdx.inputs.formats.source import Records, Source
+from octdx.inputs.layout import DAY_ZERO, TableLayout
 from octdx.inputs.layout.presets import keys_of, preset_names
 from octdx.inputs.layout.units import unit_of
-from octdx.schema.columns import EXAM_DATE, EYE, PERSON_ID, SCAN_DIAMETER, Category, Column, Date, Number
+from octdx.operations.check.names import TO_FILL, guess_names
+from octdx.schema.columns import (
+    EXAM_DATE,
+    UNDATED_TIMES,
+    Category,
+    Column,
+    Date,
+    Number,
+    Series,
+)
 from octdx.schema.names import plain
 from octdx.schema.scans import NEEDS_LAYOUT
 
-TO_FILL = "?"  # which no layout accepts, so that a draft cannot be used before its gaps are filled
 _MOST_CODES = 8
-_OTHER_NAMES = {
-    PERSON_ID.name: r"^(?!.*(date|datum))(pat|subj|pers|part|study|record|case|mrn)|id$",
-    EXAM_DATE.name: r"^(?!.*(birth|born|geb|naiss|nacim|update|idate)).*(date|datum|fecha|timestamp)",
-    SCAN_DIAMETER: r"^(?!.*(disc|cup|pupil|cornea)).*(diam|durchmesser)",
-    EYE.name: r"^(side|seite|auge|odos)$",
-}
 _GAP_CODE = re.compile(r"-\d+|(\d)\1+|\D+")
 
 
@@ -42,29 +46,59 @@ class Advice(NamedTuple):
     why: str
 
 
-def advise(source: Source, condition: Condition, layout: TableLayout) -> list[Advice]:
+class Draft(NamedTuple):
+    """The advice on one file, and how many of its columns would be read with it."""
+
+    advice: list[Advice]
+    columns_found: int
+
+
+def advise(source: Source, condition: Condition, layout: TableLayout) -> Draft:
     """Suggest the layout's keys that a file seems to need."""
     advice = []
     if not layout.preset and (preset := _likely_preset(source.header, condition)):
         advice.append(Advice("preset", preset, "its names are in the file"))
         layout = layout.model_copy(update={"preset": TableLayout.parse({"preset": preset}, preset).preset})
-    if guesses := _guess_names(source.header, map_columns(source, condition, layout, ())):
+    if guesses := guess_names(source.header, map_columns(source, condition, layout, ())):
         advice.append(Advice("columns", guesses, "guessed from the names: check each"))
         known = {name: own for name, own in guesses.items() if own != TO_FILL}
         layout = layout.model_copy(update={"columns": layout.columns | known})
     column_map = map_columns(source, condition, layout, ())
-    if column_map.positions and (records := next(source.batches(column_map.positions), None)):
+    as_text = {at: column for at, column in column_map.read_as.items() if not isinstance(column, Number | Series)}
+    if column_map.positions and (records := next(source.batches(column_map.positions, as_text), None)):
         for view in column_map.views:
             for column in column_map.columns:
-                if column.name in view.positions:
-                    advice += _about_cells(records.columns[view.positions[column.name]], column, column_map.layout)
+                is_idle = column.name in UNDATED_TIMES and EXAM_DATE.name in view.positions
+                if column.name in view.positions and not is_idle:
+                    at = view.positions[column.name]
+                    advice += _about_cells(records.columns[at], column, column_map.layout, source.labels.get(at, {}))
             if column_map.series and view.points:
                 cells = records.columns[view.points[0]]
                 cells = cells.flatten() if pa.types.is_nested(cells.type) else cells
                 advice += _about_cells(
-                    cells, Number(column_map.series.name, 0, column_map.series.high), column_map.layout
+                    cells, Number(column_map.series.name, 0, column_map.series.high), column_map.layout, {}
                 )
-    return advice
+        advice += _about_decimals(records, column_map)
+    return Draft(advice, len(column_map.positions))
+
+
+def _about_decimals(records: Records, column_map: ColumnMap) -> Iterator[Advice]:
+    """Suggest a decimal mark for the file, or one for each column if they differ."""
+    layout, marks = column_map.layout, {}
+    for at, column in column_map.read_as.items():
+        if isinstance(column, Number | Series) and column.name not in marks and records.columns[at].type == pa.string():
+            points, commas = (
+                pc.sum(
+                    pc.match_substring_regex(records.columns[at], rf"^\s*[+-]?\d*[{mark}]\d+\s*$"), min_count=0
+                ).as_py()
+                for mark in ".,"
+            )
+            if points or commas:
+                marks[column.name] = "," if commas > points else "."
+    if any(mark != layout.decimal_for(name) for name, mark in marks.items()):
+        usual = Counter(marks.values()).most_common(1)[0][0]
+        others = {name: mark for name, mark in marks.items() if mark != usual}
+        yield Advice("decimal", {"*": usual} | others if others else usual, "unless it marks thousands")
 
 
 def _likely_preset(header: Sequence[str], condition: Condition) -> str | None:
@@ -76,35 +110,23 @@ def _likely_preset(header: Sequence[str], condition: Condition) -> str | None:
     return None
 
 
-def _guess_names(header: Sequence[str], column_map: ColumnMap) -> dict[str, str]:
-    """Guess which unread columns are the ones that the file seems to lack."""
-    marked = list(map(split_eye, header))
-    is_wide = column_map.views[0].eye or (EYE.name not in column_map.names and {eye for eye, _ in marked} >= set(EYES))
-    names = [rest for _, rest in marked] if is_wide else header
-    unread = {plain(name): name for at, name in enumerate(names) if at not in column_map.positions}
-    guesses = {}
-    for column in (
-        each for each in column_map.columns if each.name not in {*column_map.names, *column_map.layout.ignore}
-    ):
-        own = [name for name in map(plain, (column.name, *column.aliases)) if len(name) > 3]
-        like = [name for name in unread if name.endswith(tuple(own))]
-        like = like or get_close_matches(plain(column.name), unread, cutoff=0.9)
-        if column.name in _OTHER_NAMES and not like:
-            like = [name for name in unread if re.search(_OTHER_NAMES[column.name], name)]
-        if len(like) == 1:
-            guesses[column.name] = unread.pop(like[0])
-        elif column == PERSON_ID or (like and column == EXAM_DATE):
-            guesses[column.name] = TO_FILL
-    return guesses
-
-
-def _about_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Iterator[Advice]:
-    """Suggest codes, a date format, a decimal mark, a unit or a sign, from one column's cells."""
-    rejections = type_cells(cells, column, layout)[1]
+def _about_cells(cells: pa.Array, column: Column, layout: TableLayout, labels: Mapping[str, str]) -> Iterator[Advice]:
+    """Suggest codes, a date format, a unit or a sign, from one column's cells."""
+    rejections = type_cells(cells, column, layout, labels)[1]
     texts = trimmed(unwrapped(cells))
     unclear = any(rejection.reason == NEEDS_LAYOUT and rejection.mask.any() for rejection in rejections)
     bad = sorted({text for rejection in rejections for text in texts.filter(rejection.mask).unique().to_pylist()})
-    if isinstance(column, Category) and bad:
+    if labels and unclear:
+        meanings = ", ".join(f"{code} is {label!r}" for code, label in islice(labels.items(), _MOST_CODES))
+        why = (
+            f'replace each {TO_FILL} for {column.name} with its value, or with "" for missing. In the file, {meanings}'
+        )
+        codes = [*labels, *(map(as_code, bad) if isinstance(column, Category) else ())]
+        yield Advice("codes", {column.name: dict.fromkeys(codes, TO_FILL)}, why)
+    elif column.name in UNDATED_TIMES:
+        if 0 < len(bad) <= 4 * _MOST_CODES:
+            yield Advice("codes", {column.name: dict.fromkeys(bad, TO_FILL)}, f"replace each {TO_FILL} with a number")
+    elif isinstance(column, Category) and bad:
         # Once a column has codes, every number in it needs one.
         numbers = [code for code in map(as_code, texts.unique().drop_null().to_pylist()) if code.isdigit() and unclear]
         given = set(map(as_code, layout.codes.get(column.name, ())))
@@ -113,10 +135,13 @@ def _about_cells(cells: pa.Array, column: Column, layout: TableLayout) -> Iterat
             yield Advice("codes", {column.name: dict.fromkeys(codes, TO_FILL)}, why)
     elif isinstance(column, Date) and unclear:
         yield _about_dates(texts.unique().drop_null().to_pylist())
+    elif isinstance(column, Date) and bad and all(map(DAY_NUMBER.fullmatch, bad)):
+        yield Advice(
+            "date_format", TO_FILL, f"if the numbers count days, replace {TO_FILL} with {' or '.join(DAY_ZERO)}"
+        )
     elif isinstance(column, Number):
         if unclear:
-            layout = layout.model_copy(update={"decimal": "," if layout.decimal == "." else "."})
-            yield Advice("decimal", layout.decimal, "unless it marks thousands")
+            layout = layout.model_copy(update={"decimal": "," if layout.decimal_for(column.name) == "." else "."})
         values = type_numbers(cells, column.type, column.name, layout, column.name)[0]
         middle = np.nan if np.isnan(values).all() else np.nanmedian(values)
         if unit_of(column.name) == "um" and 0 < middle < 1:

@@ -7,7 +7,8 @@ from datetime import date
 from typing import Any
 
 from octdx.inputs.layout import Layout, TableLayout
-from octdx.operations.check.advice import TO_FILL, Advice
+from octdx.operations.check.advice import Advice
+from octdx.operations.check.names import TO_FILL
 
 
 def draft_layout(layout: Layout, advice: Mapping[str | None, Sequence[Advice]]) -> str:
@@ -32,7 +33,7 @@ def _lines(layout: TableLayout, advice: Sequence[Advice]) -> Iterator[str]:
 
 
 def _merged(old: Any, new: Any) -> Any:
-    if isinstance(old, Mapping):
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
         return {**old, **{key: _merged(old.get(key), value) for key, value in new.items()}}
     if isinstance(old, list | tuple):
         return list(dict.fromkeys([*old, *new]))

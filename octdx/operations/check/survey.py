@@ -12,7 +12,7 @@ from octdx.inputs.columns.column_map import ColumnMap
 from octdx.inputs.columns.selection import Selection
 from octdx.inputs.layout.units import unit_of
 from octdx.inputs.reader import Reader
-from octdx.schema.columns import AGE, BIRTH_DATE, EYE, PERSON_ID
+from octdx.schema.columns import AGE, BIRTH_DATE, EYE, PERSON_ID, VISIT
 from octdx.schema.scans import Scans
 
 _VALUES_NAMED = 6
@@ -96,6 +96,8 @@ class Survey:
         if name in column_map.layout.constants:
             return ["a constant"]
         if name == EYE.name and column_map.views[0].eye:
+            return ["the columns' names"]
+        if name == VISIT.name and column_map.views[0].visit is not None:
             return ["the columns' names"]
         if column_map.series and name == column_map.series.name:
             ends = (dict.fromkeys([*view.points[:1], *view.points[-1:]]) for view in column_map.views)

@@ -98,12 +98,11 @@ def scoring_source(condition: str) -> list[Path]:
 
 def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece_bytes: int) -> Plan:
     cohort = programme.cohorts[run.output.cohort]
-    # These, and the side tables, may lie in an input folder.
+    # These may lie in an input folder.
     other_files = [programme.withdrawn, *(each.standard_population for each in programme.cohorts.values())]
     exclude = [*cohort.exclude, *filter(None, other_files)]
-    inputs = find_inputs(cohort.input, exclude, run.output.own_folders, run.condition.images)
-    side_files = {file.location for file in run.side_files}
-    files = {file_key(file): file for file in inputs.files if file.location not in side_files}
+    inputs = find_inputs(cohort.input, exclude, run.output.own_folders, run.condition.images, cohort.layout.side_inputs)
+    files = {file_key(file): file for file in inputs.files}
 
     model = [scoring_version(run.condition.name), run.bundle.digest]
     scoring = digest([model, run.reader.layout.model_dump_json(), run.keep, piece_bytes])
@@ -172,6 +171,6 @@ def _row_group_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
 
 def _block_ranges(file: StoredFile, piece_bytes: int) -> Iterator[range]:
     """Cut a text file into few ranges, since each has to pass over the lines before it. The last has no end."""
-    blocks = math.ceil(file.size / lines.BLOCK_CHARACTERS)
+    blocks = math.ceil(file.size / lines.BLOCK_BYTES)
     count = max(1, min(blocks, math.isqrt(file.size // (2 * piece_bytes))))
     return starmap(range, pairwise([*(blocks * number // count for number in range(count)), sys.maxsize]))

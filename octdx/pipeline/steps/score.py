@@ -94,7 +94,7 @@ def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bo
         except DamagedPieceError:
             continue
         is_up_to_date = receipt.people_digest == _people_digest(run, rows, receipt.list_length)
-        if is_up_to_date and not run.withdrawn.includes_any(rows["person_id"]):
+        if is_up_to_date and not run.withdrawn.with_other_ids(rows).includes_any(rows["person_id"]):
             return _noting_near_miss(run, receipt, rows), True
     return _score_piece(run, task.piece), False
 
@@ -105,11 +105,11 @@ def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
         return PieceReceipt(fingerprint=piece.fingerprint, files=_file_receipts(piece, []))
     rows, withdrawn = pa.concat_tables(batches), []
     del batches  # so that no more than two copies of the rows are ever held
-    if run.withdrawn.includes_any(rows["person_id"]):
+    if (listed := run.withdrawn.with_other_ids(rows)).includes_any(rows["person_id"]):
         # Only a count of them stays. They count as valid, so that a withdrawal never makes a file mostly invalid.
-        of_withdrawn = count_rows(rows.filter(run.withdrawn.includes(rows["person_id"])))
+        of_withdrawn = count_rows(rows.filter(listed.includes(rows["person_id"])))
         withdrawn = [RowCount(count.file, None, None, count.rows) for count in of_withdrawn]
-        rows = run.withdrawn.remove_from(rows)
+        rows = listed.remove_from(rows)
     list_length = len(run.withdrawn) if withdrawn else 0
     receipt = PieceReceipt(
         fingerprint=piece.fingerprint,

@@ -6,11 +6,13 @@ import pandas as pd
 
 from octdx.conditions import find_condition
 from octdx.inputs.columns.header import header_scorer
+from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.formats.delimited import DelimitedSource
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.schema.scans import join_notes
+from octdx.scoring.measuring import narrow_rows
 from octdx.storage import Location
 
 
@@ -28,19 +30,27 @@ def read(given, parts=None, **settings):
     if isinstance(given, pd.DataFrame):
         return _rows(reader, FrameSource(given))
     with reader.open(Location.of(given), parts) as source:
-        return _rows(reader, source)
+        return _rows(reader, source, str(given))
 
 
-def _rows(reader, source):
+def _rows(reader, source, file=None):
     rows = []
-    for scans in reader.read(source, None):
+    for scans in reader.read(source, file):
         extra = {name: column.to_pylist() for name, column in scans.rejections.columns().items()}
         extra["notes"] = join_notes(len(scans), scans.notes.items()).to_pylist()
         if scans.series is not None:
             extra["series"] = [[None if point != point else point for point in row] for row in scans.series.tolist()]
         for at, row in enumerate(scans.table.to_pylist()):
-            rows.append(row | {name: values[at] for name, values in extra.items()})
+            rows.append(row | {"source_file": None} | {name: values[at] for name, values in extra.items()})
     return sorted(rows, key=lambda row: row["source_row"])
+
+
+def check(given, **settings):
+    """Run the file checks on a frame or a file, and return its number of scans."""
+    reader = reader_of(**settings)
+    is_frame = isinstance(given, pd.DataFrame)
+    batches = reader.read(FrameSource(given), None) if is_frame else reader.read_file(Location.of(given))
+    return check_files(count_rows(*map(narrow_rows, batches)), reader.condition)
 
 
 def pick(rows, name):

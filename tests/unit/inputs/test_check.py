@@ -85,3 +85,53 @@ def test_an_offered_feature_is_read(check, tmp_path):
     (tmp_path / "a.csv").write_text("person_id,eye,INL\n1,R,31.5\n2,R,33\n")
     assert check("ms", "a.csv").exit_code == 2
     assert re.search("INL +INL +2 of 2 +31.5 to 33", check("ms", "a.csv", "--feature", "INL").stdout)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "drafted"),
+    [
+        ([f"P{point:02d}" for point in range(1, 129)], 128, 'rnfl_um = "P"'),
+        ([f"RNFLT{point}" for point in range(1, 257)], 256, 'rnfl_um = "RNFLT"'),
+        (["oct.T", "oct.TS", "oct.NS", "oct.N", "oct.NI", "oct.TI"], 6, 'rnfl_ts_um = "oct.TS"'),
+        (
+            [f"{layer} {side} (um)" for layer in ("GCL", "pRNFL") for side in ("Temp", "Sup", "Nas", "Inf")],
+            8,
+            "pRNFL Inf",
+        ),
+    ],
+    ids=["P01", "RNFLT1", "sectors", "quadrants"],
+)
+def test_measurements_under_other_names_are_drafted(check, tmp_path, header, cells, drafted):
+    (tmp_path / "a.csv").write_text(f"id,person,eye,{','.join(header)}\n1,7,R{',80' * cells}\n")
+    (tmp_path / "layout.toml").write_text(draft := draft_in(check("glaucoma", "a.csv")))
+    assert drafted in draft
+    assert 'person_id = "person"' in draft
+    assert "1 scans read" in check("glaucoma", "a.csv", "--layout", "layout.toml").stdout
+
+
+@pytest.mark.parametrize("top", ["Patient ID,Eye,RNFL,,,\n,,T,S,N,I", ",,RNFL,,,\nPatient ID,Eye,T,S,N,I"])
+def test_two_header_rows_are_drafted(check, tmp_path, top):
+    (tmp_path / "a.csv").write_text(f"{top}\n7,R,70,120,70,120\n")
+    (tmp_path / "layout.toml").write_text(draft_in(check("glaucoma", "a.csv")))
+    assert "1 scans read, 1 usable" in check("glaucoma", "a.csv", "--layout", "layout.toml").stdout
+
+
+def test_a_measurement_is_never_drafted_as_the_id(check, tmp_path):
+    (tmp_path / "a.csv").write_text("eye,pattern_sd,choroid,case_severity,rnfl_g\nR,1.5,250,2,90\n")
+    assert 'person_id = "?"' in draft_in(check("glaucoma", "a.csv"))
+
+
+def test_each_columns_decimal_mark_is_drafted(check, tmp_path):
+    (tmp_path / "a.csv").write_text("person_id;eye;age;AL;rnfl_g\n7;R;50.5;23,5;90.5\n")
+    assert 'decimal = { "*" = ".", axial_length_mm = "," }' in draft_in(check("glaucoma", "a.csv"))
+
+
+def test_a_file_without_a_header_shows_nobodys_values(check, tmp_path):
+    (tmp_path / "a.csv").write_text("Zebedee,R,1951-03-04,71.5\nb,L,1952-03-04,72.5\n")
+    (tmp_path / "b.csv").write_text("person_id,eye,rnfl_g\n7,R,90\n")
+    (tmp_path / "layout.toml").write_text('covariates.bio.input = "a.csv"')
+    for arguments in (["a.csv"], ["b.csv", "--layout", "layout.toml"]):
+        done = check("glaucoma", *arguments)
+        assert "must name the columns" in done.stderr
+        assert not re.search("Zebedee|1951|71.5", done.output)
+    assert check("glaucoma", "*.csv", "--exclude", "a.*").exit_code == 0

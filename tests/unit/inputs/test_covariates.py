@@ -13,7 +13,6 @@ from octdx.inputs.covariates import loading
 from octdx.inputs.file_checks import RowCount, check_files
 from octdx.inputs.layout import Layout
 from octdx.programme import load_programme
-from octdx.storage import Location
 from tests.cohorts import cohort
 from tests.unit.inputs.reading import pick, read, reader_of
 
@@ -147,15 +146,14 @@ def test_a_reader_carries_versions_and_no_rows(side, monkeypatch):
         pickle.loads(sent).joined_digest(pa.array(["a"]))
 
 
-def test_paths_start_at_the_file_that_names_them_and_are_no_scans(side, tmp_path):
+def test_paths_start_at_the_file_that_names_them(side, tmp_path):
     side("person_id,eye,AL\n007,OD,23\n")
     (tmp_path / "layout.toml").write_text('covariates.bio.input = "bio.csv"')
     text = 'output = "out"\n[cohorts.a]\ninput = "."\nmodel = "m"\nlayout.covariates.bio.input = "bio.csv"'
     (tmp_path / "programme.toml").write_text(text)
     cohort = load_programme(tmp_path / "programme.toml").cohorts["a"]
     assert cohort.layout == Layout.of(tmp_path / "layout.toml")
-    assert cohort.exclude == cohort.layout.side_inputs == [str(tmp_path / "bio.csv")]
-    assert list(reader_of(**cohort.layout.model_dump()).read_file(Location.of(tmp_path / "bio.csv"))) == []
+    assert cohort.layout.side_inputs == [str(tmp_path / "bio.csv")]
 
 
 def test_scores_are_those_of_the_joined_file_and_carry_the_readers_notes(side, sector_model, scans):

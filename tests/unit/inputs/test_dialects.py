@@ -114,7 +114,7 @@ def test_what_is_appended_after_an_unfinished_line_is_not_read():
     assert list(found) == ["a", "b,12"]
     stream.write(b"3.4\n")
     stream.seek(6)
-    assert found.block() == []
+    assert found.take(100) == b""
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def test_each_file_is_found_once_without_the_excluded_and_the_output(folder):
     assert found.unread_files == 1
 
 
-@pytest.mark.parametrize(("name", "message"), [("gone/*.csv", r"no file\."), ("notes.txt", "no file that ends in")])
+@pytest.mark.parametrize(("name", "message"), [("gone/*.csv", r"no file\."), ("notes*", "no file that ends in")])
 def test_every_input_must_name_a_readable_file(folder, name, message):
     with pytest.raises(OctdxError, match=message):
         find_inputs([str(folder), f"{folder}/{name}"])
@@ -32,3 +32,19 @@ def test_workbooks_beside_exports_are_passed_over_unless_an_input_names_them(fol
     found = find_inputs([f"{folder}/x", f"{folder}/x/*.xlsx"])
     assert (len(found.files), found.unread_files) == (3, 0)
     assert [file.location.name for file in find_inputs([f"{folder}/x"], [f"{folder}/x/*sv*"]).files] == ["copy.xlsx"]
+
+
+def test_other_text_is_read_only_where_the_input_names_its_suffix(folder):
+    for name in ("notes.txt", "*.txt"):
+        assert [file.location.name for file in find_inputs([f"{folder}/{name}"]).files] == ["notes.txt"]
+
+
+def test_a_globs_suffix_matches_in_either_case(folder):
+    assert [file.location.name for file in find_inputs([f"{folder}/*.csv"]).files] == ["b.CSV"]
+
+
+def test_a_side_tables_file_is_scans_only_if_there_are_no_others(folder):
+    def names(pattern):
+        return [file.location.name for file in find_inputs([pattern], side_inputs=[f"{folder}/x/old.csv"]).files]
+
+    assert (names(f"{folder}/x"), names(f"{folder}/x/old.csv")) == (["c.tsv.gz"], ["old.csv"])

@@ -106,9 +106,17 @@ def test_rows_without_a_scan_are_told_from_failed_ones():
     assert pick(rows, "reason") == ["not_scanned", None, None]
 
 
-def test_a_trailing_delimiter_is_named():
-    assert "add one to the end of the header" in read("person_id,eye\na,OD,\n")[0]["detail"]
+def test_a_delimiter_may_end_every_line_but_not_some():
+    assert pick(read("person_id,eye,age\na,OD,50,\nb,OS,,\n"), "age") == [50, None]
     assert pick(read("person_id,eye,\na,OD,\n"), "reason") == [None]
+    bad = "malformed_row"
+    assert pick(read("person_id,eye,age,x\na,OD,50,5,\n"), "reason") == [bad]
+    assert pick(read("person_id,eye,age,x\na,OD,50,5,\nb,OD,50,5,\nc,OD,50,\n"), "reason") == [bad, bad, None]
+    assert pick(read("person_id,eye,age\n" + "a,OD,50,\n" * 99 + "b,OD,50,5\nc,OD,50\n"), "reason")[98:] == [
+        None,
+        bad,
+        bad,
+    ]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

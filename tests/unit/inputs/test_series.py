@@ -1,8 +1,12 @@
+import csv
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from octdx.conditions.glaucoma.columns import PROFILE_SERIES
 from octdx.errors import OctdxError
@@ -38,13 +42,14 @@ def test_points_of_mixed_types_are_transposed_past_one_tile():
 def test_a_bad_point_rejects_only_its_row():
     values = profiles(3, 128).astype(object)
     values[1, 77] = "x"
-    for given in (wide(values), frame(rnfl_um=values.tolist())):
-        assert pick(read(given), "reason") == [None, "unreadable_value", None]
+    for rows in (wide(values), frame(rnfl_um=values.tolist())):
+        assert pick(read(rows), "reason") == [None, "unreadable_value", None]
 
 
 def test_lists_of_several_lengths_stay_with_their_people():
     rows = read(frame(rnfl_um=[[1.0] * 256, None, [2.0] * 128, [3.0] * 127, [4.0] * 256], age=[1, 2, 3, 4, 200]))
-    assert pick(rows, "reason") == [None, "missing_value", None, "missing_value", "implausible_value"]
+    assert pick(rows, "reason") == [None, None, None, "missing_value", "implausible_value"]
+    assert set(rows[1]["series"]) == {None}  # as with empty columns, it is for the model to judge
     assert [(row["person_id"], row["series"]) for row in rows[:3:2]] == [("p0", [1] * 256), ("p2", [2] * 128)]
 
 
@@ -65,3 +70,31 @@ def test_a_profile_that_lacks_a_column_is_refused(lost):
 def test_what_is_no_list_of_numbers_is_refused(cell):
     with pytest.raises(OctdxError, match="rnfl_um"):
         read(frame(rnfl_um=[cell]))
+
+
+_POINT = st.one_of(
+    st.floats(-600, 600).map(repr),
+    st.decimals(-600, 600, places=2).map(str),
+    st.sampled_from(["", "NA", " ", "7.", ".5", "-0", "+5", " 5", "1e2", "5x", "-", "--5", "1.2.3", "999", "1" * 25]),
+)
+
+
+@given(st.lists(st.lists(_POINT, min_size=2, max_size=2), min_size=1, max_size=3), st.data())
+def test_points_in_text_are_read_as_any_other_text_is(ends, data):
+    decimal, unit, delimiter = (data.draw(st.sampled_from(each)) for each in (".,", ["um", "mm"], ",;"))
+    quoting = data.draw(st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+    values = np.array([[cell.replace(".", decimal) for cell in (first, *["80.5"] * 126, last)] for first, last in ends])
+    rows = wide(values)
+    rows.insert(40, "remark", 'a "b",;\nc')
+    layout = {"decimal": decimal, "units": {"rnfl_um": unit}, "missing": 999}
+    assert read(rows.to_csv(index=False, sep=delimiter, quoting=quoting), **layout) == read(rows, **layout)
+
+
+def test_both_eyes_points_in_text_stay_apart():
+    points = {
+        f"{eye}_rnfl_{point}": [point + more, None] for point in range(128) for eye, more in (("L", 0.5), ("R", 0))
+    }
+    rows = pd.DataFrame({"person_id": ["a", "b"], **points})
+    found = read(rows.to_csv(index=False))
+    assert found == read(rows)
+    assert [row["reason"] or row["series"][1] for row in found] == [1, 1.5, "not_scanned", "not_scanned"]

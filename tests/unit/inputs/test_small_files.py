@@ -35,7 +35,7 @@ def test_small_files_read_together_as_they_do_alone(tmp_path):
     write(frame(age=[30.5]), tmp_path / "numbers.parquet")
     files = sorted(tmp_path.iterdir())
     together = batches_of(files, SmallFiles())
-    assert sorted(map(len, together)) == [1, 1, 2, 5]
+    assert sorted(map(len, together)) == [1, 1, 2, 2, 3]  # the file with text for an age is typed apart
     assert rows_of(together) == rows_of(batches_of(files))
     assert sum(bool(row["detail"]) for row in rows_of(together)) == 3
 

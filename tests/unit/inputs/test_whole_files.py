@@ -91,7 +91,8 @@ def test_failed_formulas_and_rounded_ids_reject_their_rows(tmp_path):
 
 def test_a_workbook_past_a_limit_is_refused(tmp_path, monkeypatch):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["ZZ200000"] = 1
+    for at in range(1, 2000):
+        book.active.cell(at * 50, at, 1)
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(OctdxError, match="cells in a sheet"):
         read(tmp_path / "far.xlsx")
@@ -116,12 +117,12 @@ def test_a_databases_own_labels_and_missing_codes_are_used(tmp_path):
     assert pick(read(file, codes={"eye": {1: "OD", 2: "OS"}}), "eye") == ["OD", "OS"]
 
 
-def raw_scan(pattern, radii):
+def raw_scan(pattern, radii, number=0, patient=b"007"):
     """128 points whose RNFL is 25 pixels of 4 µm, apart from a missing first one."""
     header = struct.pack(
         "<12s3I3d2I2dId4sQiI16s16sI24sdI24sd",
         *(b"HSF-OCT-103", 128, len(radii), 1, 0.01, 0, 0.004, 1, 1, 0.01, 0.01, 30, 0, b"OS", 0, pattern, 256 + 1536),
-        *(b"", b"", 0, b"007", 23408, 0, b"", 45323),
+        *(b"", b"", number, patient, 23408, 0, b"", 45323),
     )
     layers = np.repeat(np.float32([10, 99, 35]), 128)
     layers[0] = np.finfo(np.float32).max
@@ -138,6 +139,9 @@ def test_raw_scans_give_their_circles(tmp_path):
     assert pick(rows, "scan_diameter_mm") == pytest.approx([3.5, 4.1, 4.7])
     assert [rows[0][name] for name in ("person_id", "eye", "age", "quality")] == ["007", "OS", 60, 28]
     assert rows[0]["series"] == [None, *[pytest.approx(100)] * 127]
+    for number, expected in ((52, "HEYEX-52"), (0, "a")):
+        file.write_bytes(raw_scan(2, [1.75], number, patient=b""))
+        assert pick(read(file), "person_id") == [expected]
     file.write_bytes(raw_scan(3, [1, 1]))
     assert pick(read(file), "reason") == ["not_scanned"]
     file.write_bytes(raw_scan(2, [1.75])[:-9])

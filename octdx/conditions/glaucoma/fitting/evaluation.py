@@ -32,7 +32,7 @@ def evaluate(eyes: Eyes, variants: Mapping[str, Verdicts], prevalence: float) ->
         if rows.any()
     ]
     flags, is_control = variants["model"][1], eyes.label != 1
-    is_pair = (np.diff(eyes.person) == 0) & (np.diff(eyes.day) == 0) & is_control[1:] & is_control[:-1]
+    is_pair = (np.diff(eyes.person) == 0) & (np.diff(eyes.visit) == 0) & is_control[1:] & is_control[:-1]
     if flags is not None and is_pair.sum() >= 5 * FEWEST_PEOPLE:
         validation["healthy_pairs"] = int(is_pair.sum())
         validation["healthy_pairs_flagged"] = int((flags[1:] | flags[:-1])[is_pair].sum())

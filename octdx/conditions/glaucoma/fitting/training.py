@@ -25,7 +25,8 @@ from octdx.conditions.glaucoma.readings import has_thickness, read_thickness, sh
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values
 from octdx.learning.examples import person_numbers
-from octdx.schema.scans import Scans, days_of
+from octdx.schema.scans import Scans
+from octdx.schema.visit_order import visit_order_of
 
 FEWEST_PEOPLE = 20  # the 5th centile of fewer is below their thinnest eye
 # Sectors and quadrants carry their side in their names.
@@ -78,7 +79,7 @@ class Eyes:
     label: np.ndarray  # 0, 1 or NaN
     is_healthy: np.ndarray  # whether it serves as a control: at first, whether its label is 0
     person: np.ndarray
-    day: np.ndarray
+    visit: np.ndarray
     is_left: np.ndarray
 
     @classmethod
@@ -92,7 +93,7 @@ class Eyes:
             label := table["label"].to_numpy().astype(float),
             label == 0,
             person_numbers(table),
-            days_of(table["exam_date"]),
+            visit_order_of(table),
             table["eye"].to_numpy() == "OS",
         )
         if protocol.form in _UNMIRROR and _are_mirrored(eyes.curves, eyes.is_left):
@@ -108,7 +109,7 @@ class Eyes:
     def __getitem__(self, rows: np.ndarray | slice) -> "Eyes":
         values = {name: column[rows] for name, column in self.values.items()}
         curves = np.ascontiguousarray(self.curves[rows])
-        traits = (each[rows] for each in (self.label, self.is_healthy, self.person, self.day, self.is_left))
+        traits = (each[rows] for each in (self.label, self.is_healthy, self.person, self.visit, self.is_left))
         return Eyes(self.protocol, curves, values, *traits)
 
     @property
