@@ -274,3 +274,17 @@ def test_what_does_not_answer_fails_a_whole_programme_within_two_minutes(scans, 
             errors = process.communicate()[1]
             assert (process.returncode, errors.count(message)) == (1, 5), errors
             assert "Traceback" not in errors
+
+
+@slow
+def test_status_shows_a_command_that_was_terminated(nights, output):
+    exports, model, _ = nights.arguments
+    with dask_cluster(workers=0) as idle:  # at which the run waits
+        arguments = [OCTDX, "score", exports, "--model", model, "--output", output, "--cohort", "study"]
+        environment = os.environ | {"DASK_SCHEDULER_ADDRESS": idle.scheduler_address, "OCTDX_LOG": "1"}
+        with subprocess.Popen(arguments, env=environment, stderr=subprocess.PIPE, text=True) as process:
+            assert "Step plan took" in process.stderr.readline()
+            process.terminate()
+            process.communicate(timeout=60)
+    status = published(output, "status").iloc[0]
+    assert (process.returncode, status.outcome) == (128 + signal.SIGTERM, "failed") and "cancelled" in status.detail
