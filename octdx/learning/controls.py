@@ -71,24 +71,32 @@ def screen_controls(examples: Examples, specificity: float) -> Screening:
 
 
 def find_hidden_disease(
-    sickness: np.ndarray, examples: Examples, specificity: float, has_failed: np.ndarray | np.bool = np.False_
+    sickness: np.ndarray,
+    examples: Examples,
+    specificity: float,
+    has_failed: np.ndarray | np.bool = np.False_,
+    is_skewed: bool = False,
 ) -> Screening:
     """Mark the plainly diseased controls, and lower the specificity by the milder disease that they point to.
 
     The labelled cases show how many people would be flagged without being plain for each one who is plain. As many
     must be hidden among the other controls, where they would push the threshold up.
+
+    A network's score `is_skewed`, with a long healthy tail, so a control must then also be worse than the median case.
     """
     is_control = examples.is_control & ~has_failed
     # The healthy old vary more than the young, and must not be taken for diseased because of that.
     sd = max(robust_sd(sickness[is_control]), robust_sd(sickness[_as_old_as_the_cases(examples, is_control)]))
     sds = (sickness - np.median(sickness[is_control])) / (sd or np.inf)
-    is_diseased, cases = is_control & (sds > DISEASED_SDS), sds[~examples.is_control]
+    cases = sds[~examples.is_control]
+    cut = max(DISEASED_SDS, float(np.median(cases))) if is_skewed else DISEASED_SDS
+    is_diseased = is_control & (sds > cut)
     set_aside = has_failed | is_diseased
     if examples[examples.is_control].people < controls_needed(specificity):
         return Screening(set_aside, specificity)
     if len(cases):
-        found = max(0, is_diseased.sum() / is_control.sum() - NormalDist().cdf(-DISEASED_SDS))
-        plain, flagged = (cases > DISEASED_SDS).mean(), (cases > NormalDist().inv_cdf(specificity)).mean()
+        found = max(0, is_diseased.sum() / is_control.sum() - NormalDist().cdf(-cut))
+        plain, flagged = (cases > cut).mean(), (cases > NormalDist().inv_cdf(specificity)).mean()
         milder_for_each = np.clip((flagged - plain) / max(plain, 1e-9), 0, _MOST_MILDER_FOR_EACH)
         specificity -= min(found * milder_for_each, 1 - specificity, specificity / 2)
     # A study with just enough controls keeps a threshold: the highest score of those that are left.

@@ -11,9 +11,9 @@ from sklearn.metrics import roc_auc_score
 
 import octdx
 from octdx.errors import ConfigurationError
+from octdx.pipeline.pieces import read_piece
 from octdx.pipeline.run import Options
 from octdx.storage import Location
-from octdx.storage.arrow import read_arrow
 from tests.ms_maps import (
     aurocs_of,
     best_whole_map_auroc,
@@ -134,8 +134,7 @@ def test_workers_give_the_results_of_one_frame_from_narrow_rows(method, fitted, 
     assert results.eyes.tolist() == ["OS", *["both"] * 5]
     assert results.notes.fillna("").tolist() == ["one_eye", "", "map_holes", "", "", ""]
     assert published(output, "rejects").reason.tolist() == ["missing_image"]
-    pieces = [read_arrow(Location.of(file)) for file in (output / "work/study").glob("*.arrow")]
-    pieces = [piece for piece in pieces if "eye" in piece.column_names]  # and not the decoded images
+    pieces = [read_piece(Location.of(file))[1] for file in (output / "work/study").glob("*.arrows")]
     lists = {getattr(field.type, "list_size", 0) for piece in pieces for field in piece.schema}
     assert len(pieces) == 2 and max(lists) <= (3 * 64 if method == "ortiz" else 0)
 

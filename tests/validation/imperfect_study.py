@@ -17,7 +17,7 @@ from tests.cohorts import simulated
 from tests.ms_maps import each_layer, map_cohort, saved_again
 
 IMPERFECT = {"undiagnosed": 0.05, "failed": 0.02}
-FIRST_SEED = 2000  # none of these served to choose the cuts
+FIRST_SEED, FIRST_MAP_SEED = 2000, 3000  # none of these served to choose the cuts
 # A condition, its method, and the people in a study.
 STUDIES = [
     ("ms", "adjusted", 96),
@@ -66,7 +66,7 @@ def on_maps(method, seeds, people=96):
         patch.dict("octdx.conditions.ms.maps.fit.UNITS", clear=True),
         warnings.catch_warnings(action="ignore", category=UserWarning),
     ):
-        others = map_cohort(Path(folder, "others"), 400, FIRST_SEED - 1)[::2]
+        others = map_cohort(Path(folder, "others"), 400, FIRST_MAP_SEED - 1)[::2]
         healthy, thin = others[others.label == 0], each_layer(lambda each: 0.8 * each)
         groups = {
             "sensitivity": others[others.label == 1],
@@ -75,7 +75,7 @@ def on_maps(method, seeds, people=96):
             "all thinned": saved_again(healthy, Path(folder, "b"), thin),
         }
         rows = []
-        for seed in range(FIRST_SEED, FIRST_SEED + seeds):
+        for seed in range(FIRST_MAP_SEED, FIRST_MAP_SEED + seeds):
             for training, imperfections in (("clean", {}), ("imperfect", IMPERFECT)):
                 study = map_cohort(Path(folder, f"{training}{seed}"), people, seed, **imperfections)
                 model = octdx.fit("ms", study, method=method)

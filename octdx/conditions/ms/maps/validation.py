@@ -7,7 +7,8 @@ import numpy as np
 from octdx.conditions.ms.maps.learners import Learner, NetworkInput
 from octdx.conditions.ms.maps.preparation import Member
 from octdx.conditions.ms.maps.study import EYE, FELLOW, ROW
-from octdx.learning.calibration import threshold_for
+from octdx.conditions.ms.maps.thinning import SHARE_OF_FALSE_ALARMS
+from octdx.learning.calibration import controls_needed, threshold_for
 from octdx.learning.controls import find_hidden_disease
 from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
@@ -56,9 +57,12 @@ class Trial:
     def _calibrate(self, rows: np.ndarray, specificity: float) -> tuple[np.ndarray, float | None]:
         """Return a mask of the healthy controls among these rows, and the threshold that they give."""
         examples, is_healthy = self.held.examples, rows.copy()
-        set_aside, specificity = find_hidden_disease(self.logits[rows], examples[rows], specificity)
+        set_aside, among_rest = find_hidden_disease(self.logits[rows], examples[rows], specificity, is_skewed=True)
         is_healthy[rows] = examples.is_control[rows] & ~set_aside
-        return is_healthy, threshold_for(self.logits[is_healthy], examples.person[is_healthy], specificity)
+        if (people := examples[is_healthy].people) >= controls_needed(among_rest):
+            # The rule for diffuse thinning flags some of the healthy too, so the network may flag that many fewer.
+            among_rest = min(among_rest + SHARE_OF_FALSE_ALARMS * (1 - specificity), people / (people + 1))
+        return is_healthy, threshold_for(self.logits[is_healthy], examples.person[is_healthy], among_rest)
 
 
 def best_single_feature(examples: Examples) -> dict[str, float]:
