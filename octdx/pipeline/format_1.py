@@ -67,9 +67,12 @@ class RebuiltPartitions(StoredPartitions):
         ungraded = to_frame(ungraded, ungraded.column_names).rename({"referral:reason": "reason"})
         ungraded = ungraded.with_columns(pl.lit(None, pl.Float64).alias(name) for name in UNDATED_TIMES)
         day = pl.col("referral:day")
-        rejected_on = ungraded.with_columns(exam_date=pl.when(day > _UNDATED).then(day)).select(visit_order())
+        scan_order = ungraded.with_columns(exam_date=pl.when(day > _UNDATED).then(day)).select(visit_order())
         referrals = refer(
-            results, ungraded.with_columns(rejected_on=rejected_on.to_series()), traits, self._condition.per_eye
+            results,
+            ungraded.with_columns(scan_order=scan_order.to_series(), is_misdated=False),
+            traits,
+            self._condition.per_eye,
         )
         return Partition(results, self._rejects(number), referrals)
 

@@ -1,7 +1,10 @@
 """Decides who needs action. docs/referrals.md gives the same rules in words.
 
-Each eye is followed by itself. A person is `flagged` while the latest result of one of their eyes is a flag.
-Otherwise they are `ungradable` while the latest scan of one of their eyes could not be used.
+Each eye is followed by itself. A person is `flagged` while the latest result of one of their eyes is a flag, unless a
+later scan of that eye could not be used: that overtakes the flag. Otherwise they are `ungradable` while the latest scan
+of one of their eyes could not be used.
+
+`person` is a number for each `person_id`, which is quicker to group by.
 """
 
 from collections.abc import Sequence
@@ -11,7 +14,7 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.schema.rows import N_SCANS, kept_columns, to_frame
-from octdx.schema.scans import NOT_SCANNED, SUPERSEDED
+from octdx.schema.scans import IN_THE_FUTURE, NOT_SCANNED, SUPERSEDED
 from octdx.schema.tables import FLAGGED, UNGRADABLE
 from octdx.schema.visit_order import TIMES, UNORDERED, scale_of, visit_order
 from octdx.stats.strata import decade_of
@@ -30,7 +33,8 @@ def is_latest_of_an_eye() -> pl.Expr:
 def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> pl.DataFrame:
     """Find each eye's latest rejected scan, unless that eye has a usable scan from the same visit or a later one.
 
-    Its `rejected_on` is its place among the visits. `traits` are the columns that describe a scan in the referrals.
+    Its `scan_order` is its place among the visits, which is only a guess if it `is_misdated`. `traits` are the columns
+    that describe a scan in the referrals.
     """
     rejected = to_frame(rejects, ["person_id", "eye", *TIMES, *traits, "reason", "detail"]).filter(
         pl.col("person_id").is_not_null(), pl.col("reason") != SUPERSEDED
@@ -61,16 +65,18 @@ def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> p
     # An eye that was left blank was never tried. That matters only if the person has no usable scan at all.
     is_only_blank = (pl.col("reason") == NOT_SCANNED) & pl.col("last_of_any").is_not_null()
     # A scan whose date could not be read may be the newest, so it counts until it is corrected.
+    # The reader's details start with the name of the column at fault.
     has_unreadable_date = pl.col("exam_date").is_null() & pl.col("detail").str.contains(f"^({'|'.join(TIMES)}) ")
     return (
         rejected.join(last_usable, on="person_id", how="left")
         .filter(has_unreadable_date | ~(is_made_up_for | is_only_blank))
         .with_columns(
-            rejected_on=pl.when(has_unreadable_date).then(pl.coalesce("last_of_any", _ORDER)).otherwise(_ORDER)
+            scan_order=pl.when(has_unreadable_date).then(pl.coalesce("last_of_any", _ORDER)).otherwise(_ORDER),
+            is_misdated=has_unreadable_date | (pl.col("detail") == IN_THE_FUTURE),
         )
         .pipe(_latest_first, traits)
         .unique(["person_id", "eye"], keep="first", maintain_order=True)
-        .select("person_id", "eye", *TIMES, *traits, "reason", "rejected_on")
+        .select("person_id", "eye", *TIMES, *traits, "reason", "scan_order", "is_misdated")
     )
 
 
@@ -127,8 +133,10 @@ def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
         rejected = pl.col(f"rejected_{eye}")
         return _is_latest_of(eye) & ~((rejected > _ORDER) & (scale_of(rejected) == scale_of(_ORDER))).fill_null(False)
 
-    last_rejected = ungraded.group_by("person_id").agg(
-        pl.col("rejected_on").filter(pl.col("eye").eq_missing(eye)).max().alias(f"rejected_{eye}") for eye in _EYES
+    # Nothing shows that a misdated scan is the later one, so it overtakes no flag.
+    well_dated = ungraded.filter(~pl.col("is_misdated"))
+    last_rejected = well_dated.group_by("person_id").agg(
+        pl.col("scan_order").filter(pl.col("eye").eq_missing(eye)).max().alias(f"rejected_{eye}") for eye in _EYES
     )
     overtaken = frame.join(last_rejected, on="person_id").filter(
         ~is_lasting & ~pl.any_horizontal(map(is_latest_scan_of, _EYES))
@@ -158,4 +166,4 @@ def _latest_first(rejected: pl.DataFrame, traits: Sequence[str]) -> pl.DataFrame
     """Sort rejected scans by their values alone, so that neither files nor kept columns change who is recalled why."""
     kept = kept_columns(traits)
     keys = ["eye", *TIMES, *(name for name in traits if name not in kept), "reason", *kept]
-    return rejected.sort("rejected_on", *keys, descending=[True, *[False] * len(keys)], nulls_last=True)
+    return rejected.sort("scan_order", *keys, descending=[True, *[False] * len(keys)], nulls_last=True)

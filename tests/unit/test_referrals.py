@@ -21,7 +21,7 @@ def refer():
         changes = {
             "person_id": person,
             "eye": eye,
-            "exam_date": f"2026-01-0{day}" * (day != "-"),
+            "exam_date": {"-": "", "future": "2099-01-01", "junk": "junk"}.get(day, f"2026-01-0{day}"),
             "quality": 3 if kind == "poor" else 30,
         }
         thinned = {"thin": {"rnfl_ti_um": 60}, "thinner": {"rnfl_ti_um": 50, "rnfl_ts_um": 45, "rnfl_ni_um": 40}}.get(
@@ -56,6 +56,8 @@ def refer():
         ("OD 1 thin, OS 1 poor, OS 2 fine", "flagged OD 1"),  # the recall was only for the other eye
         ("OD 1 thin, OS 1 fine, OD 2 poor, OS 2 fine", "ungradable OD 2 low_quality"),
         ("OD 1 fine, OD - thin", "flagged OD -"),
+        ("OD 1 thin, OD future fine", "flagged OD 1 implausible_value"),
+        ("OD 1 thin, OD junk fine, OS 2 fine", "flagged OD 1 unreadable_value"),
         ("OD 1 fine, ? 1 fine", "ungradable - 1 unreadable_value"),
         ("OD 1 fine, OS 1 fine, ? 1 fine", None),
         ("OD 1 fine, OS 1 fine, OD x thin", "ungradable OD - unreadable_value"),
