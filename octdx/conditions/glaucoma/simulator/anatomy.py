@@ -11,7 +11,7 @@ from octdx.conditions.glaucoma.simulator.people import (
     MEAN_AXIAL_LENGTH_MM,
     MEAN_FOVEA_ANGLE_DEG,
     MEAN_FOVEA_DISTANCE_MM,
-    Eyes,
+    SimulatedEyes,
     paired_normal,
 )
 
@@ -64,7 +64,7 @@ class Anatomy:
     floor_um: np.ndarray  # vessels and glia, which outlast both age and glaucoma
 
 
-def grow_anatomy(rng: np.random.Generator, eyes: Eyes, bundle_width_scale: float) -> Anatomy:
+def grow_anatomy(rng: np.random.Generator, eyes: SimulatedEyes, bundle_width_scale: float) -> Anatomy:
     centre_deg = place_bundles(rng, eyes)
     # Fascicles make the surface of the bundles uneven.
     texture = np.exp(0.07 * smooth_noise(personal(rng, eyes, GRID_POINTS), sd_deg=4))
@@ -73,12 +73,12 @@ def grow_anatomy(rng: np.random.Generator, eyes: Eyes, bundle_width_scale: float
     return Anatomy(centre_deg, axons_um, glia_um + lay_vessels(rng, eyes, centre_deg).profile())
 
 
-def personal(rng: np.random.Generator, eyes: Eyes, traits: int) -> np.ndarray:
+def personal(rng: np.random.Generator, eyes: SimulatedEyes, traits: int) -> np.ndarray:
     """Draw standard normal variation, (eyes, traits), that no recorded covariate explains."""
     return paired_normal(rng, len(eyes), traits, correlation=FELLOW_EYE_CORRELATION)
 
 
-def magnification(eyes: Eyes) -> np.ndarray:
+def magnification(eyes: SimulatedEyes) -> np.ndarray:
     """Return the circle's size on the retina against the average eye's, (eyes, 1).
 
     The device scans a fixed angle, and a degree spans 0.01306 × (axial length − 1.82) mm (Bennett).
@@ -86,7 +86,7 @@ def magnification(eyes: Eyes) -> np.ndarray:
     return (eyes.axial_length_mm[:, None] - 1.82) / (MEAN_AXIAL_LENGTH_MM - 1.82)
 
 
-def place_bundles(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
+def place_bundles(rng: np.random.Generator, eyes: SimulatedEyes) -> np.ndarray:
     """Return the angle at which each bundle crosses the circle, (eyes, bundles)."""
     # As an eye grows and its fovea moves away from the disc, the arcades close like a stretched bow.
     opening_deg = (
@@ -104,7 +104,7 @@ def place_bundles(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
     return CENTRE_DEG + PULL * (opening_deg + own_opening_deg) + turn_deg + wander_deg
 
 
-def fill_bundles(rng: np.random.Generator, eyes: Eyes, centre_deg: np.ndarray, width_scale: float) -> Ridges:
+def fill_bundles(rng: np.random.Generator, eyes: SimulatedEyes, centre_deg: np.ndarray, width_scale: float) -> Ridges:
     """Give each bundle its axons. On a larger circle the same axons spread out into a thinner layer."""
     endowment = np.exp(
         0.11 * personal(rng, eyes, 1)  # the whole nerve
@@ -117,7 +117,7 @@ def fill_bundles(rng: np.random.Generator, eyes: Eyes, centre_deg: np.ndarray, w
     return Ridges(centre_deg, sd_deg, height=1000 * area_mm2 / (np.sqrt(2 * np.pi) * sd_mm))
 
 
-def lay_vessels(rng: np.random.Generator, eyes: Eyes, bundle_centre_deg: np.ndarray) -> Ridges:
+def lay_vessels(rng: np.random.Generator, eyes: SimulatedEyes, bundle_centre_deg: np.ndarray) -> Ridges:
     calibre = np.exp(0.2 * personal(rng, eyes, len(VESSELS)))
     # Branching is mostly chance, so fellow eyes share little of it.
     stray_deg = 9 * paired_normal(rng, len(eyes), len(VESSELS), correlation=0.3)

@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from octdx.conditions.glaucoma.simulator.anatomy import BUNDLE_INDEX, Anatomy
 from octdx.conditions.glaucoma.simulator.circle import Ridges
-from octdx.conditions.glaucoma.simulator.people import Eyes, paired_normal
+from octdx.conditions.glaucoma.simulator.people import SimulatedEyes, paired_normal
 from octdx.conditions.glaucoma.simulator.population import Population
 
 # The arcuate bundles pass through the weakest parts of the lamina cribrosa.
@@ -21,7 +21,7 @@ MAX_WEDGES = 3
 HALF_DEPTH_WIDTH_IN_SDS = 2.355
 
 
-def draw_glaucoma(rng: np.random.Generator, eyes: Eyes, population: Population) -> np.ndarray:
+def draw_glaucoma(rng: np.random.Generator, eyes: SimulatedEyes, population: Population) -> np.ndarray:
     """Draw whether each eye has glaucoma."""
     resistance = ndtr(paired_normal(rng, len(eyes), correlation=0.85))
     return resistance < population.prevalence_scale * population.risk(eyes.age, eyes.axial_length_mm)

@@ -4,13 +4,13 @@ import numpy as np
 
 from octdx.conditions.glaucoma.simulator.anatomy import Anatomy
 from octdx.conditions.glaucoma.simulator.circle import GRID_TURNS
-from octdx.conditions.glaucoma.simulator.people import MEAN_AXIAL_LENGTH_MM, Eyes, paired_normal
+from octdx.conditions.glaucoma.simulator.people import MEAN_AXIAL_LENGTH_MM, SimulatedEyes, paired_normal
 
 MEAN_AXONS_UM = 62
 FROM_MACULA = (GRID_TURNS < 60 / 360) | (GRID_TURNS > 290 / 360)
 
 
-def refract(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
+def refract(rng: np.random.Generator, eyes: SimulatedEyes) -> np.ndarray:
     """Return the spherical equivalent. The cornea and lens make up for much of an ordinary eye's length."""
     excess_mm = eyes.axial_length_mm - MEAN_AXIAL_LENGTH_MM
     overgrown_mm = np.logaddexp(0, 2 * (excess_mm - 1)) / 2

@@ -12,7 +12,7 @@ FEMALE_SHARE = 0.555
 
 
 @dataclass(frozen=True)
-class Eyes:
+class SimulatedEyes:
     """One value per eye; a person's right eye is followed by their left."""
 
     age: np.ndarray
@@ -36,7 +36,7 @@ def paired_normal(rng: np.random.Generator, eyes: int, *shape: int, correlation:
     return correlation**0.5 * shared + (1 - correlation) ** 0.5 * own
 
 
-def draw_eyes(rng: np.random.Generator, people: int, myopic_share: float) -> Eyes:
+def draw_eyes(rng: np.random.Generator, people: int, myopic_share: float) -> SimulatedEyes:
     eyes = 2 * people
     age = for_both_eyes(50 + 41 * rng.beta(1.11, 2.39, people))
     is_female = for_both_eyes(rng.random(people) < FEMALE_SHARE)
@@ -53,7 +53,7 @@ def draw_eyes(rng: np.random.Generator, people: int, myopic_share: float) -> Eye
     )
     # A tilt of the head turns the two eyes opposite ways, which hides most of their likeness.
     fovea_angle_deg = MEAN_FOVEA_ANGLE_DEG + 3.6 * paired_normal(rng, eyes, correlation=0.1).astype(float)
-    return Eyes(
+    return SimulatedEyes(
         age.round(1),
         is_female,
         axial_length_mm.round(2),

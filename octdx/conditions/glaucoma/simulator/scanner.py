@@ -3,13 +3,13 @@
 import numpy as np
 
 from octdx.conditions.glaucoma.simulator.circle import resample, smooth_noise
-from octdx.conditions.glaucoma.simulator.people import MEAN_AGE, Eyes, paired_normal
+from octdx.conditions.glaucoma.simulator.people import MEAN_AGE, SimulatedEyes, paired_normal
 
 PROFILE_POINTS = 768
 TYPICAL_QUALITY_DB = 25.6
 
 
-def draw_quality_db(rng: np.random.Generator, eyes: Eyes) -> np.ndarray:
+def draw_quality_db(rng: np.random.Generator, eyes: SimulatedEyes) -> np.ndarray:
     """Draw signal quality, which falls with age as the lens clouds."""
     expected_db = TYPICAL_QUALITY_DB - 0.12 * (eyes.age - MEAN_AGE)
     return np.clip(expected_db + 4.33 * paired_normal(rng, len(eyes), correlation=0.5), 5, 40).round(1)
