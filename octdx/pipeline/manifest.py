@@ -80,10 +80,11 @@ class WithdrawnRecord(_Record):
     """The `withdrawn` list that a run was made with."""
 
     id_layout: dict[str, Any]  # the keys of the cohort's layout that shape its ids
-    digest: str
-    # By these, a list that has lost an id is known.
+    digest: str  # of the list that was last applied, in its order
+    # A list has lost an id unless its first `length` ids, in any order, have this digest, and it has all these traces.
     length: int
     members_digest: str
+    traces: list[str] = []  # of the ids that were removed while the list was in that state
 
 
 class RunFacts(TypedDict):

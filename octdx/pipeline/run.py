@@ -75,7 +75,7 @@ def run_cohort(
 def withdraw_from(programme: Programme, name: str, observer: Observer) -> Outcome | None:
     """Remove withdrawn people from a cohort that is not being scored. None if it holds none of them."""
     with _running(programme, name) as output:
-        outcome = _remove_withdrawn(programme, output, None, observer)
+        outcome = _apply_withdrawn_list(programme, output, None, observer)
         if outcome and outcome.error:
             return _update_tables(output, outcome)
         try:
@@ -126,12 +126,12 @@ def _running(programme: Programme, name: str) -> Iterator[CohortOutput]:
 
 
 def _finish(programme: Programme, output: CohortOutput, outcome: Outcome, observer: Observer) -> Outcome:
-    outcome = _update_tables(output, _remove_withdrawn(programme, output, outcome, observer) or outcome)
+    outcome = _update_tables(output, _apply_withdrawn_list(programme, output, outcome, observer) or outcome)
     log.info("Cohort %s: %s.", outcome.cohort, outcome.state)
     return outcome
 
 
-def _remove_withdrawn(
+def _apply_withdrawn_list(
     programme: Programme, output: CohortOutput, outcome: Outcome | None, observer: Observer
 ) -> Outcome | None:
     """Apply the list to the current run, and add what happened to the outcome so far.

@@ -4,7 +4,9 @@ It filters that run's partitions into a new run, which is then summarised and pu
 input, model, `work/` or Dask cluster, and works even when scoring fails.
 """
 
+import operator
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,7 +15,7 @@ import pyarrow.compute as pc
 from octdx.conditions import find_condition
 from octdx.pipeline.context import Run, StepRunner
 from octdx.pipeline.findings import NEAR_MISS, ONLY_WITHDRAWAL, Finding
-from octdx.pipeline.manifest import InputRecord, Manifest
+from octdx.pipeline.manifest import InputRecord, Manifest, WithdrawnRecord
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.outcome import Outcome
 from octdx.pipeline.output import CohortOutput, new_run_id
@@ -21,7 +23,7 @@ from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.steps.assemble import Assembly
 from octdx.pipeline.steps.publish import publish
 from octdx.pipeline.steps.summarise import summarise
-from octdx.pipeline.withdrawn_list import WithdrawnList, rows_withdrawn, totals_of_withdrawn
+from octdx.pipeline.withdrawn_list import WithdrawnList, rows_withdrawn, totals_of_withdrawn, traces_of
 from octdx.pipeline.workers import Workers
 from octdx.schema.rows import N_SCANS, OTHER_ID, Partition
 from octdx.stats.totals import Totals
@@ -49,7 +51,9 @@ def remove_withdrawn(output: CohortOutput, listed: str, observer: Observer) -> O
         run = Run(new_run_id(), output, condition, current.model_id, current.keep, current.analysis, withdrawn)
         with run.cleaning_up_on_failure():
             summary = summarise(_filter_partitions(run, current, leaving, steps), steps)
-            outcome = publish(summary, steps, may_replace=current.run_id.__eq__).with_findings(ONLY_WITHDRAWAL)
+            # It may replace only the run that it was made from, or it would undo a newer one.
+            outcome = publish(summary, steps, may_replace=partial(operator.eq, current.run_id))
+            outcome = outcome.with_findings(ONLY_WITHDRAWAL)
     return outcome
 
 
@@ -84,17 +88,28 @@ def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: 
         return Totals.of(partition)
 
     totals = steps.map("withdraw", filter_partition, run.withdrawn, range(len(old)))
-    record = run.withdrawn.record()
-    if run.withdrawn.has_lost_since(current.withdrawn):  # nobody has accepted that, so it must stay in sight
-        record = current.withdrawn.model_copy(update={"digest": record.digest})
     return Assembly(
         run=run,
         partitions=new,
         totals=sum(totals, totals_of_withdrawn(rows_withdrawn(current.totals) + leaving.total)),
         matched={table: count - leaving.used for table, count in current.matched.items()},
-        withdrawn=record,
+        withdrawn=_record_list(run.withdrawn, current.withdrawn, old),
         input=InputRecord(rows_read=current.input.rows_read, index=current.input.index),
     )
+
+
+def _record_list(withdrawn: WithdrawnList, before: WithdrawnRecord, partitions: StoredPartitions) -> WithdrawnRecord:
+    """Describe the list that later ones must hold.
+
+    If this one has lost an id, the earlier list is still demanded, and so is each id that is being removed now.
+    Otherwise restoring the earlier list would bring those people back.
+    """
+    record = withdrawn.record()
+    if not withdrawn.has_lost_since(before):
+        return record
+    columns = (table[name] for both in _people_in(partitions) for table in both for name in ("person_id", OTHER_ID))
+    removed = {trace for ids in columns for trace in traces_of(ids.filter(withdrawn.includes(ids)))}
+    return before.model_copy(update={"digest": record.digest, "traces": sorted({*before.traces, *removed})})
 
 
 def _people_in(partitions: StoredPartitions) -> Iterator[list[pa.Table]]:

@@ -77,7 +77,9 @@ class WithdrawnList:
         return not self or manifest.withdrawn.digest == self.digest()
 
     def has_lost_since(self, record: WithdrawnRecord) -> bool:
-        """Tell whether the list no longer starts with the ids that it had then, in any order."""
+        """Tell whether the list no longer starts with the ids that it had then, or lacks one that was applied since."""
+        if record.traces and not set(record.traces) <= set(traces_of(self.people)):
+            return True
         return self._members_digest(record.length) != record.members_digest
 
     def record(self) -> WithdrawnRecord:
@@ -92,6 +94,11 @@ class WithdrawnList:
 
     def _members_digest(self, first: int) -> str:
         return digest(sorted(pc.unique(self.people)[:first].to_pylist()))
+
+
+def traces_of(ids: pa.Array) -> list[str]:
+    """Hash each id to a few digits: enough to miss it in a list, and not the id itself."""
+    return [digest(each)[:6] for each in ids.to_pylist()]
 
 
 def totals_of_withdrawn(rows: int) -> Totals:

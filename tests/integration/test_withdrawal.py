@@ -265,3 +265,17 @@ def test_a_labelled_id_is_withdrawn_by_its_code_or_its_label(
         score(file, model, output, withdrawn=withdraw(entry))
     assert set(published(output, "glaucoma").person_id) == set(scans.person_id) - {GONE}
     assert published(output, "rejects").reason.tolist() == ["withdrawn"] * 2
+
+
+def test_restoring_an_overwritten_list_brings_nobody_back(night, withdraw, scans, output):
+    other, third = scans.person_id[10], scans.person_id[20]
+    withdraw(GONE)
+    night()
+    for faulty in [other], [GONE], [GONE, third]:
+        withdraw(*faulty)
+        with pytest.raises(OctdxError, match="has lost an id"):
+            night()
+        assert not {GONE, other} & set(published(output, "glaucoma").person_id)
+    withdraw(GONE, third, other)
+    night()
+    assert not {GONE, other, third} & set(published(output, "glaucoma").person_id)

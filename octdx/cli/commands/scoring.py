@@ -7,7 +7,7 @@ from typer import Option
 
 from octdx.cli import summaries
 from octdx.cli.commands.options import Exclude, Inputs, LayoutFile, ProgrammeFile
-from octdx.cli.terminal import ProgressBars
+from octdx.cli.terminal import ProgressBars, show_warnings
 
 if TYPE_CHECKING:
     from octdx.programme import Programme
@@ -48,10 +48,14 @@ def run(
 
 
 def _run(programme: "Programme", only: str | None, accept_loss: bool) -> None:
-    from octdx.pipeline.run import Options, run_programme
+    from octdx.pipeline.run import CANCELLED, Options, run_programme
 
     status = 0
-    for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):
-        summaries.show_outcome(outcome)
-        status = max(status, outcome.exit_status)
+    try:
+        for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):
+            summaries.show_outcome(outcome)
+            status = max(status, outcome.exit_status)
+    except (KeyboardInterrupt, SystemExit):
+        show_warnings([CANCELLED])
+        raise
     raise typer.Exit(status)
