@@ -1,5 +1,6 @@
 """The short summary at the end of a command."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from octdx.pipeline.outcome import Outcome, RunSummary
     from octdx.stats.totals import RejectCount
 
+MOST_ROWS_SHOWN = 20  # of each file
+
 
 def show_fit(fitted: "Fitted", url: str) -> None:
     from octdx.models import SET_ASIDE
@@ -28,7 +31,7 @@ def show_fit(fitted: "Fitted", url: str) -> None:
             ("scans", f"{fitted.rows_read:,} read, {fitted.rejects.num_rows:,} rejected"),
             *_rejects(count_rejects(fitted.rejects)),
             *bundle.scorer.describe().items(),
-            *([("listed in", f"{url}/{SET_ASIDE}")] if fitted.set_aside.num_rows else []),
+            *_set_aside(fitted, f"{url}/{SET_ASIDE}"),
             ("saved in", url),
             ("card", f"{url}/card.html"),
         ]
@@ -36,6 +39,18 @@ def show_fit(fitted: "Fitted", url: str) -> None:
     only_simulated = ["The data is simulated, so this model refuses real data."] if bundle.simulated else []
     _show_caveats(only_simulated)
     show_warnings(fitted.warnings)
+
+
+def _set_aside(fitted: "Fitted", listed_in: str) -> Iterator[tuple[str, str]]:
+    """Name the rows that were set aside. Only the user's terminal shows the names of their files."""
+    rows: dict[str, set[int]] = defaultdict(set)
+    for scan in fitted.set_aside.to_pylist():
+        rows[scan["source_file"]].add(scan["source_row"])
+    for place, (file, numbers) in enumerate(sorted(rows.items())):
+        first = ", ".join(map(str, sorted(numbers)[:MOST_ROWS_SHOWN]))
+        yield "" if place else "rows set aside", f"{file}: {first}{', ...' * (len(numbers) > MOST_ROWS_SHOWN)}"
+    if rows:
+        yield "listed in", listed_in
 
 
 def show_outcome(outcome: "Outcome") -> None:

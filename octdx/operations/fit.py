@@ -118,7 +118,7 @@ class Trainer:
             inputs = find_inputs(patterns, exclude, (), self.reader.condition.images, self.reader.layout.side_inputs)
             batches = observer.step("read", partial(self._read, inputs.files, observer))
             fitted = observer.step("fit", partial(self.fit, batches))
-            observer.step("save", partial(fitted.bundle.save, model, _as_csv(fitted.set_aside)))
+            observer.step("save", partial(fitted.bundle.save, model, _as_csv(fitted.set_aside, inputs.files)))
         warnings = [*fitted.warnings, *self.reader.warnings(), *warn_of_unread_files(inputs.unread_files)]
         if fitted.bundle.scorer.holds_training_rows:
             warnings.append(f"This model {HOLDS_ROWS}.")
@@ -132,9 +132,15 @@ class Trainer:
         return batches
 
 
-def _as_csv(set_aside: pa.Table) -> bytes | None:
-    """List the scans by file and row. A model's folder holds no ids, since no withdrawal reaches it."""
+def _as_csv(set_aside: pa.Table, files: Sequence[StoredFile]) -> bytes | None:
+    """List the scans by row and by their file's place in alphabetical order.
+
+    No withdrawal reaches a model's folder, so it holds neither ids nor the names of files, which may be people's.
+    """
     if not set_aside.num_rows:
         return None
-    pyarrow.csv.write_csv(set_aside.select(["source_file", "source_row", "eye"]), text := pa.BufferOutputStream())
+    names = pa.array(sorted(file.location.url for file in files))
+    numbers = pc.add(pc.index_in(set_aside["source_file"].cast(pa.string()), names), 1)
+    listed = set_aside.select(["source_row", "eye"]).add_column(0, "file_number", numbers)
+    pyarrow.csv.write_csv(listed, text := pa.BufferOutputStream())
     return bytes(text.getvalue())

@@ -59,9 +59,9 @@ def test_the_command_lists_a_control_that_it_sets_aside_without_its_id(tmp_path)
     scaled(eyes, np.where(eyes.index == 6, 0.15, 1)).to_parquet(tmp_path / "eyes.parquet")
     shown = succeed("fit", "glaucoma", tmp_path / "eyes.parquet", "--model", tmp_path / "model").stdout
     assert "1 control eye with plain disease or a failed scan" in " ".join(shown.split())
-    assert "out-of-fold specificity" in shown and "set_aside.csv" in shown
+    assert "out-of-fold specificity" in shown and f"{tmp_path / 'eyes.parquet'}: 7\n" in shown
     listed = pd.read_csv(tmp_path / "model/set_aside.csv")
-    assert listed.to_dict("records") == [{"source_file": str(tmp_path / "eyes.parquet"), "source_row": 7, "eye": "OD"}]
+    assert listed.to_dict("records") == [{"file_number": 1, "source_row": 7, "eye": "OD"}]
     assert "failed scan: &lt;5" in (tmp_path / "model/card.html").read_text()
 
 
