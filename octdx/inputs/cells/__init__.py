@@ -40,9 +40,10 @@ def type_cells(cells: pa.Array, column: Column, layout: TableLayout, labels: Map
             return type_categories(cells, column, layout, meanings)
         if not meanings:
             return _type_plainly(cells, column, layout)
-        if isinstance(column, Number) and cells.type != pa.string():  # whose text will have a decimal point
-            layout = layout.model_copy(update={"decimal": "."})
         meant = looked_up(texts := as_texts(cells), meanings)
+        if isinstance(column, Number) and layout.decimal_for(column.name) == ",":  # which only the file's text has
+            meant = pc.replace_substring(meant, ".", ",")
+            texts = texts if cells.type == pa.string() else pc.replace_substring(texts, ".", ",")
         values, rejections = _type_plainly(pc.coalesce(meant, texts), column, layout)
         if not isinstance(column, Number | Date):
             return values, rejections

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import IO
 
 import pyarrow as pa
-from polars.exceptions import PolarsError
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.formats import limits
@@ -96,7 +95,7 @@ def naming_failures(file: Location) -> Iterator[None]:
             'encoding = "cp1252", "utf-16" or "utf-8-sig"',
             file.url,
         ) from None
-    except (*STORE_ERRORS, pa.ArrowException, PolarsError, EOFError, zlib.error, csv.Error) as error:
+    except (*STORE_ERRORS, pa.ArrowException, EOFError, zlib.error, csv.Error) as error:
         # Decoders raise a bare OSError too, but without a number.
         undecodable = type(error) in (OSError, gzip.BadGzipFile) and not getattr(error, "errno", None)
         if isinstance(error, STORE_ERRORS) and not undecodable:

@@ -13,11 +13,10 @@ from itertools import islice
 from typing import IO, NamedTuple
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
-from octdx.errors import OctdxError
 from octdx.inputs.cells.texts import missing_words
 from octdx.inputs.formats import limits, lines
 from octdx.inputs.formats.header_row import (
@@ -31,10 +30,10 @@ from octdx.inputs.formats.header_row import (
 from octdx.inputs.formats.lines import Lines, refuse_long_line
 from octdx.inputs.formats.points import parse_points
 from octdx.inputs.formats.quotes import are_plain, gather_records, is_open, quoted_lines
-from octdx.inputs.formats.source import DAMAGED, UNSAID, Points, ReadAs, Records, Source
+from octdx.inputs.formats.source import UNSAID, Points, ReadAs, Records, Source
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import Number, Series
-from octdx.schema.scans import MALFORMED_ROW, Rejection, mask_of
+from octdx.schema.scans import MALFORMED_ROW, Rejection, as_array, mask_of
 
 _WRAPPED_LINES = 20  # that line breaks in names may add to a header
 _DELIMITERS = ",;\t|"
@@ -92,9 +91,9 @@ class DelimitedSource(Source):
                 # A cell that may be cut short is judged by its text, and so is one whose codes may be text.
                 as_text = {*self._layout.codes, *(each.name for at, each in read_as.items() if at == unfinished)}
                 numbers = {at: each for at, each in read_as.items() if each.name not in as_text}
-                points = self._parse_points(block, numbers)
-                others = {*positions, *beyond}.difference(points.positions if points else ())
-                columns = self._parse(block, sorted(others), numbers)
+                points, rest = self._parse_points(block, numbers) or (None, block.text)
+                columns = self._parse(rest, points.positions if points else (), [*positions, *beyond], numbers)
+                assert all(len(cells) == block.records for cells in columns.values()), "Arrow must split records alike"
                 self._refuse_other_headers(block, columns, read)
                 rows = np.arange(block.records)
                 ragged = np.isin(rows, block.ragged)
@@ -151,38 +150,42 @@ class DelimitedSource(Source):
         last = text[text.rfind(b"\n", 0, -1) + 1 : -1].decode()
         return bool(self._with_data([last])) and not last.endswith('"')
 
-    def _parse_points(self, block: _Block, read_as: ReadAs) -> Points | None:
+    def _parse_points(self, block: _Block, read_as: ReadAs) -> tuple[Points, bytes] | None:
         if not (positions := sorted(at for at, column in read_as.items() if isinstance(column, Series))):
+            return None
+        if len(positions) == self._width:  # no other cell is left to make a record
             return None
         layout, name = self._layout, read_as[positions[0]].name
         marks, missing = self._delimiter + layout.decimal_for(name), {"", *missing_words(layout.missing_in(name))}
         type_ = np.float32 if layout.factor_for(name) == 1 else np.float64  # which is rounded only once it is scaled
         return parse_points(block.text, (block.records, self._width), positions, marks, missing, type_)
 
-    def _parse(self, block: _Block, positions: list[int], read_as: ReadAs) -> dict[int, pa.Array]:
+    def _parse(
+        self, text: bytes, removed: Collection[int], positions: Sequence[int], read_as: ReadAs
+    ) -> dict[int, pa.Array]:
         """Parse the columns of numbers as such, or if one of their cells is none, as text like the rest."""
+        in_text, wanted = (sorted(set(each).difference(removed)) for each in (range(self._width), positions))
 
         def parse(numbers: Collection[int]) -> dict[int, pa.Array]:
-            # The cells after the last that is wanted need not be split.
-            schema = {str(at): pl.Float64 if at in numbers else pl.String for at in range(positions[-1] + 1)}
-            frame = pl.read_csv(
-                block.text,
-                has_header=False,
-                separator=self._delimiter,
-                schema=schema,
-                columns=positions,
-                extra_columns="ignore",
-                truncate_ragged_lines=True,
+            types = {str(at): pa.float64() if at in numbers else pa.string() for at in wanted}
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(text),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text), column_names=list(map(str, in_text))),
+                pyarrow.csv.ParseOptions(delimiter=self._delimiter, newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    include_columns=list(types),
+                    column_types=types,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
             )
-            if len(frame) != block.records:
-                raise OctdxError(DAMAGED)
-            columns = {at: frame[str(at)].to_arrow() for at in positions}
-            return {at: cells if at in numbers else cells.cast(pa.string()) for at, cells in columns.items()}
+            return dict(zip(wanted, map(as_array, table.columns), strict=True))
 
-        numbers = {at: each.name for at, each in read_as.items() if isinstance(each, Number)}
+        numbers = {at: each.name for at in wanted if isinstance(each := read_as.get(at), Number)}
         try:
             return parse({at for at, name in numbers.items() if self._layout.decimal_for(name) == "."})
-        except pl.exceptions.ComputeError:
+        except pa.ArrowInvalid:
             return parse(())
 
     def _refuse_other_headers(self, block: _Block, columns: Mapping[int, pa.Array], read: int) -> None:

@@ -19,27 +19,39 @@ _POWERS = 10.0 ** np.arange(_MOST_DIGITS + 1)
 
 def parse_points(
     text: bytes, shape: tuple[int, int], positions: Sequence[int], marks: str, missing: Collection[str], type_: type
-) -> Points | None:
-    """Parse the cells at `positions`, or return None if one is neither a plain decimal nor missing.
+) -> tuple[Points, bytes] | None:
+    """Parse the cells at `positions`, and return them with the text of the other cells.
 
+    The result is None if a point is neither a plain decimal nor missing.
     `shape` is the text's records and cells in each, and `marks` are its delimiter and decimal mark.
     """
     point_of_cell = np.full(shape[1], -1)
     point_of_cell[positions] = np.arange(len(positions))
     values: np.ndarray = np.empty((shape[0], len(positions)), type_)
-    others = np.empty((values.size, 2), np.uint32)
-    count = _parse(np.frombuffer(text, np.uint8), *marks.encode(), point_of_cell, values, others)
-    words = {text[start:end] for start, end in others[:count].tolist()}
+    odd = np.empty((values.size, 2), np.uint32)
+    rest = np.empty(len(text), np.uint8)
+    count, length = _parse(np.frombuffer(text, np.uint8), *marks.encode(), point_of_cell, values, odd, rest)
+    words = {text[start:end] for start, end in odd[:count].tolist()}
     are_missing = all(as_code(word.decode().strip('" ')) in missing for word in words)
-    return Points(tuple(positions), values) if are_missing else None
+    return (Points(tuple(positions), values), rest[:length].tobytes()) if are_missing else None
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _parse(
-    text: np.ndarray, delimiter: int, decimal: int, point_of_cell: np.ndarray, values: np.ndarray, others: np.ndarray
-) -> int:
-    """Fill `values`. Any other cell there becomes NaN, and its bounds go into `others`, whose count is returned."""
-    one, at, count = np.uint64(1), np.uint64(0), 0  # unsigned indices are not checked for being negative
+    text: np.ndarray,
+    delimiter: int,
+    decimal: int,
+    point_of_cell: np.ndarray,
+    values: np.ndarray,
+    odd: np.ndarray,
+    rest: np.ndarray,
+) -> tuple[int, int]:
+    """Fill `values`, and copy the other cells to `rest`. An odd point is NaN, and its bounds go into `odd`.
+
+    Return how much of `odd` and of `rest` is filled.
+    """
+    one, at = np.uint64(1), np.uint64(0)  # unsigned indices are not checked for being negative
+    count = length = 0
     for record in range(len(values)):
         for point in point_of_cell:
             start = at
@@ -71,7 +83,12 @@ def _parse(
             if point >= 0:
                 values[record, point] = np.nan
                 if at > start:
-                    others[count, 0], others[count, 1] = start, at
+                    odd[count, 0], odd[count, 1] = start, at
                     count += 1
+            else:
+                for byte in text[start:at]:
+                    rest[length], length = byte, length + 1
+                rest[length], length = delimiter, length + 1
             at += one
-    return count
+        rest[length - 1] = _LINE_FEED
+    return count, length

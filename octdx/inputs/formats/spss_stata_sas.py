@@ -32,18 +32,19 @@ _SAS_DAYS = (
     r"|MINGUO|NENGO)[\d.]*"
 )
 _SAS_TIMES = r"(DATETIME|DATEAMPM|MDYAMPM|DT[A-Z]+|([BE]|IS)8601D[NTXZ]|NLDATM[A-Z]*|[A-Z]{3}DFDT)[\d.]*"
-_SPSS_TIMES = r"([AEJS]?DATE|DATETIME|YMDHMS|MOYR|QYR|WKYR)[\d.]*"
-_SINCE_1960, _SINCE_1582, _SECONDS = date(1960, 1, 1), date(1582, 10, 14), 86_400
-# For each reader: the display formats of dates, their day 0, and their steps in a day.
+_SPSS_DAYS, _SPSS_TIMES = r"([AEJS]?DATE|MOYR|QYR|WKYR)[\d.]*", r"(DATETIME|YMDHMS)[\d.]*"
+_TIMES_OF_DAY = r"(TIME|TIMEAMPM|TOD|HHMM|([BE]|IS)8601TM)[\d.]*"
+_SINCE_1960, _SINCE_1582, _DAY = date(1960, 1, 1), date(1582, 10, 14), 86_400
+_DATE, _TIMESTAMP = pa.date32(), pa.timestamp("s")
+_SAS_FORMATS = [(_SAS_DAYS, _SINCE_1960, _DAY, _DATE), (_SAS_TIMES, _SINCE_1960, 1, _TIMESTAMP)]
+# For each reader: the display formats of dates, their day 0, the seconds in one step, and their type.
 _DATE_FORMATS = {
-    "read_dta": [(_STATA_DAYS, _SINCE_1960, 1), (_STATA_TIMES, _SINCE_1960, 1000 * _SECONDS)],
-    "read_sav": [(_SPSS_TIMES, _SINCE_1582, _SECONDS)],
-    **{
-        reader: [(_SAS_DAYS, _SINCE_1960, 1), (_SAS_TIMES, _SINCE_1960, _SECONDS)]
-        for reader in ("read_sas7bdat", "read_xport")
-    },
+    "read_dta": [(_STATA_DAYS, _SINCE_1960, _DAY, _DATE), (_STATA_TIMES, _SINCE_1960, 0.001, _TIMESTAMP)],
+    "read_sav": [(_SPSS_DAYS, _SINCE_1582, 1, _DATE), (_SPSS_TIMES, _SINCE_1582, 1, _TIMESTAMP)],
+    "read_sas7bdat": _SAS_FORMATS,
+    "read_xport": _SAS_FORMATS,
 }
-_FARTHEST_DAYS = 700_000  # from 1970, either way: about the years 50 to 3900
+_FARTHEST = 700_000 * _DAY  # from 1970, either way: about the years 50 to 3900
 
 
 class StatisticsSource(Source):
@@ -73,11 +74,13 @@ class StatisticsSource(Source):
         if cells.type not in (pa.float64(), pa.int64()):
             return cells
         display = self._about.original_variable_types.get(name) or ""
-        for pattern, day_zero, steps in _DATE_FORMATS[self._reader]:
-            if re.fullmatch(pattern, display if display.startswith("%") else display.upper()):
-                days = np.floor(cells.to_numpy(zero_copy_only=False) / steps) + (day_zero - date(1970, 1, 1)).days
-                days = days.clip(-_FARTHEST_DAYS, _FARTHEST_DAYS)
-                return pa.array(days, from_pandas=True).cast(pa.int32()).cast(pa.date32())
+        display, numbers = display if display.startswith("%") else display.upper(), cells.to_numpy(zero_copy_only=False)
+        for pattern, day_zero, step, type_ in _DATE_FORMATS[self._reader]:
+            if re.fullmatch(pattern, display):
+                seconds = (numbers * step + (day_zero - date(1970, 1, 1)).total_seconds()).clip(-_FARTHEST, _FARTHEST)
+                return _whole(seconds).cast(_TIMESTAMP).cast(type_)
+        if re.fullmatch(_TIMES_OF_DAY, display):
+            return _whole(numbers % _DAY).cast(pa.int32()).cast(pa.time32("s"))
         return cells.cast(pa.float32()) if self._about.readstat_variable_types[name] == "float" else cells
 
     def _read(self, **options: Any) -> Any:
@@ -90,6 +93,10 @@ class StatisticsSource(Source):
             if "encoding" in str(error):
                 raise UnicodeError from None
             raise OctdxError(DAMAGED) from None
+
+
+def _whole(seconds: np.ndarray) -> pa.Array:
+    return pa.array(np.floor(seconds.round(3)), from_pandas=True).cast(pa.int64())
 
 
 def _as_code(code: object) -> str:

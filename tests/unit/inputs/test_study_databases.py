@@ -114,3 +114,16 @@ def test_every_format_of_dates_is_read(tmp_path, suffix, display, number):
     rows = frame(dob=[float(number), np.nan, 1e18]).rename(columns={"dob": "exam_date"})
     found = read(saved(tmp_path, rows, suffix, variable_format={"exam_date": display}))
     assert [row["reason"] or row["exam_date"] for row in found] == [DAY, None, "implausible_value"]
+
+
+def test_kept_times_keep_their_time_of_day(tmp_path):
+    rows = frame(seen=[(DAYS + 0.5) * 86_400], at=[34_200.0])
+    (row,) = read(
+        saved(tmp_path, rows, "xpt", variable_format={"seen": "DATETIME20.", "at": "TIME8."}), keep=["seen", "at"]
+    )
+    assert (row["keep:seen"], row["keep:at"]) == ("2021-07-09 12:00:00", "09:30:00")
+
+
+def test_labels_may_have_decimal_commas_beside_plain_numbers(tmp_path):
+    file = saved(tmp_path, frame(age=[1, 60.5]), variable_value_labels={"age": {1: "50,5"}})
+    assert pick(read(file, decimal=","), "age") == [50.5, 60.5]
