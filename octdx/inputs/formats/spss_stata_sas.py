@@ -36,7 +36,7 @@ _SPSS_DAYS, _SPSS_TIMES = r"([AEJS]?DATE|MOYR|QYR|WKYR)[\d.]*", r"(DATETIME|YMDH
 _TIMES_OF_DAY = r"(TIME|TIMEAMPM|TOD|HHMM|([BE]|IS)8601TM)[\d.]*"
 _SINCE_1960, _SINCE_1582, _DAY = date(1960, 1, 1), date(1582, 10, 14), 86_400
 _DATE, _TIMESTAMP = pa.date32(), pa.timestamp("s")
-_SAS_FORMATS = [(_SAS_DAYS, _SINCE_1960, _DAY, _DATE), (_SAS_TIMES, _SINCE_1960, 1, _TIMESTAMP)]
+_SAS_FORMATS = [(_SAS_DAYS, _SINCE_1960, _DAY, _DATE), (_SAS_TIMES, _SINCE_1960, 1.0, _TIMESTAMP)]
 # For each reader: the display formats of dates, their day 0, the seconds in one step, and their type.
 _DATE_FORMATS: dict[str, list[tuple[str, date, float, pa.DataType]]] = {
     "read_dta": [(_STATA_DAYS, _SINCE_1960, _DAY, _DATE), (_STATA_TIMES, _SINCE_1960, 0.001, _TIMESTAMP)],
