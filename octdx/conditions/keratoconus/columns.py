@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.schema.columns import NO, YES, Category, Column, Number
+from octdx.schema.columns import NO, SURE_CODES, YES, Category, Column, Number
 from octdx.schema.fields import FLOAT, INT32, Field
 
 STAGES = ("healthy", "mild", "moderate", "advanced")
@@ -20,7 +20,7 @@ FEATURES = (
     Number("radius_mm", 1, 25, aliases=("hc_radius_mm", "hc_radius")),
     Number("a1_velocity", 0.02, 0.7, aliases=("a1v",)),
     Number("inverse_radius", 0.04, 1.5, aliases=("max_inverse_radius", "inverse_r")),
-    Number("pachy_um", 130, 950, aliases=("pachy", "cct", "cct_um")),
+    Number("pachy_um", 130, 950, aliases=("pachy", "cct", "cct_um"), codes=(777, *SURE_CODES)),
     Number("dar1", 1, 4, aliases=("da_ratio_1mm", "da_ratio_max_1mm")),
     Number("dar2", 2, 25, aliases=("da_ratio_2mm", "da_ratio_max_2mm")),
     Number("a1_deflection_mm", 0.02, 1),
