@@ -43,6 +43,7 @@ class PieceReceipt(_Record):
     people_digest: str = ""  # of the rest: its people's rows in side tables, and the list that people were left out by
     list_length: int = 0  # of the `withdrawn` list, if anyone was left out
     rows_withdrawn: int = 0  # which the files' row counts include, and the blocks do not
+    named_by_code: list[int] = []  # hashes of the ids that the list names only by a code, which other files may lack
     files: list[FileReceipt]
     blocks: list[PieceBlock] = []
     name: str | None = None  # of its file in `work/`; None for a piece without rows

@@ -1,13 +1,16 @@
 """The list of people who withdrew their consent."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.errors import OctdxError
+from octdx.inputs.hashing import hash_scans
 from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
 from octdx.pipeline.failures import failing_safely
@@ -94,6 +97,19 @@ class WithdrawnList:
 
     def _members_digest(self, first: int) -> str:
         return digest(sorted(pc.unique(self.people)[:first].to_pylist()))
+
+
+def hash_ids(ids: pa.Array) -> np.ndarray:
+    return hash_scans({"person_id": ids}, None, len(ids))
+
+
+def check_none_named_by_code(rows: pa.Table, hashes: Sequence[int]) -> None:
+    """Fail if someone who was withdrawn by their code in one file is in another, which has no such code for them."""
+    if hashes and np.isin(hash_ids(pc.unique(rows["person_id"]).cast(pa.string()).drop_null()), hashes).any():
+        raise OctdxError(
+            "The `withdrawn` list names someone by their code in a Stata or SPSS file, and another file has them "
+            "without that code. Add the id that the code stands for, which is its label, to the end of the list."
+        )
 
 
 def traces_of(ids: pa.Array) -> list[str]:

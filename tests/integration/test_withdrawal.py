@@ -279,3 +279,24 @@ def test_restoring_an_overwritten_list_brings_nobody_back(night, withdraw, scans
     withdraw(GONE, third, other)
     night()
     assert not {GONE, other, third} & set(published(output, "glaucoma").person_id)
+
+
+def test_a_code_never_leaves_the_same_person_published_from_another_file(scans, model, output, withdraw, tmp_path):
+    scans.loc[:1, "person_id"] = GONE
+    write(scans[:2].assign(exam_date="2026-12-01"), tmp_path / "in/later.csv")
+    coded = scans.assign(person_id=pd.Categorical(scans.person_id, scans.person_id.unique()))
+    coded.astype({"exam_date": str}).to_stata(tmp_path / "in/first.dta", write_index=False)
+
+    def run(*entries):
+        score(
+            [tmp_path / "in/first.dta", tmp_path / "in/later.csv"],
+            model,
+            output,
+            withdrawn=withdraw(*entries),
+            options=Options(piece_bytes=100),
+        )
+
+    with pytest.raises(OctdxError, match="which is its label"):
+        run("0")
+    run("0", GONE)
+    assert set(published(output, "glaucoma").person_id) == set(scans.person_id) - {GONE}

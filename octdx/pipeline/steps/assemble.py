@@ -13,7 +13,7 @@ from octdx.pipeline.manifest import InputRecord, PieceReceipt, WithdrawnRecord
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.pieces import DamagedPieceError, count_shares, read_share
 from octdx.pipeline.steps.score import ScoredInput
-from octdx.pipeline.withdrawn_list import totals_of_withdrawn
+from octdx.pipeline.withdrawn_list import check_none_named_by_code, totals_of_withdrawn
 from octdx.scoring.deciding import decide_people
 from octdx.stats.totals import Totals
 from octdx.storage import concurrently
@@ -35,6 +35,7 @@ class _Assembling(NamedTuple):
     run: ScoringRun
     pieces: list[PieceReceipt]
     partitions: StoredPartitions
+    named_by_code: list[int]  # hashes of withdrawn ids
     shared_images: np.ndarray  # the digests of images that several people name, who may be in different partitions
 
 
@@ -44,7 +45,8 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int) -> Ass
     partitions = StoredPartitions(run.folder, count_shares(scored.record.rows_read, partition_rows))
     pieces = [receipt.model_copy(update={"files": []}) for receipt in index.receipts if receipt.name]  # to travel light
     shared = _find_shared_images(run, pieces) if index.images else np.empty(0, np.uint64)
-    work = _Assembling(run, pieces, partitions, shared)
+    named_by_code = [each for receipt in index.receipts for each in receipt.named_by_code]
+    work = _Assembling(run, pieces, partitions, named_by_code, shared)
     of_partitions = steps.map("assemble", _assemble_partition, work, range(len(partitions)))
     totals = sum(of_partitions, totals_of_withdrawn(sum(receipt.rows_withdrawn for receipt in index.receipts)))
     matched = {side.name: totals.results - totals.notes[f"{side.name}_unmatched"] for side in run.reader.sides}
@@ -55,6 +57,7 @@ def _assemble_partition(work: _Assembling, number: int) -> Totals:
     rows = pa.concat_tables(
         concurrently(lambda piece: _read(work.run, piece, number, len(work.partitions)), work.pieces)
     )
+    check_none_named_by_code(rows, work.named_by_code)
     partition = decide_people(work.run.bundle, reject_shared_images(rows, work.shared_images), work.run.latest_date)
     work.partitions.save(number, partition)
     return Totals.of(partition)

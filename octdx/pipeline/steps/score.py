@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from octdx.inputs.file_checks import RowCount, check_files, count_rows
 from octdx.inputs.small_files import SmallFiles
@@ -18,6 +19,7 @@ from octdx.pipeline.manifest import FileReceipt, InputRecord, PieceReceipt, dige
 from octdx.pipeline.pieces import DamagedPieceError, fingerprint_in, read_piece, write_piece
 from octdx.pipeline.steps.images import look_up_reduced, reduce_images, still_to_reduce
 from octdx.pipeline.steps.plan import Piece, Plan, file_key
+from octdx.pipeline.withdrawn_list import hash_ids
 from octdx.schema.rows import MARKS
 from octdx.schema.scans import as_array
 from octdx.scoring.measuring import measure_scans
@@ -116,6 +118,7 @@ def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
         people_digest=_people_digest(run, rows, list_length),
         list_length=list_length,
         rows_withdrawn=sum(count.rows for count in withdrawn),
+        named_by_code=hash_ids(listed.people.filter(pc.invert(run.withdrawn.includes(listed.people)))).tolist(),
         files=_file_receipts(piece, [*count_rows(rows), *withdrawn]),
     )
     return _noting_near_miss(run, write_piece(run.output.work, receipt, rows.drop_columns(MARKS.name)), rows)
