@@ -16,6 +16,7 @@ import pyarrow as pa
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.cells.codes import UNKNOWN_LABEL
+from octdx.inputs.cells.dates import without_century
 from octdx.inputs.cells.numbers import codes_within_limits, what_to_do_about
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import BIRTH_DATE, EXAM_DATE, SCAN_DIAMETER, Column, Number
@@ -145,7 +146,7 @@ def _refuse_by_marks(marks: Counter[str], usable: int, file: str | None = None) 
             code, _, name = name.partition(" ")
             raise ConfigurationError(
                 f"In {where}, {name} is {code} far more often than any value near it, so that looks like a code for "
-                f"no value. {what_to_do_about(name, code)}",
+                f"no value. {what_to_do_about(name, code)}. For a side table, put it in that table's section.",
                 file,
             )
         if kind == NEGATIVE and scans > 0.75 * usable:
@@ -215,9 +216,12 @@ def mark_piled_birth_dates(
         return {}
     day, piles = pl.col("born"), {}
     scans = pl.DataFrame(pa.table({"born": born, "person": people, "file": files.indices}))
-    for suspect in scans.filter(day.is_in(_SUSPECT_BIRTH_DATES))["born"].unique():
+    written_as = {held: each for each in _SUSPECT_BIRTH_DATES for held in (each, without_century(each))}
+    for suspect in scans.filter(day.is_in(list(written_as)))["born"].unique():
         is_near = (day != suspect) & ((day - suspect).dt.total_days().abs() <= 366)
         found, beside = (pl.col("person").filter(rows).n_unique().over("file") for rows in (day == suspect, is_near))
         is_pile = (day == suspect) & (found >= _SMALLEST_PILE + beside + _CHANCE_SDS * beside.sqrt())
-        piles[f"{PILED} {suspect} {BIRTH_DATE.name}"] = scans.select(is_pile.fill_null(False)).to_series().to_numpy()
+        piles[f"{PILED} {written_as[suspect]} {BIRTH_DATE.name}"] = (
+            scans.select(is_pile.fill_null(False)).to_series().to_numpy()
+        )
     return piles

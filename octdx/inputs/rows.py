@@ -166,7 +166,10 @@ def _other_ids(records: Records, column_map: ColumnMap, view: EyeView) -> pa.Arr
     if not (labels := column_map.labels.get(at)):
         return pa.nulls(len(records.numbers), pa.string())
     codes = as_texts(unwrapped(records.columns[at]))
-    return codes if uses_labels(PERSON_ID, column_map.layout, labels) else looked_up(codes, labels)
+    by_label = uses_labels(PERSON_ID, column_map.layout, labels)
+    others, ids = (codes, labels.values()) if by_label else (looked_up(codes, labels), labels.keys())
+    # One that is also somebody's id must name that person alone.
+    return pc.if_else(pc.is_in(others, pa.array(list(ids), pa.string())), None, others)
 
 
 def _constant(column: Column, layout: TableLayout) -> pa.Scalar:

@@ -130,7 +130,9 @@ EYE = Category(
 )
 EXAM_DATE = Date("exam_date", aliases=("scan_date", "capture_date", "acquisition_date", "visit_date"))
 # These two order a person's visits where there are no dates.
-VISIT = Number("visit", -100, 100_000, aliases=("visit_number", "visit_no"), suspect_codes=())
+VISIT = Number(
+    "visit", -100, 100_000, aliases=("visit_number", "visit_no", "redcap_event_name", "event_name"), suspect_codes=()
+)
 FOLLOW_UP = Number("follow_up_years", -100, 100, suspect_codes=())
 AGE = Number("age", 0, 120, aliases=("age_years",), suspect_codes=(0, 99, 99.9))
 SITE = Text("site")

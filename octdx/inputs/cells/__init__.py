@@ -21,7 +21,7 @@ _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 # What would make different people look like one, or name nobody.
 _NO_ID = {
     r"\d([.,]\d+)?[eE]\+\d+": "was rounded to a number like 1.23E+11. Export it as text",
-    rf"(\d+-\d\d-\d\d[ T]|\d+ days?,? )?\d\d?:\d\d:\d\d(\.\d+)?|\d\d?-{_MONTH}(-\d\d)?|{_MONTH}-\d\d": (
+    rf"(\d+-\d\d-\d\d[ T]|\d+ days?,? )?\d\d?:\d\d:\d\d(\.\d+)?|\d\d?(-|\. ?){_MONTH}(-\d\d)?|{_MONTH}-\d\d": (
         "was turned into a date or a time, as a spreadsheet does to 1-2. Enter it again as text"
     ),
     r'(?s:.*".*)': "has a stray quote. Remove it",

@@ -15,11 +15,11 @@ UNKNOWN_LABEL = "has a value label that octdx does not know"
 
 
 def uses_labels(column: Column, layout: TableLayout, labels: Mapping[str, str]) -> bool:
-    """Return whether a column's value labels count. They do unless the layout has `codes` that are not for labels."""
+    """Return whether a column's value labels count. They do unless the layout's `codes` replace them, or are empty."""
     if column.name not in layout.codes:
         return True
     codes = set(map(as_code, layout.codes[column.name]))
-    return bool(codes) and codes.isdisjoint(labels) and not codes.isdisjoint(map(as_code, labels.values()))
+    return bool(codes) and codes.isdisjoint(labels)
 
 
 def meanings_of(column: Column, layout: TableLayout, labels: Mapping[str, str]) -> dict[str, str]:
@@ -78,5 +78,5 @@ def _category(code: str, column: Category, meanings: Mapping[str, str], missing:
 
 
 def _example(column: Column) -> str:
-    first, second, *_ = column.spellings if isinstance(column, Category) else (1, "")
+    first, second, *_ = column.spellings if isinstance(column, Category) else ("its value", "its value")
     return f'codes = {{ {column.name} = {{ 1 = "{first}", 2 = "{second}" }} }}'

@@ -39,6 +39,7 @@ _TOO_LATE = date(2100, 1, 1)  # stands for every date from then on
 # A birth date whose year has two digits waits in the 25th century, whose leap years are the 21st's, for its exam.
 _UNKNOWN_CENTURY = date(2400, 1, 1)
 _CENTURY_DAYS = 36525
+_SWAPPED_SHARE = 0.75  # of the date cells with a day of 12 or less. In real dates it is 0.4
 _YOUNGEST_SURE = 6  # years: anyone who seems younger may be a hundred years older
 
 
@@ -53,11 +54,17 @@ def type_dates(cells: pa.Array, column: Date, layout: TableLayout) -> Typed:
         days, rejections = parse_distinct(
             cells, column, lambda text: _date(text, column.name, layout.date_format, missing)
         )
-    listed = (date.fromisoformat(code) for code in missing if _is_iso_date(code))
-    days = pc.if_else(pc.is_in(days, pa.array([*_PLACEHOLDERS, *listed], column.type)), None, days)
+    listed = [date.fromisoformat(code) for code in missing if _is_iso_date(code)]
+    gaps = [*_PLACEHOLDERS, *listed, *map(without_century, listed)]
+    days = pc.if_else(pc.is_in(days, pa.array(gaps, column.type)), None, days)
     outside = mask_of(pc.or_(pc.less(days, date(1881, 1, 1)), pc.equal(days, _TOO_LATE)))
     rejection = Rejection(outside, IMPLAUSIBLE_VALUE, f"{column.name} is before 1881 or after 2099")
     return pc.if_else(outside, None, days), [*rejections, rejection]
+
+
+def without_century(day: date) -> date:
+    """Return a birth date as it is held when its year was written with two digits."""
+    return day.replace(year=_UNKNOWN_CENTURY.year + day.year % 100)
 
 
 def refuse_swapped_dates(cells: pa.Array, column: Date, layout: TableLayout) -> None:
@@ -73,10 +80,12 @@ def refuse_swapped_dates(cells: pa.Array, column: Date, layout: TableLayout) -> 
     if not pc.any(pc.ends_with(cells, "00:00:00")).as_py():
         return
     month, day = pc.extract_regex(cells, _DATE_CELL).drop_null().flatten()
-    may_be_swapped = pc.all(pc.less_equal(day, "12")).as_py() and pc.any(pc.not_equal(day, month)).as_py()
+    may_be_swapped = (pc.mean(pc.less_equal(day, "12")).as_py() or 0) >= _SWAPPED_SHARE and pc.any(
+        pc.not_equal(day, month)
+    ).as_py()
     if may_be_swapped and pc.any(pc.match_substring_regex(cells, _PART_OVER_12)).as_py():
         raise ConfigurationError(
-            f"{column.name} has date cells, all with a day of 12 or less, beside text with days over 12. So Excel "
+            f"{column.name} has date cells, most with a day of 12 or less, beside text with days over 12. So Excel "
             "has swapped day and month in the cells that it could convert. Import the original again with that "
             f'column as text. If the date cells are right, add to the layout: as_measured = ["{column.name}"]'
         )
@@ -162,6 +171,6 @@ def _first_fit(text: str, patterns: tuple[str, ...], is_birth: bool) -> date | N
             # strptime would take 1022024, which has lost its leading zero, for the 10th.
             if not text.isdigit() or parsed.strftime(pattern) == text:
                 if is_birth and "%y" in pattern:
-                    return parsed.date().replace(year=_UNKNOWN_CENTURY.year + parsed.year % 100)
+                    return without_century(parsed.date())
                 return min(parsed.date(), _TOO_LATE)
     return None

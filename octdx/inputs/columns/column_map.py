@@ -108,11 +108,13 @@ def map_columns(source: Source, condition: Condition, layout: TableLayout, keep:
     visits: Sequence[str | None] = visits_in(source.header, layout) or [None]
     found = [_view(eye, visit, source.header, condition, layout, keep) for visit in visits for eye in eyes]
     series = condition.series and condition.series.name
-    # A study may have measured something in one eye, or at one visit, only.
+    # A study may have measured something in one eye, or at one visit, only. But a name for one eye must be there.
     for name in (name for name in layout.columns if any(name in absent for _, absent in found)):
-        if not any(view.points if name == series else name in view.positions for view, _ in found):
+        having = {view.eye for view, _ in found if (view.points if name == series else name in view.positions)}
+        lacking = {view.eye for view, absent in found if name in absent} - having
+        if not having or (lacking and not isinstance(layout.columns[name], str)):  # an eye's own name is misspelt
             is_marked = eyes[0] and isinstance(given := layout.columns[name], str) and split_eye(given)[0]
-            error = next(absent[name] for _, absent in found if name in absent)
+            error = next(absent[name] for view, absent in found if name in absent and view.eye in lacking)
             hint = " Leave the eye's mark out of the name." if is_marked else ""
             raise ConfigurationError(f"{error}{hint}")
     views = tuple(view for view, _ in found)

@@ -19,6 +19,7 @@ _OWN_COLUMNS = {
     "redcaprepeatinstrument",
     "redcaprepeatinstance",
     "redcapeventname",
+    "eventname",
     "repeatinstrument",
     "repeatinstance",
 }

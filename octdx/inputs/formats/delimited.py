@@ -32,10 +32,11 @@ from octdx.inputs.formats.points import parse_points
 from octdx.inputs.formats.quotes import are_plain, gather_records, is_open, quoted_lines
 from octdx.inputs.formats.source import UNSAID, Points, ReadAs, Records, Source
 from octdx.inputs.layout import TableLayout
-from octdx.schema.columns import Number, Series
+from octdx.schema.columns import PERSON_ID, Number, Series
 from octdx.schema.scans import MALFORMED_ROW, Rejection, as_array, mask_of
 
 _WRAPPED_LINES = 20  # that line breaks in names may add to a header
+_WIDEST_WITHOUT_PROFILE = 128
 _DELIMITERS = ",;\t|"
 _RAGGED = "the line has more or fewer cells than the header"
 _STRAY_QUOTE = "the line has a stray quote, so its cells cannot be told apart. Remove it"
@@ -77,7 +78,14 @@ class DelimitedSource(Source):
             f"\ufeff{above[0]}",
         )  # exports that were joined end to end repeat their title and header
         self._lines.put_back(below := first[sum(text.count("\n") + 1 for text in above) :])
-        self._width = len(self.header) + _end_with_delimiter(self._with_data(below), mark, len(self.header))
+        rows = [next(csv.reader([line or ""], delimiter=mark), []) for line in self._with_data(below)]
+        ends_with_delimiter = _end_with_delimiter(rows, len(self.header))
+        if ends_with_delimiter and mark == "," and _may_split_numbers(rows):
+            # Then only a last column that octdx reads would show the shifted values to be wrong.
+            ends_with_delimiter = (
+                score_header([PERSON_ID.name, *layout.names_of(PERSON_ID.name), self.header[-1]]) == SURE
+            )
+        self._width = len(self.header) + ends_with_delimiter
 
     def batches(self, positions: Sequence[int], read_as: ReadAs = UNSAID) -> Iterator[Records]:
         read, beyond = 0, range(len(self.header), self._width)
@@ -199,14 +207,21 @@ class DelimitedSource(Source):
                     refuse_other_header(row, self.header, read + at + 1)
 
 
-def _end_with_delimiter(first: Sequence[str | None], delimiter: str, width: int) -> bool:
+def _end_with_delimiter(rows: Sequence[Sequence[str]], width: int) -> bool:
     """Return whether the data lines end with a delimiter that the header lacks.
 
     In one line alone, that could be a cell that was split in two before an empty last column.
     """
-    rows = [next(csv.reader([line or ""], delimiter=delimiter), []) for line in first]
     longer = sum(len(row) == width + 1 and not row[-1].strip() for row in rows)
     return longer > max(1, len(rows) / 2) and all(len(row) != width for row in rows)
+
+
+def _may_split_numbers(rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether lines that end with a comma may instead have an empty last column and one number like 23,5."""
+    if len(rows[0]) > _WIDEST_WITHOUT_PROFILE:
+        return False
+    pairs = [{at for at in range(1, len(row)) if row[at - 1].isdigit() and row[at].isdigit()} for row in rows if row]
+    return bool(set.intersection(*pairs)) and all(row[-2].replace(".", "").isdigit() for row in rows if len(row) > 1)
 
 
 def _is_misread_utf_8(text: str, encoding: str) -> bool:

@@ -26,6 +26,7 @@ READERS = {
 }
 
 _STATA_DAYS, _STATA_TIMES = r"%-?t?d.*", r"%-?t[cC].*"
+_STATA_PERIODS = {"w": 52, "m": 12, "q": 4, "h": 2, "y": 1}  # in a year
 _SAS_DAYS = (
     r"(DATE|DAY|DOWNAME|JULDAY|JULIAN|MONNAME|MONTH|MONYY|QTRR?|WEEKDAT[EX]|WEEKDAY|WEEK[UVW]|WORDDAT[EX]|YEAR|YYMON"
     r"|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|([BE]|IS)8601DA|NLDATE[LMSW]?|[A-Z]{3}DF(DD|DE|MY|WDX|WKX)"
@@ -63,6 +64,12 @@ class StatisticsSource(Source):
         cells = (self._about.number_rows or 0) * len(positions)
         limits.refuse_past(cells, limits.WHOLE_CELLS, "cells in the columns that are read")
         names = [self.header[position] for position in positions]
+        for name, position in zip(names, positions, strict=True):
+            labels = self._about.variable_value_labels.get(name, {})
+            if {label.strip() for label in labels.values()} - {""} != set(self.labels.get(position, {}).values()):
+                raise OctdxError(
+                    f"Column {position + 1} has labelled codes that differ only in case. Export its labels as text."
+                )
         # The library knows only some of the formats of dates, and fails the whole file on one far-off date.
         frame = self._read(usecols=names, disable_datetime_conversion=True)[0][names]
         for records in FrameSource(frame).batches(range(len(names))):
@@ -79,6 +86,8 @@ class StatisticsSource(Source):
             if re.fullmatch(pattern, display):
                 seconds = (numbers * step + (day_zero - date(1970, 1, 1)).total_seconds()).clip(-_FARTHEST, _FARTHEST)
                 return _whole(seconds).cast(_TIMESTAMP).cast(type_)
+        if period := re.fullmatch(r"%-?t([wmqhy]).*", display):
+            return _first_days(numbers, period[1])
         if re.fullmatch(_TIMES_OF_DAY, display):
             return _whole(numbers % _DAY).cast(pa.int32()).cast(pa.time32("s"))
         return cells.cast(pa.float32()) if self._about.readstat_variable_types[name] == "float" else cells
@@ -93,6 +102,16 @@ class StatisticsSource(Source):
             if "encoding" in str(error):
                 raise UnicodeError from None
             raise OctdxError(DAMAGED) from None
+
+
+def _first_days(numbers: np.ndarray, period: str) -> pa.Array:
+    """Return the first day of each of Stata's weeks, months, quarters, half-years or years."""
+    per_year, is_missing = _STATA_PERIODS[period], np.isnan(numbers)
+    years, within = np.divmod(np.floor(np.nan_to_num(numbers)), per_year)
+    years = (years + (0 if period == "y" else _SINCE_1960.year)).clip(1, 3000).astype(int) - 1970
+    months, days = (0, 7 * within) if period == "w" else (within * (12 // per_year), 0)
+    first_days = (12 * years + np.int64(months)).astype("datetime64[M]").astype("datetime64[D]") + np.int64(days)
+    return pa.array(first_days, _DATE, mask=is_missing)
 
 
 def _whole(seconds: np.ndarray) -> pa.Array:

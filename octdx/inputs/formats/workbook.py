@@ -114,7 +114,7 @@ class WorkbookSource(Source):
         text, pattern = _text_with_time(cell), self._layout.date_format or "-"
         is_read_otherwise = pattern in DAY_ZERO or pattern.replace("%", "").isalpha() or text in missing
         if isinstance(cell, int | float) and int(cell) in _DAY_NUMBERS and not is_read_otherwise:
-            return str(self._day_zero + timedelta(int(cell)))
+            return f"{self._day_zero + timedelta(int(cell))} 00:00:00"  # as a date cell is, which may be swapped
         return text
 
 

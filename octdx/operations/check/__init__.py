@@ -27,6 +27,7 @@ from octdx.operations.check.names import looks_like_record
 from octdx.operations.check.survey import Survey
 from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
+from octdx.schema.columns import EYE, SEX
 from octdx.schema.rows import MARKS, REJECTION, SCAN
 from octdx.schema.scans import Scans
 from octdx.scoring.measuring import measure_scans, narrow_rows
@@ -189,9 +190,9 @@ def _draft(file: Location, condition: Condition, layout: TableLayout) -> Draft:
 
 def _lacks_header(source: Source, condition: Condition, layout: TableLayout) -> bool:
     """Return whether the row that was taken for the header is somebody's values, which must not be shown."""
-    return header_scorer(condition.columns, layout)(source.header) == 0 and any(
-        map(looks_like_record, source.header_rows)
-    )
+    score = header_scorer(condition.columns, layout)(source.header)
+    has_traits = all(any(column.value_of(name.strip()) for name in source.header) for column in (EYE, SEX))
+    return score == 0 and (has_traits or any(map(looks_like_record, source.header_rows)))
 
 
 def _grouped(rejects: pa.Table) -> list[RejectedRows]:

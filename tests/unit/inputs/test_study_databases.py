@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from octdx.errors import ConfigurationError
+from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
+from octdx.schema.rows import OTHER_ID
 from octdx.storage import Location
 from tests.unit.inputs.reading import check, frame, pick, read
 
@@ -127,3 +128,30 @@ def test_kept_times_keep_their_time_of_day(tmp_path):
 def test_labels_may_have_decimal_commas_beside_plain_numbers(tmp_path):
     file = saved(tmp_path, frame(age=[1, 60.5]), variable_value_labels={"age": {1: "50,5"}})
     assert pick(read(file, decimal=","), "age") == [50.5, 60.5]
+
+
+@pytest.mark.parametrize("codes", [{"": "no"}, {"9": ""}, {"unsure": ""}])
+def test_codes_that_replace_no_label_leave_the_labels_in_force(tmp_path, codes):
+    rows = pd.DataFrame({"person_id": ["a", "b"], "eye": "OD", "label": [0, 1]})
+    file = saved(tmp_path, rows, variable_value_labels={"label": {0: "Case", 1: "Control"}})
+    assert pick(read(file, codes={"label": codes}), "label") == [1, 0]
+
+
+@pytest.mark.parametrize("period", ["tw", "tm", "tq", "th", "ty"])
+def test_statas_periods_are_their_first_day(tmp_path, period):
+    days = pd.to_datetime(["1955-11-20", "2026-05-17", None])
+    rows = pd.DataFrame({"person_id": ["a", "b", "c"], "eye": "OD", "exam_date": days})
+    rows.to_stata(file := tmp_path / "a.dta", write_index=False, convert_dates={"exam_date": period})
+    assert pick(read(file), "exam_date") == [*pd.read_stata(file)["exam_date"][:2].dt.date, None]
+
+
+def test_a_code_that_is_another_persons_label_is_no_second_id(tmp_path):
+    rows = pd.DataFrame({"person_id": [0, 1, 2], "eye": "OD"})
+    found = read(saved(tmp_path, rows, variable_value_labels={"person_id": {0: "1", 1: "2", 2: "3"}}))
+    assert pick(found, OTHER_ID) == ["0", None, None]
+
+
+def test_codes_that_differ_only_in_case_are_not_merged(tmp_path):
+    rows = pd.DataFrame({"person_id": ["x", "X"], "eye": "OD"})
+    with pytest.raises(OctdxError, match="differ only in case"):
+        read(saved(tmp_path, rows, variable_value_labels={"person_id": {"x": "AB-1", "X": "AB-2"}}))
