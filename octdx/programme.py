@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
 from octdx.errors import ConfigurationError, suggest
 from octdx.inputs.layout import Layout
@@ -37,7 +37,9 @@ def _check_ascending(numbers: tuple[float, ...]) -> tuple[float, ...]:
 
 Name = Annotated[str, AfterValidator(_check_name)]
 Where = Annotated[str, Field(min_length=1)]
-Places = Annotated[list[Where], ONE_OR_MANY]
+# A file's name need not be UTF-8, which Pydantic demands of a text that it checks.
+_AS_TYPED = WrapValidator(lambda given, check: given if isinstance(given, str) and given.strip() else check(given))
+Places = Annotated[list[Annotated[Where, _AS_TYPED]], ONE_OR_MANY]
 
 
 class Stratum(Settings):

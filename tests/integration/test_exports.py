@@ -1,5 +1,6 @@
 """From devices' exports and side tables to published tables."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -75,3 +76,8 @@ def test_the_guides_commands_lead_from_exports_to_scores(tmp_path):
     for name, within in (("axial_length_mm", 1e-4), ("age", 0.11), ("label", 0), ("rnfl_ti_um", 1e-3)):
         assert own[name].to_numpy(float) == pytest.approx(own[f"{name}_true"].to_numpy(float), abs=within)
     assert both.groupby("label")["score"].mean().is_monotonic_increasing
+
+
+def test_a_file_whose_name_is_not_utf_8_can_be_named_directly(scans, model, output, tmp_path):
+    scans.to_csv(file := tmp_path / os.fsdecode(b"J\xf6rg.csv"), index=False)
+    assert score(file, model, output).facts["rows_used"] == len(scans)

@@ -49,7 +49,8 @@ def codes_within_limits(column: Number, codes: Iterable[float], layout: TableLay
     """Map each code that the column's limits would let through to its value in octdx's unit."""
     if column.name in layout.as_measured:
         return {}
-    values = {code: round(code * layout.factor_for(column.name), 10) for code in codes}
+    factor = layout.factor_for(column.name)
+    values = {code: round(code * factor, 10) for code in codes}
     return {code: value for code, value in values.items() if column.low <= value <= column.high}
 
 

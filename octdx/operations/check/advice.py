@@ -79,7 +79,15 @@ def advise(source: Source, condition: Condition, layout: TableLayout) -> Draft:
                     cells, Number(column_map.series.name, 0, column_map.series.high), column_map.layout, {}
                 )
         advice += _about_decimals(records, column_map)
-    return Draft(advice, len(column_map.positions))
+    return Draft(_with_one_date_format(advice), len(column_map.positions))
+
+
+def _with_one_date_format(advice: list[Advice]) -> list[Advice]:
+    """Suggest no format if the date columns need different ones: one for all would swap some days and months."""
+    if len({each.value for each in advice if each.key == "date_format"} - {TO_FILL}) < 2:
+        return advice
+    why = "the date columns have day and month in different orders. Export them in one, or as 2026-01-31"
+    return [*(each for each in advice if each.key != "date_format"), Advice("date_format", TO_FILL, why)]
 
 
 def _about_decimals(records: Records, column_map: ColumnMap) -> Iterator[Advice]:

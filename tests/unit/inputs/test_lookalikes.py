@@ -56,3 +56,13 @@ def test_check_shows_nobody_from_a_file_of_words_without_a_header(tmp_path):
     (file := tmp_path / "a.csv").write_text("Quennell,Ada,OD,F,AL\nOrmerod,Bram,OS,M,TX\n")
     done = command("check", "glaucoma", file)
     assert done.returncode and "Quennell" not in done.stdout + done.stderr
+
+
+def test_check_drafts_no_format_for_dates_in_two_orders(tmp_path):
+    lines = [
+        "person_id,eye,exam_date,birth_date,rnfl_g_um",
+        "a,OD,27/03/2025,03/04/1960,90",
+        "b,OD,02/03/2025,04/28/1955,88",
+    ]
+    (file := tmp_path / "a.csv").write_text("\n".join([*lines, ""]))
+    assert 'date_format = "?"' in command("check", "glaucoma", file).stdout
