@@ -77,16 +77,16 @@ class Condition(ABC):
         return results_table(self.name, self.per_eye, self.own_fields, tuple(keep))
 
     def offering(self, names: Iterable[str]) -> Self:
-        """The condition for fitting with these other numeric columns among its features."""
+        """Return the condition for fitting with these other numeric columns among its features."""
         if list(names):
             raise ConfigurationError(f"A {self.name} model takes no other features. Leave out --feature.")
         return self
 
     def check_feature(self, name: str) -> None:  # noqa: B027
-        """Raises a ConfigurationError if a file's column of this name must never be a feature."""
+        """Raise a ConfigurationError if a file's column of this name must never be a feature."""
 
     def using(self, method: str) -> Self:
-        """The condition for fitting by this method, which may decide what is read."""
+        """Return the condition for fitting by this method, which may decide what is read."""
         return self
 
     def in_form(self, form: str) -> Self:
@@ -94,19 +94,19 @@ class Condition(ABC):
         raise ConfigurationError(f"A {self.name} model has no forms to choose from. Leave out --form.")
 
     def scored_by(self, scorer: Scorer) -> Self:
-        """The condition with any columns that this model adds."""
+        """Return the condition with any columns that this model adds."""
         return self
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
-        """The columns to read from a training file."""
+        """Choose the columns to read from a training file."""
         return set(available)
 
     def name_group(self, label: Label) -> str:
-        """A stratum of `roc_stratifier`, as a legend has it."""
+        """Name a stratum of `roc_stratifier` for a legend."""
         return label.name
 
     def report(self, load: LoadColumn) -> Iterable[Section]:
-        """Its own part of a run's report. A column that the results lack is all null."""
+        """Draw its own part of a run's report. A column that the results lack is all null."""
         return ()
 
     @abstractmethod
@@ -126,4 +126,4 @@ class Condition(ABC):
 
     @abstractmethod
     def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table | ImageFile]:
-        """A cohort in input columns, as one table for each file, with any images before the table that names them."""
+        """Simulate a cohort as one table for each file, with any images before the table that names them."""

@@ -55,27 +55,27 @@ class Scorer(ABC, Generic[SettingsT]):
 
     @abstractmethod
     def choose_columns(self, available: frozenset[str]) -> set[str]:
-        """The condition's columns to read from a file, or a ConfigurationError if it cannot be scored.
+        """Choose the columns to read from a file. Raise a ConfigurationError if it cannot be scored.
 
         A model that chooses no image when every column is available must never choose one.
         """
 
     @abstractmethod
     def measure(self, scans: Scans) -> dict[str, Any]:
-        """Narrow columns with a value for each scan, `notes` among them. Rejects what cannot be scored.
+        """Give narrow columns with a value for each scan, `notes` among them, and reject what cannot be scored.
 
         A row's values depend on that row alone, and those of rejected rows are ignored.
         """
 
     def decide(self, measured: pa.Table) -> Decision:
-        """Results from whole people's usable scans, in the order given.
+        """Make results of whole people's usable scans, in the order given.
 
         There is one scan for each eye and visit, sorted by person, visit and eye. By default, each is a result.
         """
         return Decision(measured)
 
     def describe(self) -> dict[str, str]:
-        """What the user should know about the fit."""
+        """Say what the user should know about the fit."""
         return {}
 
     def card(self) -> Iterable[Section]:
@@ -97,20 +97,20 @@ class Scorer(ABC, Generic[SettingsT]):
 
     @property
     def reference(self) -> Reference | None:
-        """Its training controls. The pipeline adds this after fitting; an early model has none."""
+        """A summary of its training controls. It is None only while the model is being fitted."""
         return Reference(**self.settings["reference"]) if "reference" in self.settings else None
 
     def learnt_from(self, training: pa.Table) -> np.ndarray:
-        """Which of its labelled training scans, or of their results, it was fitted on."""
+        """Mark the labelled training scans, or their results, that it was fitted on."""
         return np.ones(training.num_rows, bool)
 
     def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
-        """Why a result is what it is. Its scan, or one of them, is at `position`."""
+        """Show why a result is what it is. Its scan, or one of them, is at `position`."""
         return features_against_controls(self.reference, result) if self.reference else Explanation("")
 
     def screen(self, batches: Sequence[Scans]) -> None:
         """Reject the scans that it could score but cannot be adapted on, before repeats are superseded."""
 
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
-        """A new model, moved to the site or device of the controls at `order`, as in `Condition.fit`."""
+        """Make a new model for the site or device of the controls at `order`, which is as in `Condition.fit`."""
         raise ConfigurationError("This kind of model cannot be adapted. Fit a new one.")

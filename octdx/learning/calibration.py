@@ -27,13 +27,6 @@ def controls_needed(specificity: float) -> int:
     return math.ceil(round(specificity / (1 - specificity), 6))
 
 
-def far_above_the_rest(values: np.ndarray, sds: float) -> np.ndarray:
-    """Mark the values that lie over `sds` SDs above the median, with an SD that those values cannot inflate."""
-    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-    sd = (high - low) / 2 / _UPPER_QUARTILE_SDS
-    return np.asarray(values > median + sds * sd) if sd else np.zeros(len(values), bool)
-
-
 def flag_out_of_fold(
     scores: np.ndarray, people: np.ndarray, is_control: np.ndarray, specificity: float
 ) -> np.ndarray | None:

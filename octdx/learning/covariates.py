@@ -26,7 +26,7 @@ class Range(NamedTuple):
 
 
 def values_in(table: pa.Table, names: Iterable[str]) -> dict[str, np.ndarray]:
-    """Columns as float64, with NaN where missing. Sex is 1 for F and 0 for M."""
+    """Take columns as float64, with NaN where missing. Sex is 1 for F and 0 for M."""
     columns = {name: pc.equal(table[name], "F") if name == "sex" else table[name] for name in names}
     return {name: np.asarray(column.cast(pa.float64()).to_numpy()) for name, column in columns.items()}
 
@@ -49,7 +49,7 @@ class Covariates:
 
     @classmethod
     def of(cls, values: Values) -> Self:
-        """The ones that can be learnt from: known for half of the rows or more, and not constant."""
+        """Describe those that can be learnt from: known for half of the rows or more, and not constant."""
         ranges = {}
         for name, column in values.items():
             known = column[~np.isnan(column)]
@@ -61,12 +61,12 @@ class Covariates:
 
     @classmethod
     def restore(cls, ranges: Mapping[str, Any], order: Iterable[str], correlations: np.ndarray) -> Self:
-        """`order` is needed because JSON keeps none among its keys."""
+        """Restore them in this order, since JSON keeps none among its keys."""
         held = {name: Range(*(ranges[name][key] for key in Range._fields)) for name in order if name in ranges}
         return cls(held, correlations)
 
     def standardised(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
-        """(rows, covariates) in SDs, and for each row a bit for each covariate that was imputed.
+        """Return (rows, covariates) in SDs, and for each row a bit for each covariate that was imputed.
 
         A missing covariate is predicted from the others, so a distant fovea still tells of a long eye.
         """

@@ -38,7 +38,7 @@ class Fitted:
 
 @dataclass(frozen=True, repr=False)
 class Trainer:
-    """Made by `fitting` or `adapting`."""
+    """Reads training scans and makes a model of them. It is made by `fitting` or `adapting`."""
 
     reader: Reader
     screen: Callable[[Sequence[Scans]], None]

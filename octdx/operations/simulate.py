@@ -22,7 +22,7 @@ def write_simulated(
     shape: str | None = None,
     csv: bool = False,
 ) -> int:
-    """Returns the number of rows."""
+    """Write a simulated cohort, and return its number of rows."""
     condition = find_condition(name)
     if shape is not None and shape not in condition.shapes:
         raise ConfigurationError(f"There is no shape {shape!r}. {suggest(shape, condition.shapes)}")
@@ -49,7 +49,7 @@ def write_simulated(
 
 
 def _tables(simulated: Iterable[pa.Table | ImageFile], folder: Location) -> Iterator[pa.Table]:
-    """Writes the images on the way."""
+    """Yield the tables, and write the images on the way."""
     for each in simulated:
         if isinstance(each, ImageFile):
             (folder / each.path).write(encode(each.path, each.picture), durable=False)

@@ -42,8 +42,8 @@ def remember_training(
 
 
 def in_training(scorer: Scorer, scans: pa.Table, per_eye: bool) -> pa.Array:
-    """Of sorted scans. Where a result is a visit's, one known scan marks all of it. Null if the model cannot tell."""
-    if KEYS not in scorer.arrays:
+    """Mark the sorted scans that the model was fitted on. Where a result is a visit's, one marks all of it."""
+    if KEYS not in scorer.arrays:  # while it is being fitted
         return pa.nulls(scans.num_rows, pa.bool_())
     known = mask_of(pc.is_in(pa.array(_keys(scorer, scans)), pa.array(scorer.arrays[KEYS])))
     if known.any() and not per_eye:
@@ -54,7 +54,7 @@ def in_training(scorer: Scorer, scans: pa.Table, per_eye: bool) -> pa.Array:
 
 
 def _keys(scorer: Scorer, scans: pa.Table) -> np.ndarray:
-    """From the id and the measurements: studies share ids, and labels, dates and covariates get corrected.
+    """Hash each scan's id and measurements: studies share ids, and labels, dates and covariates get corrected.
 
     Nobody can be found in the keys without already having their scan.
     """
