@@ -59,9 +59,11 @@ class Trial:
         examples, is_healthy = self.held.examples, rows.copy()
         set_aside, among_rest = find_hidden_disease(self.logits[rows], examples[rows], specificity, is_skewed=True)
         is_healthy[rows] = examples.is_control[rows] & ~set_aside
-        if (people := examples[is_healthy].people) >= controls_needed(among_rest):
-            # The rule for diffuse thinning flags some of the healthy too, so the network may flag that many fewer.
-            among_rest = min(among_rest + SHARE_OF_FALSE_ALARMS * (1 - specificity), people / (people + 1))
+        # The rule for diffuse thinning flags some of the healthy too, so the network may flag that many fewer. In a
+        # small study that would put the threshold at the highest control, and one odd control would hide most cases.
+        stricter = among_rest + SHARE_OF_FALSE_ALARMS * (1 - specificity)
+        if examples[is_healthy].people >= 2 * controls_needed(stricter):
+            among_rest = stricter
         return is_healthy, threshold_for(self.logits[is_healthy], examples.person[is_healthy], among_rest)
 
 
