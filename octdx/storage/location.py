@@ -124,7 +124,8 @@ class Location:
             return None
 
     def read_table(self) -> pa.Table:
-        return pq.read_table(pa.BufferReader(self.read()))
+        # `pq.read_table` can free the bytes on a thread of its own, which aborts a process that is just ending.
+        return pq.ParquetFile(pa.BufferReader(self.read()), pre_buffer=False).read(use_threads=False)
 
     @contextmanager
     def replacing(self, durable: bool = True) -> Iterator[Path]:
