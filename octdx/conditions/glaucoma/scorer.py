@@ -1,6 +1,7 @@
 """A fitted glaucoma model, which scores each scan in the finest form that both have."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,9 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         columns: dict[str, Any] = {}
         for place in np.unique(chosen) if len(chosen) else [0]:
             rows = chosen == place
-            own = self._measure_in(self.forms[self.protocols[place].name], scans, values, rows, by_size)
+            # Reading bridges gaps in place, which would hide a failed profile from the next form's quality control.
+            unread = scans if rows.all() or scans.series is None else replace(scans, series=scans.series.copy())
+            own = self._measure_in(self.forms[self.protocols[place].name], unread, values, rows, by_size)
             columns = {name: pc.if_else(rows, own[name], each) for name, each in columns.items()} or own
         carried = {name: scans.table[name] for name in ("axial_length_mm", *self.covariates)}
         return columns | carried | {PRECEDENCE.name: _precedence(self.protocols, chosen, by_size)}

@@ -207,3 +207,13 @@ def test_a_fit_says_when_part_of_the_input_keeps_it_to_a_coarser_form():
     eyes.loc[12:, SIX] = None
     with pytest.warns(UserWarning, match="fitted on global, since only some of the input has sectors"):
         assert octdx.fit("glaucoma", eyes).training_rejects.empty
+
+
+def test_gaps_are_judged_alike_with_and_without_gcipl_in_one_table():
+    model = octdx.fit("glaucoma", cohort(40, 25, prevalence_scale=0, with_macula=True))
+    eyes = cohort(2, 26, with_macula=True).assign(gcipl_um=[80, None, 80, None])
+    eyes.loc[:1, PROFILE[100:160]] = np.nan
+    eyes.loc[2:, PROFILE[100:110]] = np.nan
+    scored = model.score(eyes)
+    assert scored.rejects["reason"].to_dict() == {0: "failed_segmentation", 1: "failed_segmentation"}
+    assert scored.results["notes"].str.contains("gap_bridged").tolist() == [True, True]
