@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
-TOO_OLD := octdx needs Python 3.11 or later. Name one, like: make demo PYTHON=python3.12
+TOO_OLD := octdx needs Python 3.15 or later. Name one, like: make demo PYTHON=python3.15
 
 .PHONY: demo stack test test-slow lint pins install
 
@@ -31,7 +31,7 @@ lint: install
 
 # Not after `install`, which the old pins may no longer allow.
 pins: | $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --extra statistics --extra spectralis --extra mri --universal --python-version 3.11 --no-header --no-annotate \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --extra statistics --extra spectralis --extra mri --universal --python-version 3.15 --no-header --no-annotate \
 		--quiet --output-file $(PINS)
 
 install: $(INSTALLED)
@@ -43,6 +43,6 @@ $(INSTALLED): $(PINS) pyproject.toml | $(BIN)/uv
 
 # uv installs in seconds what takes pip minutes.
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { echo '$(TOO_OLD)' >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))' || { echo '$(TOO_OLD)' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(PINS) uv

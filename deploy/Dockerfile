@@ -1,6 +1,6 @@
 # One image for the Prefect server, its worker and Dask, so that all run the same octdx.
 # From the repository's root: docker build --file deploy/Dockerfile --tag octdx .
-FROM python:3.11-slim AS build
+FROM python:3.15-slim AS build
 WORKDIR /source
 COPY . .
 RUN pip install --no-cache-dir --constraint deploy/requirements.txt uv \
@@ -8,7 +8,7 @@ RUN pip install --no-cache-dir --constraint deploy/requirements.txt uv \
     && uv pip install --no-cache --compile-bytecode --python /opt/octdx/bin/python \
         --constraint deploy/requirements.txt ".[statistics,spectralis]"
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 # A new volume takes the owner of the folder that it covers, so Prefect's must exist.
 RUN useradd --create-home --uid 10001 octdx && install --directory --owner octdx /home/octdx/.prefect
 COPY --from=build /opt/octdx /opt/octdx

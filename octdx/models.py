@@ -114,7 +114,7 @@ def load_bundle(folder: Location) -> Bundle:
         model_id = stored.pop("model_id")
         digest = stored.pop("digest", model_id)
         arrays = _load_arrays(folder, model_id, digest, stored)
-    except (ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile):
+    except ValueError, KeyError, TypeError, EOFError, FileNotFoundError, zipfile.BadZipFile:
         raise damaged from None
     condition, settings = find_condition(stored.pop("condition")), stored.pop("settings")
     if stored.pop("format_version") == 1:

@@ -68,7 +68,7 @@ class Model:
         """The model card, as an HTML page."""
         return self.bundle.card
 
-    def adapt(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> "Model":
+    def adapt(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> Model:
         """Make a new model for another site or device, from about 100 of its controls."""
         return _train(Trainer.adapting(self.bundle, Layout.of(layout)), frame)
 

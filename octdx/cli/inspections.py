@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _UNREAD_NAMED = 40
 
 
-def show_inspection(found: "Inspection") -> None:
+def show_inspection(found: Inspection) -> None:
     for survey in found.surveys.values():
         _show_survey(survey)
     for name, survey in found.side_surveys.items():
@@ -39,7 +39,7 @@ def show_inspection(found: "Inspection") -> None:
         show_error(problem)
 
 
-def _show_survey(survey: "Survey") -> None:
+def _show_survey(survey: Survey) -> None:
     others = len(survey.files) - 1
     show(survey.files[0] + (f" and {others:,} more with the same header" if others else ""), "bold")
     rows = [("column", "from", "unit", "filled", "values")]
@@ -56,7 +56,7 @@ def _show_survey(survey: "Survey") -> None:
     show()
 
 
-def _show_rejected(groups: Iterable["RejectedRows"]) -> None:
+def _show_rejected(groups: Iterable[RejectedRows]) -> None:
     for group in groups:
         show(f"  {group.rows:,} {group.reason}: {group.detail}")
         show(f"    first in {group.file}, row {', '.join(map(str, group.first_rows))}")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 MOST_ROWS_SHOWN = 20  # of each file
 
 
-def show_fit(fitted: "Fitted", url: str) -> None:
+def show_fit(fitted: Fitted, url: str) -> None:
     from octdx.models import SET_ASIDE
     from octdx.stats.totals import count_rejects
 
@@ -41,7 +41,7 @@ def show_fit(fitted: "Fitted", url: str) -> None:
     show_warnings(fitted.warnings)
 
 
-def _set_aside(fitted: "Fitted", listed_in: str) -> Iterator[tuple[str, str]]:
+def _set_aside(fitted: Fitted, listed_in: str) -> Iterator[tuple[str, str]]:
     """Name the rows that were set aside. Only the user's terminal shows the names of their files."""
     rows: dict[str, set[int]] = defaultdict(set)
     for scan in fitted.set_aside.to_pylist():
@@ -53,7 +53,7 @@ def _set_aside(fitted: "Fitted", listed_in: str) -> Iterator[tuple[str, str]]:
         yield "listed in", listed_in
 
 
-def show_outcome(outcome: "Outcome") -> None:
+def show_outcome(outcome: Outcome) -> None:
     from octdx.pipeline.outcome import RunState
 
     summary, is_new = outcome.summary, outcome.state == RunState.PUBLISHED
@@ -70,7 +70,7 @@ def show_outcome(outcome: "Outcome") -> None:
     show_warnings(outcome.warnings)
 
 
-def _facts_of_run(summary: "RunSummary", is_new: bool) -> Iterator[tuple[str, str]]:
+def _facts_of_run(summary: RunSummary, is_new: bool) -> Iterator[tuple[str, str]]:
     facts, everyone = summary.facts, summary.strata[0]
     yield "scans", f"{facts['rows_read']:,} read, {facts['rows_used']:,} used, {facts['rows_rejected']:,} rejected"
     yield from _rejects(summary.rejects)
@@ -88,18 +88,18 @@ def _facts_of_run(summary: "RunSummary", is_new: bool) -> Iterator[tuple[str, st
     yield "report", summary.report.url
 
 
-def show_removals(removals: Sequence["Removal"], output: str) -> None:
+def show_removals(removals: Sequence[Removal], output: str) -> None:
     show(f"To delete from {output}: {amount(removals)}" if removals else f"Nothing to delete from {output}", "bold")
     if removals:
         _show_facts([(each.cohort or "", f"{each.what} ({amount([each])}): {each.why}") for each in removals])
 
 
-def amount(removals: Iterable["Removal"]) -> str:
+def amount(removals: Iterable[Removal]) -> str:
     sizes = [file.size for each in removals for file in each.files]
     return f"{len(sizes):,} file{'s' * (len(sizes) != 1)}, {filesize.decimal(sum(sizes))}"
 
 
-def _rejects(counts: Iterable["RejectCount"]) -> list[tuple[str, str]]:
+def _rejects(counts: Iterable[RejectCount]) -> list[tuple[str, str]]:
     return [("", f"{count.rows:,} {count.reason}, such as: {count.detail}") for count in counts]
 
 

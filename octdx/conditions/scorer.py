@@ -31,7 +31,7 @@ class Decision(NamedTuple):
 class Fit(NamedTuple):
     """A new model, and what its user should know about the training scans."""
 
-    scorer: "Scorer"
+    scorer: Scorer
     set_aside: np.ndarray | None = None  # a mask over the training scans: controls that are plainly not healthy
     warnings: Sequence[str] = ()  # these reach logs, so they hold no id, measurement or small count
     used_unlabelled: bool = False

@@ -19,7 +19,7 @@ class Adjustment:
     slopes: np.ndarray  # (covariates, features), for each SD
 
     @classmethod
-    def of(cls, features: np.ndarray, values: Values) -> "Adjustment":
+    def of(cls, features: np.ndarray, values: Values) -> Adjustment:
         covariates = Covariates.of(values)
         scores, _ = covariates.standardised(values)
         return cls(covariates, np.linalg.lstsq(scores - scores.mean(axis=0), features)[0])
@@ -35,7 +35,7 @@ class Adjustment:
         return settings, {"slopes": self.slopes, "correlations": self.covariates.correlations}
 
     @classmethod
-    def restore(cls, settings: list[CovariateSettings], arrays: Arrays) -> "Adjustment":
+    def restore(cls, settings: list[CovariateSettings], arrays: Arrays) -> Adjustment:
         ranges = {each["name"]: each for each in settings}
         return cls(Covariates.restore(ranges, ranges, arrays["correlations"]), arrays["slopes"])
 
@@ -47,7 +47,7 @@ class Healthy(NamedTuple):
     radius: np.ndarray  # a scalar: nine in ten are nearer than this
 
     @classmethod
-    def of(cls, controls: np.ndarray) -> "Healthy":
+    def of(cls, controls: np.ndarray) -> Healthy:
         centre = controls.mean(axis=0)
         return cls(centre, np.array(np.quantile(np.linalg.norm(controls - centre, axis=1), 0.9)))
 
@@ -123,7 +123,7 @@ class Classifier:
         return settings, prefixed(prefix, arrays)
 
     @classmethod
-    def restore(cls, settings: ClassifierSettings, arrays: Arrays, prefix: str) -> "Classifier":
+    def restore(cls, settings: ClassifierSettings, arrays: Arrays, prefix: str) -> Classifier:
         own, kind = under(prefix, arrays), PREDICTORS[settings["predictor"]]
         adjustment = Adjustment.restore(settings["covariates"], own) if "covariates" in settings else None
         predictor = kind(*(own[name] for name in kind._fields))

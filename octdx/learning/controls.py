@@ -34,7 +34,7 @@ class RobustNorms:
     sd: np.ndarray  # 0 for a feature on which most controls agree
 
     @classmethod
-    def of(cls, controls: Examples) -> "RobustNorms":
+    def of(cls, controls: Examples) -> RobustNorms:
         norms = cls(None, np.median(controls.features, axis=0), robust_sd(controls.features))
         # The first pass can miss an outlier that the covariates' own effects hide.
         for _ in range(2 if controls.covariates else 0):

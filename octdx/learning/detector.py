@@ -26,6 +26,6 @@ class Detector:
         return {**settings, "centre": self.centre, "spread": self.spread, "threshold": self.threshold}, arrays
 
     @classmethod
-    def restore(cls, settings: DetectorSettings, arrays: Arrays, prefix: str) -> "Detector":
+    def restore(cls, settings: DetectorSettings, arrays: Arrays, prefix: str) -> Detector:
         classifier = Classifier.restore(settings, arrays, prefix)
         return cls(classifier, settings["centre"], settings["spread"], settings["threshold"])

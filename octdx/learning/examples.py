@@ -30,7 +30,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.label)
 
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
+    def __getitem__(self, rows: np.ndarray) -> Examples:
         covariates, pictures, carried = (
             {name: values[rows] for name, values in each.items()}
             for each in (self.covariates, self.pictures, self.carried)
@@ -56,11 +56,11 @@ class Examples:
         """Return features, covariates and pictures by name, as a classifier takes them."""
         return {**self.covariates, **self.pictures, **dict(zip(self.names, self.features.T, strict=True))}
 
-    def only(self, places: Sequence[int] | np.ndarray) -> "Examples":
+    def only(self, places: Sequence[int] | np.ndarray) -> Examples:
         """Keep the features at these places."""
         return replace(self, names=tuple(self.names[at] for at in places), features=self.features[:, places])
 
-    def varying(self) -> "Examples":
+    def varying(self) -> Examples:
         return self.only(np.flatnonzero(np.ptp(self.features, axis=0) > 0))
 
     def require_people(self, label: int, fewest: int, advice: str) -> None:

@@ -41,6 +41,6 @@ class Recipe:
         healthy = Healthy.of((features[chosen.is_control] - mean) / sd) if is_guarded else None
         return Classifier(self.title, chosen.names, scaling, predictor, adjustment, healthy)
 
-    def keeping(self, names: Sequence[str]) -> "Recipe":
+    def keeping(self, names: Sequence[str]) -> Recipe:
         """Return this recipe with its features already chosen."""
         return replace(self, select=lambda examples: [examples.names.index(name) for name in names])

@@ -32,7 +32,7 @@ class SevereLimits:
     adjustment: Adjustment | None = None
 
     @classmethod
-    def of(cls, examples: Examples, sds: float, losses: Mapping[str, tuple[float, float]] = {}) -> "SevereLimits":
+    def of(cls, examples: Examples, sds: float, losses: Mapping[str, tuple[float, float]] = {}) -> SevereLimits:
         """Put each limit `sds` SDs from the controls' norm, within any least and greatest share lost in `losses`."""
         controls = examples[examples.is_control]
         controls = controls.only(np.flatnonzero((controls.signs != 0) & (robust_sd(controls.features) > 0)))
@@ -45,7 +45,7 @@ class SevereLimits:
                 reach[at] = np.clip(reach[at], *np.multiply(losses[name], norms.median[at]))
         return cls(controls.names, norms.median + controls.signs * reach, controls.signs * norms.sd, norms.adjustment)
 
-    def only(self, names: set[str]) -> "SevereLimits":
+    def only(self, names: set[str]) -> SevereLimits:
         """Keep the limits of these features."""
         places = [at for at, name in enumerate(self.names) if name in names]
         if not places:
@@ -70,7 +70,7 @@ class SevereLimits:
         return settings, prefixed(_PREFIX, arrays)
 
     @classmethod
-    def restore(cls, settings: SevereSettings, arrays: Arrays) -> "SevereLimits":
+    def restore(cls, settings: SevereSettings, arrays: Arrays) -> SevereLimits:
         own = under(_PREFIX, arrays)
         adjustment = Adjustment.restore(settings["covariates"], own) if "covariates" in settings else None
         return cls(tuple(settings["features"]), own["limits"], own["steps"], adjustment)

@@ -57,7 +57,7 @@ class Trainer:
         prevalence: float | None = None,
         features: Sequence[str] = (),
         form: str | None = None,
-    ) -> "Trainer":
+    ) -> Trainer:
         condition = find_condition(name).offering([features] if isinstance(features, str) else features)
         prevalence = condition.prevalence if prevalence is None else prevalence
         if assume_mostly_healthy and not condition.finds_controls:
@@ -75,7 +75,7 @@ class Trainer:
         return cls(reader, condition.screen, learn, method)
 
     @classmethod
-    def adapting(cls, original: Bundle, layout: Layout) -> "Trainer":
+    def adapting(cls, original: Bundle, layout: Layout) -> Trainer:
         def screen(batches: Sequence[Scans]) -> None:
             for scans in batches:
                 measure_scans(original, scans)  # rejects what the model cannot score

@@ -113,7 +113,7 @@ def _read_rows(file: Location) -> list[Row] | None:
     """Read a table of statistics as the run computed it. None if the file is lost or damaged."""
     try:
         rows = file.read_table().drop_columns(["cohort", "run_id"]).to_pylist()
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
     return [
         {key: value for key, value in row.items() if value is not None or key in ("lower", "upper")} for row in rows

@@ -45,7 +45,7 @@ def is_alive(marker: Location) -> bool:
     """Tell whether a marker's run is still going. A killed run leaves its marker behind."""
     try:
         last = json.loads(marker.read())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return False
     if last["host"] == socket.gethostname() and not psutil.pid_exists(last["pid"]):
         return False

@@ -40,7 +40,7 @@ class RunSummary:
     @classmethod
     def of(
         cls, output: CohortOutput, condition: Condition, manifest: Manifest, strata: list[Row], performance: list[Row]
-    ) -> "RunSummary":
+    ) -> RunSummary:
         return cls(
             run_id=manifest.run_id,
             tables=output.root / "tables",
@@ -64,10 +64,10 @@ class Outcome:
     error: OctdxError | None = None  # if it failed
 
     @classmethod
-    def failure(cls, cohort: str, error: OctdxError) -> "Outcome":
+    def failure(cls, cohort: str, error: OctdxError) -> Outcome:
         return cls(cohort, RunState.FAILED, error=error)
 
-    def with_findings(self, *findings: Finding) -> "Outcome":
+    def with_findings(self, *findings: Finding) -> Outcome:
         return replace(self, findings=(*self.findings, *findings))
 
     @property

@@ -89,7 +89,7 @@ class CohortOutput:
             return None
         try:
             return self.read_manifest(json.loads(pointer)["run_id"])
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             raise self._damaged() from None
 
     def read_manifest(self, run_id: str) -> Manifest:

@@ -45,7 +45,7 @@ class StoredPartitions(Sequence[Partition]):
         return [file for number in range(len(self)) for file in self._files_of(number)]
 
     @contextmanager
-    def download_locally(self) -> Iterator["StoredPartitions"]:
+    def download_locally(self) -> Iterator[StoredPartitions]:
         """Give the same partitions on this machine's disk, for work that reads them several times."""
         if self.run_folder.is_local:
             yield self

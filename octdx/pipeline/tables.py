@@ -24,7 +24,7 @@ def copy_current_tables(output: CohortOutput) -> Manifest | None:
         try:
             if not _copy_tables(output, current):
                 break
-        except (FileNotFoundError, OctdxError):
+        except FileNotFoundError, OctdxError:
             if output.current() == current:  # or else the run was replaced, and pruned
                 raise
         copied, current = current, output.current()

@@ -30,7 +30,7 @@ class WithdrawnList:
     id_layout: dict[str, Any] = field(default_factory=dict)  # the keys of the layout that shaped the ids
 
     @classmethod
-    def read(cls, listed: str | None, layout: Layout) -> "WithdrawnList":
+    def read(cls, listed: str | None, layout: Layout) -> WithdrawnList:
         """Read the list, with each id as the scans that are read with this layout have it."""
         id_layout = layout.model_dump(mode="json", include=_ID_LAYOUT_KEYS)
         if listed is None:
@@ -43,7 +43,7 @@ class WithdrawnList:
             raise type(error)(message, listed) from None
 
     @classmethod
-    def read_for_run(cls, listed: str | None, manifest: Manifest | None) -> "WithdrawnList":
+    def read_for_run(cls, listed: str | None, manifest: Manifest | None) -> WithdrawnList:
         """Read the list, with each id as that run has it. Its layout may since have changed, or left the programme."""
         return cls.read(listed, Layout.model_validate(manifest.withdrawn.id_layout if manifest else {}))
 
@@ -54,7 +54,7 @@ class WithdrawnList:
         """Tell for each id whether it is on the list, exactly as written."""
         return pc.is_in(person_ids.cast(pa.string()), self.people, skip_nulls=True)
 
-    def with_other_ids(self, *tables: pa.Table) -> "WithdrawnList":
+    def with_other_ids(self, *tables: pa.Table) -> WithdrawnList:
         """Add the people in these rows whom the list names by a labelled id's other form: its code or its label."""
         labelled = [rows for rows in tables if self and rows[OTHER_ID].null_count < len(rows)]
         named = (pc.unique(rows["person_id"].filter(self.includes(rows[OTHER_ID]))).drop_null() for rows in labelled)

@@ -21,7 +21,7 @@ class Scale(NamedTuple):
     ticks: Mapping[float, str]
 
     @classmethod
-    def of(cls, axis: Axis, data: Sequence[np.ndarray]) -> "Scale":
+    def of(cls, axis: Axis, data: Sequence[np.ndarray]) -> Scale:
         values = np.concatenate([*data, list(axis.ticks or ())])
         values = values[np.isfinite(values)]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)

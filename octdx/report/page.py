@@ -24,7 +24,7 @@ def render_page(
 
 
 @cache
-def _template() -> "Template":
+def _template() -> Template:
     from jinja2 import Environment, PackageLoader, StrictUndefined  # which a scoring worker has no use for
 
     environment = Environment(

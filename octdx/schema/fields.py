@@ -66,6 +66,6 @@ class Table:
     def from_records(self, records: Iterable[Mapping[str, Any]], **constants: Any) -> pa.Table:
         return self.conform(pa.Table.from_pylist(list(records), self.schema), **constants)
 
-    def without_run(self) -> "Table":
+    def without_run(self) -> Table:
         """Declare the same table for results that are returned rather than published."""
         return replace(self, fields=tuple(field for field in self.fields if field not in (*RUN, SOURCE_FILE)))

@@ -47,7 +47,7 @@ class Rejection(NamedTuple):
     reason: str
     detail: str
 
-    def at(self, rows: np.ndarray | slice) -> "Rejection":
+    def at(self, rows: np.ndarray | slice) -> Rejection:
         """Return the same rejection for a part of the batch."""
         return self._replace(mask=self.mask[rows])
 

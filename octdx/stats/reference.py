@@ -29,7 +29,7 @@ class Reference:
     measurements: dict[str, dict[str, Any]]
 
     @classmethod
-    def of(cls, measurements: Values, covariates: Values, people: int, false_alarms: float) -> "Reference":
+    def of(cls, measurements: Values, covariates: Values, people: int, false_alarms: float) -> Reference:
         moments = {
             name: {"mean": float(np.nanmean(values)), "sd": float(np.nanstd(values))}
             for name, values in covariates.items()

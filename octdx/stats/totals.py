@@ -30,7 +30,7 @@ class Totals:
     first_future_date: date | None = None  # of the scans that were rejected because their date has not come
 
     @classmethod
-    def of(cls, partition: Partition) -> "Totals":
+    def of(cls, partition: Partition) -> Totals:
         results = to_frame(partition.results, [N_SCANS.name, "notes", "simulated", "exam_date"])
         rejects = to_frame(partition.rejects, ["exam_date", "detail"])
         notes: Counter[str] = Counter()
@@ -49,7 +49,7 @@ class Totals:
             first_future_date=rejects.filter(detail=IN_THE_FUTURE).select(pl.min("exam_date")).item(),
         )
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         rejections = {
             reason: self.rejections.get(reason, Counter()) + other.rejections.get(reason, Counter())
             for reason in self.rejections | other.rejections

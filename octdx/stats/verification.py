@@ -22,7 +22,7 @@ class Verification(NamedTuple):
     unflagged_labelled: int
 
     @classmethod
-    def of(cls, flags: np.ndarray, is_labelled: np.ndarray) -> "Verification":
+    def of(cls, flags: np.ndarray, is_labelled: np.ndarray) -> Verification:
         flagged, both, labelled = (int(np.count_nonzero(each)) for each in (flags, flags & is_labelled, is_labelled))
         return cls(flagged, both, len(flags) - flagged, labelled - both)
 

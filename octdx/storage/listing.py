@@ -27,7 +27,7 @@ class StoredFile:
     version: str  # changes whenever the content does
 
     @classmethod
-    def at(cls, location: Location, info: dict[str, Any] | None = None) -> "StoredFile":
+    def at(cls, location: Location, info: dict[str, Any] | None = None) -> StoredFile:
         """Describe the file as it is now, or as `info` from a listing has it."""
         if location.is_local:
             # `cp -p` and rsync keep the modification time, but cannot keep the change time.
@@ -110,7 +110,7 @@ def _file_at(location: Location) -> StoredFile | None:
     try:  # fsspec's own `isfile` takes a failing store's silence for a no
         info = location.fs.info(location.path)
         return StoredFile.at(location, info) if info["type"] == "file" else None
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
 
 

@@ -37,7 +37,7 @@ class Location:
             object.__setattr__(self, "url", self.url.translate(_TO_PRIVATE))
 
     @classmethod
-    def of(cls, where: str | os.PathLike[str], base: "Location | None" = None) -> "Location":
+    def of(cls, where: str | os.PathLike[str], base: Location | None = None) -> Location:
         """Resolve a path or URL. A relative path starts at `base`, or else at the working directory."""
         text = os.fspath(where).removeprefix("file://")
         if "://" in text:
@@ -50,7 +50,7 @@ class Location:
     def __str__(self) -> str:
         return self.url
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return Location(f"{self.url.removesuffix('/')}/{name}")
 
     @property
@@ -75,7 +75,7 @@ class Location:
         return self.url.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         return Location(self.url.rpartition("/")[0] or "/")
 
     @property
@@ -180,7 +180,7 @@ class Location:
         if not self.swap(None, data):
             raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
 
-    def copy_from(self, source: "Location", size: int | None = None) -> None:
+    def copy_from(self, source: Location, size: int | None = None) -> None:
         """Replace this file with another of the same store. Giving its `size` saves a request."""
         if self.is_s3:
             s3.copy(source.path, self.path, size)
@@ -191,7 +191,7 @@ class Location:
         with self.replacing() as draft:
             shutil.copyfile(source.path, draft)
 
-    def remove(self, empty_folders_below: "Location | None" = None) -> None:
+    def remove(self, empty_folders_below: Location | None = None) -> None:
         """Remove the file if it exists, by its exact name: fsspec's `rm` would expand brackets in a path."""
         with suppress(FileNotFoundError):
             self.fs.rm_file(self.path)

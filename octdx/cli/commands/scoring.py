@@ -47,7 +47,7 @@ def run(
     _run(load_for_run(programme, cohort), cohort, accept_loss)
 
 
-def _run(programme: "Programme", only: str | None, accept_loss: bool) -> None:
+def _run(programme: Programme, only: str | None, accept_loss: bool) -> None:
     from octdx.pipeline.run import CANCELLED, Options, run_programme
 
     status = 0
@@ -55,7 +55,7 @@ def _run(programme: "Programme", only: str | None, accept_loss: bool) -> None:
         for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):
             summaries.show_outcome(outcome)
             status = max(status, outcome.exit_status)
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         show_warnings([CANCELLED])
         raise
     raise typer.Exit(status)

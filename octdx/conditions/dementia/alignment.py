@@ -52,7 +52,7 @@ class Orientation(NamedTuple):
     limits: np.ndarray  # the least margin for each turn; -inf for one that the training volumes do not show
 
     @classmethod
-    def of(cls, sketches: np.ndarray) -> "Orientation":
+    def of(cls, sketches: np.ndarray) -> Orientation:
         sketches, count = sketches.astype(float), len(sketches)
         even = (sketches + sketches.reshape(count, SKETCH_CELLS, -1)[:, ::-1].reshape(count, -1)) / 2
         others = (even.sum(axis=0) - even) / (count - 1)  # or each would fit its own noise
@@ -79,7 +79,7 @@ class Geometry(NamedTuple):
     high: np.ndarray
 
     @classmethod
-    def of(cls, measures: np.ndarray) -> "Geometry":
+    def of(cls, measures: np.ndarray) -> Geometry:
         low, high = np.full(len(_DETAILS), -np.inf), np.full(len(_DETAILS), np.inf)
         for at, least in enumerate(_LEAST_REACH):
             if len(known := measures[~np.isnan(measures[:, at]), at]) >= FEWEST_VOLUMES:

@@ -19,7 +19,7 @@ class Sources(NamedTuple):
     grid: list[float] | None  # the masked volumes' voxels along each axis, and their sizes; None without any
 
     @classmethod
-    def of(cls, batches: Sequence[Scans]) -> "Sources":
+    def of(cls, batches: Sequence[Scans]) -> Sources:
         """Find which images the training scans have, and their commonest grid."""
         grids = Counter(tuple(each["grid"].tolist()) for scans in batches for each in images_in(scans, MASKED) if each)
         segmented = any(any(images_in(scans, SEGMENTED)) for scans in batches)

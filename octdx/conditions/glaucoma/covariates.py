@@ -23,7 +23,7 @@ class Inputs(NamedTuple):
     myopia: np.ndarray  # (eyes,) mm of length beyond that at which the back of an eye is stretched
 
     @classmethod
-    def of(cls, values: Values, covariates: Covariates) -> "Inputs":
+    def of(cls, values: Values, covariates: Covariates) -> Inputs:
         scores, missing = covariates.standardised(values)
         has_age = "age" in covariates.ranges
         age = scores[:, 0] * covariates.ranges["age"].sd if has_age else np.zeros(len(scores))

@@ -29,7 +29,7 @@ class FormModel:
         self._centile_at = [np.interp(thickness, each, CENTILES).round(1) for each in spread.centiles]
 
     @classmethod
-    def restore(cls, settings: FormSettings, arrays: Arrays, name: str) -> "FormModel":
+    def restore(cls, settings: FormSettings, arrays: Arrays, name: str) -> FormModel:
         own = under(f"{name}.", arrays)
         return cls(settings, Norms.restore(settings, own), Spread(own["centiles"], own["sd_curve"]))
 

@@ -27,7 +27,7 @@ class Form:
         own = {CLOCK_HOURS: CLOCK_ARCS, QUADRANTS: QUADRANT_ARCS, GLOBAL: WHOLE, GCIPL_ALONE: MACULA}
         return own.get(self) or sector_arcs(convention or CONVENTIONS[0])
 
-    def source_in(self, columns: frozenset[str]) -> "Form | None":
+    def source_in(self, columns: frozenset[str]) -> Form | None:
         """Return the form to read from these columns to get this one: itself, if it is there."""
         sources = (FORMS[name] for name in (self.name, *self.made_from))
         return next((source for source in sources if columns.issuperset(source.columns)), None)

@@ -69,7 +69,7 @@ class Norms:
         return {"correlations": self.covariates.correlations, "mean_curve": self.mean_curve, **named}
 
     @classmethod
-    def restore(cls, settings: FormSettings, arrays: Arrays) -> "Norms":
+    def restore(cls, settings: FormSettings, arrays: Arrays) -> Norms:
         def part(kind: Any) -> Any:
             return kind(*(arrays[name] for name in kind._fields))
 

@@ -77,15 +77,15 @@ class Protocol:
         """Where the `pattern` score reads a curve that was drawn through sectors. Empty for a profile."""
         return np.empty(0, np.int64) if self.form == PROFILE else geometry.centre_points(self.arcs)
 
-    def in_form(self, form: Form) -> "Protocol":
+    def in_form(self, form: Form) -> Protocol:
         """Return the protocol of the same scans, reduced to another form."""
         convention = self.sector_convention if form in (PROFILE, SECTORS) else None
         return replace(self, form_name=form.name, sector_convention=convention)
 
-    def without_gcipl(self) -> "Protocol":
+    def without_gcipl(self) -> Protocol:
         return replace(self, with_gcipl=False)
 
-    def with_coarser(self) -> Iterator["Protocol"]:
+    def with_coarser(self) -> Iterator[Protocol]:
         """Yield this protocol, and then that of each form that its scans can be reduced to."""
         for form in FORMS.values():
             if self.form_name in (form.name, *form.made_from):

@@ -43,7 +43,7 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
     @classmethod
     def of(
         cls, forms: Sequence[FormModel], settings: GlaucomaSettings, earlier: Arrays | None = None
-    ) -> "GlaucomaScorer":
+    ) -> GlaucomaScorer:
         """Put a model together from its forms. Of `earlier` arrays, it keeps those that belong to no form."""
         arrays = {name: array for name, array in (earlier or {}).items() if "." not in name}
         arrays |= {name: array for form in forms for name, array in form.arrays.items()}

@@ -81,7 +81,7 @@ class Stager:
         return settings, arrays
 
     @classmethod
-    def restore(cls, settings: StagerSettings, arrays: Arrays) -> "Stager":
+    def restore(cls, settings: StagerSettings, arrays: Arrays) -> Stager:
         classifier = Classifier.restore(settings, arrays, "")
         return cls(classifier, settings["outputs"], settings["stages"], settings["cut_offs"], settings["threshold"])
 

@@ -85,7 +85,7 @@ class ColumnMap:
                 refuse_swapped_dates(records.columns[at], column, self.layout)
         return records
 
-    def only(self, names: Collection[str]) -> "ColumnMap":
+    def only(self, names: Collection[str]) -> ColumnMap:
         """Return a map of only these columns, and the kept ones."""
         views = (
             view._replace(

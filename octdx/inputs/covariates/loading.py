@@ -48,7 +48,7 @@ class SideFiles:
     has_coded_visits: bool  # whether the scans' visits are names, which the table must then give numbers too
 
     @classmethod
-    def of(cls, name: str, scans: Layout, condition: Condition, keep: tuple[str, ...]) -> "SideFiles":
+    def of(cls, name: str, scans: Layout, condition: Condition, keep: tuple[str, ...]) -> SideFiles:
         """List the files of the side table that the scans' layout has under this name."""
         layout = scans.covariates[name]
         try:

@@ -29,7 +29,7 @@ class SpectralisSource(Source):
             raise OctdxError(DAMAGED)
         try:
             volume = vol_format.parse_stream(io.BytesIO(data))
-        except (ConstructError, ValueError, OverflowError):
+        except ConstructError, ValueError, OverflowError:
             raise OctdxError(DAMAGED) from None
         count = _CIRCLES.get(volume.scan_pattern, 0)
         circles = volume.bscans[-count:] if count else []

@@ -144,7 +144,7 @@ def _explaining_failures() -> Iterator[None]:
         yield
     except PasswordError:
         raise OctdxError("A workbook has a password. Save a copy without one, or exclude it.") from None
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError):  # the last two are zipfile's too
+    except CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError:  # the last two are zipfile's too
         raise OctdxError(DAMAGED) from None
 
 

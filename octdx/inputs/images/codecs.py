@@ -19,7 +19,7 @@ def decode(name: str, files: Sequence[bytes]) -> Picture:
     """Decode one file, or a header and its data."""
     try:
         picture = _decode(name.lower(), files)
-    except (BadImage, OctdxError, MemoryError):
+    except BadImage, OctdxError, MemoryError:
         raise
     except Exception:  # all is in memory, so the fault is the file's, and each decoder has its own errors
         raise BadImage("the file is damaged, unfinished or not what its name says") from None

@@ -160,14 +160,14 @@ class Layout(TableLayout):
     may_be_empty: Texts = ()
 
     @classmethod
-    def of(cls, given: LayoutLike) -> "Layout":
+    def of(cls, given: LayoutLike) -> Layout:
         """Load a layout from a file's path or URL, or make one from its keys."""
         if given is None or isinstance(given, Mapping):
             return cls.parse(given or {}, "the layout").starting_at(None)
         file = Location.of(given)
         return cls.load(file).starting_at(file.parent)
 
-    def starting_at(self, folder: Location | None) -> "Layout":
+    def starting_at(self, folder: Location | None) -> Layout:
         """Return the layout with its relative paths made absolute."""
 
         def resolve(table: SideTable) -> SideTable:

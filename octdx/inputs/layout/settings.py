@@ -47,7 +47,7 @@ class Settings(BaseModel):
         with explaining_store_errors():
             try:
                 return cls.parse(tomllib.loads(file.read().decode("utf-8-sig")), str(file))
-            except (FileNotFoundError, IsADirectoryError):
+            except FileNotFoundError, IsADirectoryError:
                 raise ConfigurationError(f"There is no file {file}.") from None
             except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
                 raise ConfigurationError(f"{file} is not TOML in UTF-8: {error}") from None

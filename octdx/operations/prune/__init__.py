@@ -131,7 +131,7 @@ def _reason_to_remove_run(output: CohortOutput, run_id: str, listed: str | None)
     try:
         manifest = output.read_manifest(run_id)
         holds = any(count_withdrawn_scans(output, manifest, WithdrawnList.read_for_run(listed, manifest)))
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return "damaged"
     return HOLDS_WITHDRAWN if holds else None
 
@@ -143,6 +143,6 @@ def _reason_to_remove_piece(file: Location, in_use: set[str], withdrawn: Withdra
         return None
     try:
         rows = read_arrow(file, ["person_id"]) if file.name.endswith(images.SUFFIX) else read_piece(file)[1]
-    except (DamagedPieceError, pa.ArrowInvalid):
+    except DamagedPieceError, pa.ArrowInvalid:
         return "damaged"
     return HOLDS_WITHDRAWN if withdrawn.includes_any(rows["person_id"]) else None

@@ -24,7 +24,7 @@ class Workers:
             observer.progress(len(results), len(items))
         return [results[number] for number in range(len(items))]
 
-    def if_started(self) -> "Workers":
+    def if_started(self) -> Workers:
         """Return the workers to use for work that is not worth starting processes for."""
         return self
 

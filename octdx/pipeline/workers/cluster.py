@@ -47,11 +47,11 @@ class Cluster(Workers, ExitStack):
         return self if "_client" in vars(self) or os.environ.get("DASK_SCHEDULER_ADDRESS") else Workers()
 
     @cached_property
-    def _client(self) -> "Client":
+    def _client(self) -> Client:
         address = os.environ.get("DASK_SCHEDULER_ADDRESS")
         return self._connect(address) if address else self._start_locally()
 
-    def _connect(self, address: str) -> "Client":
+    def _connect(self, address: str) -> Client:
         import dask.config
         from distributed import Client
 
@@ -65,7 +65,7 @@ class Cluster(Workers, ExitStack):
             refuse_other_version(answer)
         return client
 
-    def _start_locally(self) -> "Client":
+    def _start_locally(self) -> Client:
         import dask.config
         from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
@@ -113,7 +113,7 @@ class Cluster(Workers, ExitStack):
             keys = [f"{name}-{batch}-{number}" for number in numbers]
             pending.update(zip(self._client.map(version_checked_task(), *arguments, key=keys), numbers, strict=True))
 
-        def forget(future: "Future") -> int:
+        def forget(future: Future) -> int:
             future.release()  # or else a worker's death would have it computed again
             return pending.pop(future)
 
@@ -134,7 +134,7 @@ class Cluster(Workers, ExitStack):
             for future in pending:
                 future.release()
 
-    def _wait_for_a_worker(self, futures: "Iterable[Future]") -> "list[Future]":
+    def _wait_for_a_worker(self, futures: Iterable[Future]) -> list[Future]:
         """Wait until some worker can work, and return the tasks that are stuck on workers that have paused.
 
         Dask alone would wait for ever for both. A worker pauses when it is short of memory, and may never resume.
@@ -172,7 +172,7 @@ class Cluster(Workers, ExitStack):
                 "with more memory or with DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False, and run again."
             )
             raise self._failure from None
-        except (OSError, ValueError, CancelledError):
+        except OSError, ValueError, CancelledError:
             address = os.environ.get("DASK_SCHEDULER_ADDRESS")
             self._failure = OctdxError(
                 f"No Dask scheduler with a worker answers at {address}. Start them, or unset "

@@ -83,7 +83,7 @@ class Eyes:
     is_left: np.ndarray
 
     @classmethod
-    def of(cls, batches: Sequence[Scans], order: np.ndarray, protocol: Protocol) -> "Eyes":
+    def of(cls, batches: Sequence[Scans], order: np.ndarray, protocol: Protocol) -> Eyes:
         table = pa.concat_tables(scans.table for scans in batches).take(order)
         by_batch = [covariates.values_of(scans) for scans in batches]
         eyes = cls(
@@ -106,7 +106,7 @@ class Eyes:
     def __len__(self) -> int:
         return len(self.label)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Eyes":
+    def __getitem__(self, rows: np.ndarray | slice) -> Eyes:
         values = {name: column[rows] for name, column in self.values.items()}
         curves = np.ascontiguousarray(self.curves[rows])
         traits = (each[rows] for each in (self.label, self.is_healthy, self.person, self.visit, self.is_left))
@@ -116,7 +116,7 @@ class Eyes:
     def has_gcipl(self) -> np.ndarray:
         return np.asarray(~np.isnan(self.values[GCIPL]))
 
-    def in_protocol(self, protocol: Protocol) -> "Eyes":
+    def in_protocol(self, protocol: Protocol) -> Eyes:
         """Return the eyes that can give another protocol's form, as they would be measured in it.
 
         Where the forms only nearly match, each eye gets a random error of the size that the conversion makes, so
@@ -145,7 +145,7 @@ class Eyes:
     def people(self) -> int:
         return len(np.unique(self.person))
 
-    def at_most(self, count: int) -> "Eyes":
+    def at_most(self, count: int) -> Eyes:
         """Return an even sample, for the steps that more eyes would only slow down."""
         return self[np.linspace(0, len(self) - 1, count).astype(int)] if len(self) > count else self
 

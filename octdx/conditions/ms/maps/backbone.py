@@ -34,7 +34,7 @@ def starting_weights(name: str) -> Weights:
         return random
     try:
         given = safetensors.numpy.load_file(file)
-    except (OSError, TypeError, safetensors.SafetensorError):
+    except OSError, TypeError, safetensors.SafetensorError:
         raise ConfigurationError(f"{BACKBONE_WEIGHTS} must name a local .safetensors file that can be read.") from None
     given = {key: array for key, array in given.items() if not key.startswith("fc.")}
     if {key: each.shape for key, each in given.items()} != {key: each.shape for key, each in random.items()}:

@@ -28,7 +28,7 @@ class NetworkInput(NamedTuple):
     planes: np.ndarray  # (records, channels, rows, columns) in µm
     slo: np.ndarray | None = None  # (records, the backbone's features)
 
-    def at(self, rows: np.ndarray) -> "NetworkInput":
+    def at(self, rows: np.ndarray) -> NetworkInput:
         return NetworkInput(self.planes[rows], None if self.slo is None else self.slo[rows])
 
 

@@ -25,7 +25,7 @@ class Preparation(NamedTuple):
     scale: np.ndarray  # one over their SD, and 0 outside the selected regions
 
     @classmethod
-    def of(cls, planes: np.ndarray, label: np.ndarray, channels: np.ndarray) -> "Preparation":
+    def of(cls, planes: np.ndarray, label: np.ndarray, channels: np.ndarray) -> Preparation:
         controls = planes[:, channels][label == 0].astype(float)
         return cls(channels, controls.mean(axis=0), 1 / controls.std(axis=0).clip(LEAST_SD_UM))
 

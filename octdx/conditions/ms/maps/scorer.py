@@ -48,7 +48,7 @@ class MapScorer(VisitScorer[MapSettings]):
         self._carried = sorted({at % layers for member in self._paired for at in member.preparation.channels})
 
     @cached_property
-    def _learner(self) -> "Learner":
+    def _learner(self) -> Learner:
         require_network_libraries()
         from octdx.conditions.ms.maps.learners import for_single_eyes
 

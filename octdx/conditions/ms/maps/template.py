@@ -29,7 +29,7 @@ class Template:
     median: np.ndarray  # (layers, rows, columns); NaN where most maps have nothing, as outside a round field
 
     @classmethod
-    def of(cls, layers: tuple[str, ...], maps: np.ndarray) -> "Template":
+    def of(cls, layers: tuple[str, ...], maps: np.ndarray) -> Template:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of cells that no map has
             return cls(layers, np.where(np.isnan(maps).mean(axis=0) < 0.5, np.nanmedian(maps, axis=0), np.nan))
 

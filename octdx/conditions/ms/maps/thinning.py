@@ -36,7 +36,7 @@ class Thinning(NamedTuple):
     diffuse_sd: np.ndarray
 
     @classmethod
-    def of(cls, layers: Sequence[str], controls: np.ndarray, specificity: float) -> "Thinning":
+    def of(cls, layers: Sequence[str], controls: np.ndarray, specificity: float) -> Thinning:
         """Set the limits from medians and quartiles, which failed scans and undiagnosed disease hardly move."""
         channels = np.flatnonzero([layer in THINNER_IN_MS or layer.startswith(UNNAMED) for layer in layers])
         regions = _regions(controls[:, channels])

@@ -26,14 +26,14 @@ class Trial:
     among: np.ndarray  # those that count
 
     @classmethod
-    def of(cls, learner: Learner, records: NetworkInput, examples: Examples, unit: str | None = None) -> "Trial":
+    def of(cls, learner: Learner, records: NetworkInput, examples: Examples, unit: str | None = None) -> Trial:
         """Train a network in each fold. An example's `row` is its place in `records`."""
         split = replace(examples, person=examples.carried[unit]) if unit else examples
         held = HeldOut(split, lambda train: learner.fit(records.at(train.carried[ROW]), train.label))
         logits = held.collect(lambda member, test: learner.logits(member, records.at(test.carried[ROW])))
         return cls(held, logits, np.ones(len(logits), bool))
 
-    def of_both_eyes(self) -> "Trial":
+    def of_both_eyes(self) -> Trial:
         """Average each visit's eyes, which person-wise folds keep together."""
         row, fellow = (self.held.examples.carried[name] for name in (ROW, FELLOW))
         return Trial(self.held, (self.logits + self.logits[np.argsort(row)[fellow]]) / 2, fellow >= 0)
