@@ -8,7 +8,7 @@ from prefect.cache_policies import NO_CACHE
 
 from octdx.errors import StoreError
 from octdx.pipeline.failures import failing_safely
-from octdx.pipeline.observer import Observer, T
+from octdx.pipeline.observer import Observer
 
 from .artifacts import ProgressBar
 from .disclosure import tenths_done
@@ -16,7 +16,7 @@ from .disclosure import tenths_done
 RETRY_SECONDS = (60, 300, 900)
 
 
-def as_task(name: str, work: Callable[[], T], retry_seconds: Sequence[float] = ()) -> T:
+def as_task[T](name: str, work: Callable[[], T], retry_seconds: Sequence[float] = ()) -> T:
     """Do some work as a Prefect task. Only after a StoreError is it retried, after each of `retry_seconds`."""
 
     # No parameters and no stored result: both would carry file names or data to the server.
@@ -43,7 +43,7 @@ def _store_failed(task: Any, task_run: Any, state: State) -> bool:
 
 
 class StepsAsTasks(Observer):
-    def step(self, name: str, work: Callable[[], T]) -> T:
+    def step[T](self, name: str, work: Callable[[], T]) -> T:
         self._bar, self._tenths = ProgressBar(name), 0
         return as_task(name, work)
 

@@ -9,6 +9,7 @@ from octdx.cli.commands import app
 from octdx.cli.terminal import show_error
 from octdx.errors import OctdxError
 from octdx.garbage import collect_rarely
+lazy from octdx.pipeline.failures import unexpected
 
 
 def main() -> None:
@@ -23,8 +24,6 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("OCTDX_TRACEBACK"):
             raise
-        from octdx.pipeline.failures import unexpected
-
         show_error(unexpected(error))
         sys.exit(1)
 

@@ -1,13 +1,10 @@
 """What `octdx check` prints. It quotes the files' names and codes, so it is for the user's own terminal."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from octdx.cli.terminal import show, show_error, show_warnings
-
-if TYPE_CHECKING:
-    from octdx.operations.check import Inspection, RejectedRows
-    from octdx.operations.check.survey import Survey
+lazy from octdx.operations.check import Inspection, RejectedRows
+lazy from octdx.operations.check.survey import Survey
 
 _UNREAD_NAMED = 40
 

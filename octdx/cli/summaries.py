@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich import box, filesize
 from rich.table import Table
@@ -10,20 +10,16 @@ from rich.table import Table
 from octdx.cli.terminal import show, show_error, show_warnings
 from octdx.errors import OctdxError
 from octdx.report.caveats import SIMULATED
-
-if TYPE_CHECKING:
-    from octdx.operations.fit import Fitted
-    from octdx.operations.prune import Removal
-    from octdx.pipeline.outcome import Outcome, RunSummary
-    from octdx.stats.totals import RejectCount
+lazy from octdx.models import SET_ASIDE
+lazy from octdx.operations.fit import Fitted
+lazy from octdx.operations.prune import Removal
+lazy from octdx.pipeline.outcome import Outcome, RunState, RunSummary
+lazy from octdx.stats.totals import RejectCount, count_rejects
 
 MOST_ROWS_SHOWN = 20  # of each file
 
 
 def show_fit(fitted: Fitted, url: str) -> None:
-    from octdx.models import SET_ASIDE
-    from octdx.stats.totals import count_rejects
-
     bundle = fitted.bundle
     show(f"Fitted {bundle.condition.name} model {bundle.model_id} with method {bundle.method}", "bold")
     _show_facts(
@@ -54,8 +50,6 @@ def _set_aside(fitted: Fitted, listed_in: str) -> Iterator[tuple[str, str]]:
 
 
 def show_outcome(outcome: Outcome) -> None:
-    from octdx.pipeline.outcome import RunState
-
     summary, is_new = outcome.summary, outcome.state == RunState.PUBLISHED
     if not summary:
         show_error(OctdxError(outcome.detail, outcome.failed_file), f"Cohort {outcome.cohort} failed")

@@ -7,7 +7,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from octdx.errors import OctdxError
-from octdx.pipeline.observer import Observer, T
+from octdx.pipeline.observer import Observer
 
 _console = partial(Console, markup=False, highlight=False, emoji=False)
 
@@ -29,7 +29,7 @@ def show_error(error: OctdxError, title: str = "Error") -> None:
 class ProgressBars(Observer):
     """A bar for each step, on standard error, and only on a terminal."""
 
-    def step(self, name: str, work: Callable[[], T]) -> T:
+    def step[T](self, name: str, work: Callable[[], T]) -> T:
         console = _console(stderr=True)
         columns = TextColumn(f"{name:<10}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
         with Progress(*columns, console=console, disable=not console.is_terminal) as self._bars:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,6 @@ from octdx.schema.scans import Scans
 from octdx.stats.reference import Reference
 
 USUAL_SPECIFICITY = 0.95
-
-SettingsT = TypeVar("SettingsT", bound=Mapping[str, Any])  # a TypedDict, which each kind of model declares
 
 
 class Decision(NamedTuple):
@@ -37,7 +35,7 @@ class Fit(NamedTuple):
     used_unlabelled: bool = False
 
 
-class Scorer(ABC, Generic[SettingsT]):
+class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares its settings as a TypedDict
     """A fitted model. `settings` (JSON) and `arrays` are all there is to it."""
 
     method: str | None = None  # where the data left the fit another method than the one asked for
@@ -108,7 +106,7 @@ class Scorer(ABC, Generic[SettingsT]):
         """Show why a result is what it is. Its scan, or one of them, is at `position`."""
         return features_against_controls(self.reference, result) if self.reference else Explanation("")
 
-    def screen(self, batches: Sequence[Scans]) -> None:
+    def screen(self, batches: Sequence[Scans]) -> None:  # noqa: B027 (most models reject none)
         """Reject the scans that it could score but cannot be adapted on, before repeats are superseded."""
 
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -10,8 +9,6 @@ from octdx.learning.examples import Examples
 from octdx.learning.recipe import Recipe
 from octdx.learning.validation import FOLDS, folds_of, score_out_of_fold
 from octdx.stats.performance import auroc_and_influence, auroc_with_interval, performance, rank_among_cases
-
-Fitted = TypeVar("Fitted")
 
 HEAD_START = 0.2  # over the root of the people: 0.02 of AUROC for a hundred
 MOST_LEFT_OUT_SINGLY = 200  # rows; beyond that, ten folds give the same for far less
@@ -22,7 +19,7 @@ def repeats_for(examples: Examples) -> int:
     return min(10, max(1, 400 // examples.people))
 
 
-class HeldOut(Generic[Fitted]):
+class HeldOut[Fitted]:
     """Holds every example once for each repeat, with a model that never saw its person."""
 
     def __init__(self, examples: Examples, fit: Callable[[Examples], Fitted], repeats: int = 1, seed: int = 0) -> None:

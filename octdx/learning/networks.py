@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from torch import nn
+lazy from skorch import NeuralNet  # which scoring has no use for
 
 from octdx.learning.weights import Weights
 
@@ -34,8 +35,6 @@ def train(architecture: Architecture, inputs: np.ndarray, label: np.ndarray) -> 
 
     Both labels weigh the same, so networks that saw different shares of cases give comparable logits.
     """
-    from skorch import NeuralNet  # which scoring has no use for
-
     batch = min(BATCH, len(label))
     with reproducibly(seed=0):
         net = NeuralNet(

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
 from time import perf_counter
-from typing import TypeVar
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError
@@ -17,7 +16,7 @@ from octdx.inputs.reader import Reader
 from octdx.inputs.standard_population import read_standard
 from octdx.models import Bundle, load_bundle
 from octdx.pipeline.manifest import Manifest
-from octdx.pipeline.observer import Observer, T
+from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, current_runs, new_run_id
 from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.pipeline.workers import Workers
@@ -33,8 +32,6 @@ from octdx.storage import STORE_ERRORS, Location, StoredFile, concurrently, list
 PIECE_BYTES = 32 << 20
 PARTITION_ROWS = 262_144
 
-Shared = TypeVar("Shared")
-Item = TypeVar("Item")
 
 log = logging.getLogger(__name__)
 
@@ -54,14 +51,16 @@ class StepRunner:
     workers: Workers
     observer: Observer
 
-    def do(self, step: str, work: Callable[[], T]) -> T:
+    def do[T](self, step: str, work: Callable[[], T]) -> T:
         """Do a step in this process."""
         started = perf_counter()
         result = self.observer.step(step, work)
         log.info("Step %s took %.1f s.", step, perf_counter() - started)
         return result
 
-    def map(self, step: str, work: Callable[[Shared, Item], T], shared: Shared, items: Sequence[Item]) -> list[T]:
+    def map[Shared, Item, T](
+        self, step: str, work: Callable[[Shared, Item], T], shared: Shared, items: Sequence[Item]
+    ) -> list[T]:
         """Do a step on the workers, with a task for each item."""
         return self.do(step, partial(self.workers.map, work, shared, items, self.observer) if items else list)
 

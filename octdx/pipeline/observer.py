@@ -1,15 +1,12 @@
 """How a caller watches the work: the command line draws bars, and the flows make each step a task."""
 
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Observer:
     """An observer that shows nothing."""
 
-    def step(self, name: str, work: Callable[[], T]) -> T:
+    def step[T](self, name: str, work: Callable[[], T]) -> T:
         """Do one step's work, and return its result."""
         return work()
 

@@ -38,7 +38,7 @@ def write_piece(work: Location, receipt: PieceReceipt, rows: pa.Table) -> PieceR
     rows = rows.take(np.argsort(block_of_row, kind="stable"))
     bounds = [0, *np.cumsum(np.bincount(block_of_row, minlength=count))]
     data = [_encode(rows[start:end]) for start, end in pairwise(bounds)]
-    blocks = list(map(PieceBlock, accumulate(map(len, data)), map(zlib.crc32, data)))
+    blocks = list(map(PieceBlock, accumulate(map(len, data)), map(zlib.crc32, data), strict=True))
     receipt = receipt.model_copy(update={"blocks": blocks})
     text = receipt.model_dump_json().encode()
     name = _name(receipt.fingerprint, text)

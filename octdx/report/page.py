@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined, Template  # which a scoring worker has no use for
 
 from octdx.report.charts import lay_out
 from octdx.schema.pages import Chart, Gauge, Section
-
-if TYPE_CHECKING:
-    from jinja2 import Template
 
 ROUNDING = "Counts of 1 to 4 are hidden, the others are rounded to 5, and rates come from the rounded counts."
 
@@ -25,8 +23,6 @@ def render_page(
 
 @cache
 def _template() -> Template:
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # which a scoring worker has no use for
-
     environment = Environment(
         loader=PackageLoader("octdx.report", "."),
         autoescape=True,

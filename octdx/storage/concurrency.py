@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_REQUESTS = 64  # the number of threads, and of connections to S3
 
 
-def concurrently(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def concurrently[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Call `function` on each item in a pool of threads, and return the results in the items' order.
 
     If a call fails, those that have not started are dropped. The first failure in the items' order is raised once

@@ -1,4 +1,4 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` loads no numerical library."""
+"""The commands. Their imports are lazy, so that `--help` loads no numerical library."""
 
 from importlib.metadata import version
 from typing import Annotated

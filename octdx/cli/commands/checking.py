@@ -10,6 +10,13 @@ from octdx.cli.commands.options import Condition, Exclude, Features, Inputs, Lay
 from octdx.cli.inspections import show_inspection
 from octdx.cli.terminal import ProgressBars
 from octdx.errors import ConfigurationError
+lazy from octdx.conditions import find_condition
+lazy from octdx.inputs.layout import Layout
+lazy from octdx.inputs.reader import Reader
+lazy from octdx.models import load_bundle
+lazy from octdx.operations.check import Inspector
+lazy from octdx.scoring.measuring import reader_for
+lazy from octdx.storage import Location
 
 
 def check(
@@ -21,14 +28,6 @@ def check(
     model: Annotated[str | None, Option(metavar="URL", help="Read the input as this model would.")] = None,
 ) -> None:
     """Show how the files will be read, and draft a layout for what is unclear. Writes nothing."""
-    from octdx.conditions import find_condition
-    from octdx.inputs.layout import Layout
-    from octdx.inputs.reader import Reader
-    from octdx.models import load_bundle
-    from octdx.operations.check import Inspector
-    from octdx.scoring.measuring import reader_for
-    from octdx.storage import Location
-
     named = find_condition(condition).offering(feature or ())
     if model is None:
         inspector = Inspector(Reader(named, Layout.of(layout), named.choose_columns))

@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+lazy from octdx.operations import definitions as operation
+
 
 def definitions(
     output: Annotated[str, Argument(metavar="OUTPUT", help="The output folder's path or URL.")],
@@ -18,7 +20,5 @@ def definitions(
     omit: Annotated[list[str] | None, Option(metavar="COLUMN", help="A kept column to leave out. Repeatable.")] = None,
 ) -> None:
     """Print SQL that defines an output's tables for BI tools, with a view for each stratifier."""
-    from octdx.operations import definitions as operation
-
     # As bytes, so that it is UTF-8 and unwrapped whatever the terminal.
     typer.echo(operation.definitions(output, engine, schema, location, omit or ()).encode(), nl=False)

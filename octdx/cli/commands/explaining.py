@@ -7,6 +7,11 @@ from typer import Option
 
 from octdx.cli.commands.options import Exclude, Inputs, LayoutFile
 from octdx.cli.terminal import show
+lazy from octdx.errors import ConfigurationError
+lazy from octdx.inputs.layout import Layout
+lazy from octdx.models import load_bundle
+lazy from octdx.operations import explain as operation
+lazy from octdx.storage import Location, explaining_store_errors
 
 
 def explain(
@@ -23,16 +28,10 @@ def explain(
     exclude: Exclude = None,
 ) -> None:
     """Draw one person's scan over the normal range, or their features against the controls."""
-    from octdx.errors import ConfigurationError
-    from octdx.inputs.layout import Layout
-    from octdx.models import load_bundle
-    from octdx.operations import explain
-    from octdx.storage import Location, explaining_store_errors
-
     bundle, target = load_bundle(Location.of(model)), Location.of(output)
     with explaining_store_errors():
         if not target.name.lower().endswith((".html", ".htm")) or target.exists():
             raise ConfigurationError(f"{target} exists, or does not end in .html. Name a new file with --output.")
-        scans = explain.scans_in(bundle, inputs, Layout.of(layout), person, exclude or ())
-        target.write(explain.explain(bundle, scans, person, eye, date.date() if date else None, visit).encode())
+        scans = operation.scans_in(bundle, inputs, Layout.of(layout), person, exclude or ())
+        target.write(operation.explain(bundle, scans, person, eye, date.date() if date else None, visit).encode())
     show(f"Wrote {target}")

@@ -7,6 +7,10 @@ from typer import Option
 from octdx.cli import summaries
 from octdx.cli.commands.options import Condition, Exclude, Features, Inputs, LayoutFile
 from octdx.cli.terminal import ProgressBars
+lazy from octdx.inputs.layout import Layout
+lazy from octdx.models import load_bundle
+lazy from octdx.operations.fit import Trainer
+lazy from octdx.storage import Location
 
 METHODS = (
     "The first is the default. Glaucoma: pattern, paper. "
@@ -38,10 +42,6 @@ def fit(
     exclude: Exclude = None,
 ) -> None:
     """Fit a model on labelled scans. Controls have the label 0."""
-    from octdx.inputs.layout import Layout
-    from octdx.operations.fit import Trainer
-    from octdx.storage import Location
-
     target = Location.of(model)
     options = (method, specificity, assume_mostly_healthy, prevalence, feature or (), form)
     trainer = Trainer.fitting(condition, Layout.of(layout), *options)
@@ -56,11 +56,6 @@ def adapt(
     exclude: Exclude = None,
 ) -> None:
     """Adapt a model to another site or device, from about 100 of its controls."""
-    from octdx.inputs.layout import Layout
-    from octdx.models import load_bundle
-    from octdx.operations.fit import Trainer
-    from octdx.storage import Location
-
     target = Location.of(model)
     trainer = Trainer.adapting(load_bundle(Location.of(original)), Layout.of(layout))
     summaries.show_fit(trainer.fit_files(inputs, target, ProgressBars(), exclude or ()), target.url)

@@ -9,6 +9,8 @@ from octdx.cli import summaries
 from octdx.cli.commands.options import ProgrammeFile
 from octdx.cli.terminal import show, show_error, show_warnings
 from octdx.errors import OctdxError
+lazy from octdx.operations import prune as operation
+lazy from octdx.programme import load_programme
 
 
 def prune(
@@ -18,9 +20,6 @@ def prune(
     dry_run: Annotated[bool, Option("--dry-run", help="Only show the list.")] = False,
 ) -> None:
     """Delete old runs, unused pieces, cohorts that left the programme, and all that holds a withdrawn person."""
-    from octdx.operations import prune as operation
-    from octdx.programme import load_programme
-
     loaded = load_programme(programme)
     pruning = operation.plan_pruning(loaded, keep_runs)
     summaries.show_removals(pruning.removals, loaded.output)

@@ -1,6 +1,6 @@
 """`octdx score` and `octdx run`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -8,9 +8,11 @@ from typer import Option
 from octdx.cli import summaries
 from octdx.cli.commands.options import Exclude, Inputs, LayoutFile, ProgrammeFile
 from octdx.cli.terminal import ProgressBars, show_warnings
-
-if TYPE_CHECKING:
-    from octdx.programme import Programme
+lazy from octdx.inputs.layout import Layout
+lazy from octdx.models import load_bundle
+lazy from octdx.pipeline.run import CANCELLED, Options, load_for_run, run_programme
+lazy from octdx.programme import Programme
+lazy from octdx.storage import Location
 
 AcceptLoss = Annotated[bool, Option("--accept-loss", help="Publish even if rows or withdrawn ids have gone.")]
 
@@ -26,11 +28,6 @@ def score(
     accept_loss: AcceptLoss = False,
 ) -> None:
     """Score one cohort and publish its tables."""
-    from octdx.inputs.layout import Layout
-    from octdx.models import load_bundle
-    from octdx.programme import Programme
-    from octdx.storage import Location
-
     name = load_bundle(Location.of(model)).condition.name if cohort is None else cohort
     cohorts = {name: {"input": inputs, "exclude": exclude or [], "model": model, "layout": Layout.of(layout)}}
     _run(Programme.parse({"output": output, "keep": keep or [], "cohorts": cohorts}, "the command"), None, accept_loss)
@@ -42,14 +39,10 @@ def run(
     accept_loss: AcceptLoss = False,
 ) -> None:
     """Score a programme's cohorts, as the nightly flow does, without a Prefect server."""
-    from octdx.pipeline.run import load_for_run
-
     _run(load_for_run(programme, cohort), cohort, accept_loss)
 
 
 def _run(programme: Programme, only: str | None, accept_loss: bool) -> None:
-    from octdx.pipeline.run import CANCELLED, Options, run_programme
-
     status = 0
     try:
         for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):

@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from octdx.cli.commands.options import Condition
 from octdx.cli.terminal import ProgressBars, show
+lazy from octdx.operations.simulate import write_simulated
+lazy from octdx.storage import Location
 
 
 class FileFormat(StrEnum):
@@ -29,9 +31,6 @@ def simulate(
     file_format: Annotated[FileFormat, Option("--format", help="The files' format.")] = FileFormat.PARQUET,
 ) -> None:
     """Write a simulated cohort."""
-    from octdx.operations.simulate import write_simulated
-    from octdx.storage import Location
-
     target = Location.of(folder)
     rows = write_simulated(condition, target, people, seed, ProgressBars(), shape, file_format == FileFormat.CSV)
     show(f"Wrote {rows:,} simulated scans of {people:,} people to {target}")

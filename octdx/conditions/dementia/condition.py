@@ -24,6 +24,7 @@ from octdx.learning.severity import NO_LIMITS, SevereLimits
 from octdx.schema.names import plain
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import Categories
+lazy from octdx.conditions.dementia.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
 
 
 class Dementia(TabularCondition):
@@ -55,8 +56,6 @@ class Dementia(TabularCondition):
         screen_features(batches, [*columns.TRAITS, *self.offered(batches)], self.labels_of)
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
-        from octdx.conditions.dementia.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
-
         batches = list(map((sources := Sources.of(batches)).added_to, batches))
         return fit_scorer(batches, order, options, sources, self.offered(batches), self.own_feature_names)
 

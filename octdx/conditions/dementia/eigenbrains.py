@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.linalg import eigh
 
 from octdx.conditions.dementia.settings import EigenbrainSettings
 
@@ -31,8 +32,6 @@ def best_eigenbrain(pixels: np.ndarray, labels: np.ndarray, others: np.ndarray) 
 
     Return None if the slices are all alike.
     """
-    from scipy.linalg import eigh
-
     learnt = pixels[:: -(-len(pixels) // MOST_SLICES)]
     centred = learnt - (mean := learnt.mean(axis=0))
     # There are far fewer slices than pixels, so their own products are the smaller matrix.

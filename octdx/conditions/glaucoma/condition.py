@@ -18,6 +18,9 @@ from octdx.learning.arrays import Arrays
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans
 from octdx.stats.strata import Label, LoadColumn
+lazy from octdx.conditions.glaucoma.exports import simulate_exports
+lazy from octdx.conditions.glaucoma.fitting.fit import fit_scorer
+lazy from octdx.conditions.glaucoma.fitting.training import protocol_of, reject_unusable
 
 
 class Glaucoma(Condition):
@@ -77,13 +80,9 @@ class Glaucoma(Condition):
     # Fitting and simulating load optimisers and filters that a scoring worker has no use for.
 
     def screen(self, batches: Sequence[Scans]) -> None:
-        from octdx.conditions.glaucoma.fitting.training import protocol_of, reject_unusable
-
         reject_unusable(batches, protocol_of(batches, self.form))
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
-        from octdx.conditions.glaucoma.fitting.fit import fit_scorer
-
         return fit_scorer(batches, order, options, self.form)
 
     def restore(self, settings: Any, arrays: Arrays) -> Scorer:
@@ -93,6 +92,4 @@ class Glaucoma(Condition):
         return migration.migrate(settings, arrays)
 
     def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table]:
-        from octdx.conditions.glaucoma.exports import simulate_exports
-
         return simulate_exports(people, seed, FORMS[shape])

@@ -24,6 +24,7 @@ from octdx.learning.covariates import Values, require_covariates
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.rows import PRECEDENCE
 from octdx.schema.scans import Scans, join_notes
+lazy from octdx.conditions.glaucoma.fitting.adaptation import adapt_scorer, screen_controls
 
 CONTEXT = {"axial_length_mm", "sector_convention", "clock_convention"}  # read if a file has them
 
@@ -116,13 +117,9 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         }
 
     def screen(self, batches: Sequence[Scans]) -> None:
-        from octdx.conditions.glaucoma.fitting.adaptation import screen_controls
-
         screen_controls(self, batches)
 
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
-        from octdx.conditions.glaucoma.fitting.adaptation import adapt_scorer
-
         return adapt_scorer(self, batches, order)
 
     def describe(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ from octdx.schema.scans import Scans
 from octdx.stats.disclosure import disclose, disclose_rate
 from octdx.stats.strata import LoadColumn
 from octdx.stats.verification import Verification
+lazy from octdx.conditions.keratoconus.fit import fit_scorer  # scikit-learn, which a worker has no use for
 
 
 class Keratoconus(TabularCondition):
@@ -58,8 +59,6 @@ class Keratoconus(TabularCondition):
             yield confusion_section("Stage against label", "Labelled eyes, without training scans.", confusion)
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
-        from octdx.conditions.keratoconus.fit import fit_scorer  # scikit-learn, which a worker has no use for
-
         return fit_scorer(batches, order, options, self.offered(batches), self.own_feature_names)
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:

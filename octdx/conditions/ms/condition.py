@@ -25,6 +25,9 @@ from octdx.learning.severity import NO_LIMITS
 from octdx.learning.weights import require_network_libraries
 from octdx.schema.scans import Scans
 from octdx.schema.stratifiers import Categories
+lazy from octdx.conditions.ms.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
+lazy from octdx.conditions.ms.maps.fit import fit_scorer as fit_map_scorer
+lazy from octdx.conditions.ms.maps.simulator import simulate_maps
 
 
 class MultipleSclerosis(TabularCondition):
@@ -65,8 +68,6 @@ class MultipleSclerosis(TabularCondition):
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         if not (offered := self.offered(batches)):
             return self._fit_on_maps(batches, order, options)
-        from octdx.conditions.ms.fit import fit_scorer  # scikit-learn, which a scoring worker has no use for
-
         return fit_scorer(batches, order, options, offered, self.own_feature_names)
 
     def _fit_on_maps(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
@@ -76,9 +77,7 @@ class MultipleSclerosis(TabularCondition):
                 f"The method {method} needs columns of thicknesses. For maps, choose from: {', '.join(maps.METHODS)}."
             )
         require_network_libraries()
-        from octdx.conditions.ms.maps.fit import fit_scorer
-
-        return fit_scorer(batches, order, options._replace(method=method))
+        return fit_map_scorer(batches, order, options._replace(method=method))
 
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
         if "network" in settings:
@@ -96,8 +95,6 @@ class MultipleSclerosis(TabularCondition):
         self, people: int, seed: int, shape: str, imperfections: Imperfections = NO_IMPERFECTIONS
     ) -> Iterator[pa.Table | ImageFile]:
         if shape == "maps":
-            from octdx.conditions.ms.maps.simulator import simulate_maps
-
             return simulate_maps(people, seed, imperfections)
         tables = simulate_both_eyes(people, seed, partial(simulator.examine, as_in_paper=shape == "paper"))
         thicknesses = [each.name for each in self.features if each.name.endswith("_um")]

@@ -1,7 +1,7 @@
 """Declares what an MS model keeps in `model.json`, whether it reads columns or maps."""
 
 from collections.abc import Mapping
-from typing import Any, NotRequired, TypeVar
+from typing import Any, NotRequired
 
 from octdx.learning.settings import (
     DetectorSettings,
@@ -15,14 +15,12 @@ from octdx.learning.settings import (
 
 BOTH_EYES, ONE_EYE = "both_eyes", "one_eye"  # a model's detectors. One that saw too few pairs has only the second
 
-T = TypeVar("T")
 
-
-def main_first(detectors: Mapping[str, T]) -> dict[str, T]:
+def main_first[T](detectors: Mapping[str, T]) -> dict[str, T]:
     return {name: detectors[name] for name in (BOTH_EYES, ONE_EYE) if name in detectors}
 
 
-def main_detector(detectors: Mapping[str, T]) -> T:
+def main_detector[T](detectors: Mapping[str, T]) -> T:
     """Return the detector whose threshold and figures are the model's."""
     return detectors.get(BOTH_EYES, detectors[ONE_EYE])
 

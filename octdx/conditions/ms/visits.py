@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +15,8 @@ from octdx.conditions.scorer import Decision, Scorer
 from octdx.learning.settings import ScoreScale
 from octdx.schema.scans import Scans, join_notes
 
-VisitSettings = TypeVar("VisitSettings", bound=MSSettings | MapSettings)
 
-
-class VisitScorer(Scorer[VisitSettings]):
+class VisitScorer[VisitSettings: MSSettings | MapSettings](Scorer[VisitSettings]):
     also_read = (*REPORTED, *HISTORY, "axial_length_mm")
     # The measurements whose mean and whose difference between the eyes a result has, besides the published ones.
     _means: Sequence[str] = ()

@@ -73,7 +73,7 @@ class StatisticsSource(Source):
         # The library knows only some of the formats of dates, and fails the whole file on one far-off date.
         frame = self._read(usecols=names, disable_datetime_conversion=True)[0][names]
         for records in FrameSource(frame).batches(range(len(names))):
-            decoded = map(self._as_stored, names, records.columns.values())
+            decoded = map(self._as_stored, names, records.columns.values(), strict=True)
             yield records._replace(columns=dict(zip(positions, decoded, strict=True)))
 
     def _as_stored(self, name: str, cells: pa.Array) -> pa.Array:

@@ -1,19 +1,15 @@
 """Runs a function on many items: in this process, or in `cluster.py` on Dask workers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from octdx.pipeline.observer import Observer
-
-Shared = TypeVar("Shared")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Workers:
     """Does the work in this process, for when it must not depend on a cluster."""
 
-    def map(
+    def map[Shared, Item, Result](
         self, work: Callable[[Shared, Item], Result], shared: Shared, items: Sequence[Item], observer: Observer
     ) -> list[Result]:
         """Return `work(shared, item)` for each item, in order, and report the progress."""

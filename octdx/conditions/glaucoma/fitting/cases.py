@@ -54,7 +54,7 @@ def _reweigh(patterns: Patterns, residuals: np.ndarray, variance: np.ndarray) ->
 def _regress(thinning: np.ndarray, is_case: np.ndarray) -> np.ndarray:
     """Return a logistic regression's weights, scaled so that the controls' results have an SD of 1."""
     sd = thinning[~is_case].std(axis=0) + 1e-6
-    regression = LogisticRegression(C=1 / REGRESSION_PENALTY, solver="newton-cholesky")
+    regression = LogisticRegression(alpha=REGRESSION_PENALTY, solver="newton-cholesky")
     weights = regression.fit(thinning / sd, is_case).coef_[0] / sd
     return np.asarray(weights / ((thinning[~is_case] @ weights).std() + 1e-9))
 

@@ -20,6 +20,7 @@ from octdx.learning.arrays import prefixed
 from octdx.learning.examples import Examples
 from octdx.learning.weights import Weights
 from octdx.schema.scans import Scans
+lazy from octdx.conditions.ms.maps.backbone import starting_weights
 
 
 def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
@@ -73,8 +74,6 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions)
 def _backbone(method: str) -> Weights:
     if method not in BACKBONES:
         return {}
-    from octdx.conditions.ms.maps.backbone import starting_weights
-
     return starting_weights(BACKBONES[method])
 
 

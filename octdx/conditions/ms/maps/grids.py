@@ -1,6 +1,7 @@
 """Averages and fills maps, whose last two axes are rows and columns."""
 
 import numpy as np
+lazy from scipy.ndimage import distance_transform_edt
 
 PATCHES = 8  # to a side
 
@@ -31,8 +32,6 @@ def shrunk(maps: np.ndarray, longest: int) -> np.ndarray:
 
 def fill_holes(maps: np.ndarray) -> None:
     """Fill each hole from the same map's nearest cell. Filling from healthy people would hide a loss."""
-    from scipy.ndimage import distance_transform_edt
-
     for each in map(tuple, np.argwhere(np.isnan(maps).any(axis=(-2, -1)))):
         nearest = distance_transform_edt(np.isnan(maps[each]), return_distances=False, return_indices=True)
         maps[each] = maps[each][tuple(nearest)]

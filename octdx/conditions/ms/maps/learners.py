@@ -18,6 +18,7 @@ from octdx.conditions.ms.maps.preparation import (
 )
 from octdx.learning.networks import Architecture, restored, run, train
 from octdx.learning.weights import Weights
+lazy from octdx.conditions.ms.maps.backbone import Backbone  # timm is slow to load
 
 Embed = Callable[[np.ndarray], np.ndarray]
 
@@ -87,8 +88,6 @@ FOR_BOTH_EYES = Learner(best_mean_and_difference, two_convolutions)  # Ortiz's o
 
 def for_single_eyes(method: str, backbone: Weights, exact: bool) -> Learner:
     if method in BACKBONES:
-        from octdx.conditions.ms.maps.backbone import Backbone  # timm is slow to load
-
         resnet = Backbone(BACKBONES[method], backbone, exact)
         return Learner(partial(best_layers, count=3), fully_connected, backbone=resnet)
     if method == ORTIZ:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.stats import mannwhitneyu
 
 from octdx.learning.arrays import Arrays, prefixed, under
 from octdx.learning.validation import FOLDS
@@ -63,8 +64,6 @@ def cohens_d(planes: np.ndarray, label: np.ndarray) -> np.ndarray:
 
 def layer_aurocs(planes: np.ndarray, label: np.ndarray) -> np.ndarray:
     """Average each layer's AUROC over its best cells, each in the direction in which it differs."""
-    from scipy.stats import mannwhitneyu
-
     controls, cases = planes[label == 0], planes[label == 1]
     aurocs = mannwhitneyu(controls, cases, method="asymptotic").statistic / (len(controls) * len(cases))
     cells = np.sort(np.maximum(aurocs, 1 - aurocs).reshape(len(aurocs), -1))

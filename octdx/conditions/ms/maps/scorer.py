@@ -5,7 +5,7 @@ Only Ortiz's network for two eyes must wait for `decide`, and takes along 8 × 8
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,9 +27,7 @@ from octdx.learning.severity import floored
 from octdx.learning.weights import WEIGHTS, require_network_libraries
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import BAD_IMAGE, Scans
-
-if TYPE_CHECKING:
-    from octdx.conditions.ms.maps.learners import Learner
+lazy from octdx.conditions.ms.maps.learners import FOR_BOTH_EYES, Learner, NetworkInput, for_single_eyes
 
 MEDIAN, BACKBONE = "median", f"{WEIGHTS}backbone."
 _LOGIT, _CELLS, _SEVERE, _DIFFUSE = "scan:logit", "scan:cells", "scan:severe", "scan:diffuse"
@@ -50,8 +48,6 @@ class MapScorer(VisitScorer[MapSettings]):
     @cached_property
     def _learner(self) -> Learner:
         require_network_libraries()
-        from octdx.conditions.ms.maps.learners import for_single_eyes
-
         return for_single_eyes(self.settings["network"], under(BACKBONE, self.arrays), exact=True)
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
@@ -102,8 +98,6 @@ class MapScorer(VisitScorer[MapSettings]):
 
     def _of_both_eyes(self, pairs: Pairs) -> np.ndarray:
         require_network_libraries()
-        from octdx.conditions.ms.maps.learners import FOR_BOTH_EYES, NetworkInput
-
         cells = pairs.scans[_CELLS].combine_chunks().flatten().to_numpy()
         cells = cells.reshape(-1, len(self._carried), ORTIZ_CELLS, ORTIZ_CELLS)
         eyes, logits = np.array([pairs.first, pairs.last])[:, pairs.has_both], []
