@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from octdx.operations.fit import Fitted
-from octdx.pipeline.outcome import Outcome, RunState, RunSummary
+from octdx.pipeline.outcome import Outcome, RunSummary
 from octdx.report.caveats import SIMULATED
 from octdx.stats.disclosure import FEWEST, disclose, disclose_rate
 from octdx.stats.totals import RejectCount, count_rejects
@@ -13,10 +13,10 @@ from octdx.stats.totals import RejectCount, count_rejects
 ROUNDING = "Counts of 1 to 4 are hidden, and the others rounded to 5. Rates come from the rounded counts."
 
 
-def describe_run(summary: RunSummary, state: RunState) -> str:
+def describe_run(summary: RunSummary, is_new: bool) -> str:
     used, rejected = disclose(summary.facts["rows_used"]), disclose(summary.facts["rows_rejected"])
     counts = f"about {used} scans used and {rejected} rejected, in run {summary.run_id}"
-    return f"nothing new; still {counts}" if state == RunState.UNCHANGED else counts
+    return counts if is_new else f"nothing new; still {counts}"
 
 
 def describe_fit(fitted: Fitted) -> str:
@@ -28,13 +28,18 @@ def describe_failure(outcome: Outcome) -> str:
     return f"Cohort {outcome.cohort} failed: {outcome.detail}{where}"
 
 
+def describe_attention(outcome: Outcome) -> str:
+    return " ".join([f"Cohort {outcome.cohort} needs attention:", *(f.message for f in outcome.needing_attention)])
+
+
 def run_markdown(outcome: Outcome) -> str:
     cohort, summary = as_code(outcome.cohort), outcome.summary
     if not summary:
         return _page(f"{cohort} failed", as_code(describe_failure(outcome)))
     everyone = _counts(summary.strata[0])
+    title = f"{cohort} {'was published' if outcome.is_new_run else 'is unchanged'}"
     return _page(
-        f"{cohort} {'is unchanged' if outcome.state == RunState.UNCHANGED else 'was published'}",
+        f"{title}, and needs attention" if outcome.needing_attention else title,
         f"Run {as_code(summary.run_id)}, in {as_code(summary.tables.url)}.",
         _table({"scans used": disclose(summary.facts["rows_used"]), **_rejected(summary.rejects), **everyone}),
         *map(as_code, outcome.warnings),

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 from prefect import flow, get_run_logger
+from prefect.states import Completed
 
 from octdx.errors import OctdxError, StoreError
 from octdx.pipeline.outcome import Outcome
@@ -12,7 +14,7 @@ from octdx.pipeline.run import Options, load_for_run, run_programme
 from octdx.programme import Programme
 
 from .artifacts import show_cohort, show_strata
-from .disclosure import describe_failure, describe_run
+from .disclosure import describe_attention, describe_failure, describe_run
 from .tasks import RETRY_SECONDS, StepsAsTasks, as_task
 
 Outcomes = dict[str, Outcome]  # by cohort
@@ -26,6 +28,8 @@ def score_programme(
     retry_seconds: Sequence[float] = RETRY_SECONDS,
 ) -> list[Outcome]:
     """Score a programme's cohorts and publish their tables. If any fails, the flow fails after the others.
+
+    If one needs attention, the flow run completes in a state named Attention, which an automation can alert on.
 
     Args:
         programme: The programme file's path or URL.
@@ -41,7 +45,11 @@ def score_programme(
         as_task("cohorts", run_cohorts, retry_seconds)
     if failures := [describe_failure(outcome) for outcome in outcomes.values() if outcome.error]:
         raise OctdxError("\n".join(failures))
-    return list(outcomes.values())
+    done = list(outcomes.values())
+    if urgent := [describe_attention(outcome) for outcome in done if outcome.needing_attention]:
+        # Prefect records the state, and gives the caller its data.
+        return cast(list[Outcome], Completed(name="Attention", message="\n".join(urgent), data=done))
+    return done
 
 
 class _StoreStillFails(StoreError):
@@ -69,7 +77,7 @@ def _run_cohorts(programme: Programme, only: str | None, options: Options, outco
 def _report(outcome: Outcome) -> None:
     log = get_run_logger()
     if outcome.summary:
-        log.info("Cohort %s: %s", outcome.cohort, describe_run(outcome.summary, outcome.state))
+        log.info("Cohort %s: %s", outcome.cohort, describe_run(outcome.summary, outcome.is_new_run))
         for warning in outcome.warnings:
             log.warning("Cohort %s: %s", outcome.cohort, warning)
         show_strata(outcome.cohort, outcome.summary)

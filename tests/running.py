@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.outcome import RunState
 from octdx.pipeline.run import Options, run_programme
 from octdx.programme import Programme
 from octdx.storage import Location
@@ -53,8 +52,8 @@ def error_or_summary(outcome):
     """Either has the outcome's findings too."""
     if outcome.error:
         return type(outcome.error)(outcome.detail, outcome.error.file)
-    unchanged = outcome.state == RunState.UNCHANGED
-    return SimpleNamespace(**vars(outcome.summary), warnings=outcome.warnings, unchanged=unchanged)
+    how = {"state": outcome.state, "unchanged": not outcome.is_new_run}
+    return SimpleNamespace(**vars(outcome.summary), warnings=outcome.warnings, **how)
 
 
 class Before(Observer):

@@ -309,7 +309,7 @@ CREATE EXTERNAL TABLE `octdx`.`status` (
   `cohort` STRING COMMENT 'The cohort’s name.',
   `run_id` STRING COMMENT 'The current run; null until one is published.',
   `checked_at` TIMESTAMP COMMENT 'When the last run ended.',
-  `outcome` STRING COMMENT '`published`, `unchanged` when nothing was new, or `failed`, as a cancelled run is too.',
+  `outcome` STRING COMMENT '`published`; `unchanged` when nothing was new; `attention` when all that was safe is published, but a person must look; or `failed`, as a cancelled run is too.',
   `latest_exam_date` DATE COMMENT 'The latest exam in the current run.',
   `detail` STRING COMMENT 'Why the run failed, and the way out; otherwise its warnings, if any.',
   `source_file` STRING COMMENT 'The input file that made it fail, if one did.'

@@ -538,7 +538,7 @@ COMMENT ON VIEW "status" IS 'One row for each cohort, about its last run, publis
 COMMENT ON COLUMN "status"."cohort" IS 'The cohort''s name.';
 COMMENT ON COLUMN "status"."run_id" IS 'The current run; null until one is published.';
 COMMENT ON COLUMN "status"."checked_at" IS 'When the last run ended.';
-COMMENT ON COLUMN "status"."outcome" IS '`published`, `unchanged` when nothing was new, or `failed`, as a cancelled run is too.';
+COMMENT ON COLUMN "status"."outcome" IS '`published`; `unchanged` when nothing was new; `attention` when all that was safe is published, but a person must look; or `failed`, as a cancelled run is too.';
 COMMENT ON COLUMN "status"."latest_exam_date" IS 'The latest exam in the current run.';
 COMMENT ON COLUMN "status"."detail" IS 'Why the run failed, and the way out; otherwise its warnings, if any.';
 COMMENT ON COLUMN "status"."source_file" IS 'The input file that made it fail, if one did.';

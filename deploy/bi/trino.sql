@@ -299,7 +299,7 @@ CREATE TABLE "octdx"."status" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
   "run_id" VARCHAR COMMENT 'The current run; null until one is published.',
   "checked_at" TIMESTAMP COMMENT 'When the last run ended.',
-  "outcome" VARCHAR COMMENT '`published`, `unchanged` when nothing was new, or `failed`, as a cancelled run is too.',
+  "outcome" VARCHAR COMMENT '`published`; `unchanged` when nothing was new; `attention` when all that was safe is published, but a person must look; or `failed`, as a cancelled run is too.',
   "latest_exam_date" DATE COMMENT 'The latest exam in the current run.',
   "detail" VARCHAR COMMENT 'Why the run failed, and the way out; otherwise its warnings, if any.',
   "source_file" VARCHAR COMMENT 'The input file that made it fail, if one did.'

@@ -13,7 +13,7 @@ from octdx.report.caveats import SIMULATED
 lazy from octdx.models import SET_ASIDE
 lazy from octdx.operations.fit import Fitted
 lazy from octdx.operations.prune import Removal
-lazy from octdx.pipeline.outcome import Outcome, RunState, RunSummary
+lazy from octdx.pipeline.outcome import Outcome, RunSummary
 lazy from octdx.stats.totals import RejectCount, count_rejects
 
 MOST_ROWS_SHOWN = 20  # of each file
@@ -50,7 +50,7 @@ def _set_aside(fitted: Fitted, listed_in: str) -> Iterator[tuple[str, str]]:
 
 
 def show_outcome(outcome: Outcome) -> None:
-    summary, is_new = outcome.summary, outcome.state == RunState.PUBLISHED
+    summary, is_new = outcome.summary, outcome.is_new_run
     if not summary:
         show_error(OctdxError(outcome.detail, outcome.failed_file), f"Cohort {outcome.cohort} failed")
         return
@@ -61,7 +61,10 @@ def show_outcome(outcome: Outcome) -> None:
     _show_facts(list(_facts_of_run(summary, is_new)))
     _show_performance(summary.performance, summary.headlines)
     _show_caveats([*_performance_caveats(summary.performance), *([SIMULATED] if summary.facts["simulated"] else [])])
-    show_warnings(outcome.warnings)
+    urgent = outcome.needing_attention
+    show_warnings(finding.message for finding in outcome.findings if finding not in urgent)
+    if urgent:
+        show_warnings([f"Cohort {outcome.cohort} needs attention:", *(finding.message for finding in urgent)])
 
 
 def _facts_of_run(summary: RunSummary, is_new: bool) -> Iterator[tuple[str, str]]:

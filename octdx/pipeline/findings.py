@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 class FindingKind(StrEnum):
     UNREAD_FILES = "unread_files"
+    HELD_FILES = "held_files"
     SIDE_TABLE = "side_table"
     NEAR_MISS = "near_miss"
     DRIFT = "drift"
@@ -18,9 +19,20 @@ class FindingKind(StrEnum):
     WITHDRAWAL_FAILED = "withdrawal_failed"
 
 
+# The kinds that end a run as `attention`. A run with nothing new repeats the current run's findings, and then only
+# the first set counts.
+ATTENTION_WHILE_IT_LASTS: set[FindingKind] = {
+    FindingKind.HELD_FILES,
+}
+ATTENTION_ONCE: set[FindingKind] = set()
+
+
 class Finding(NamedTuple):
     kind: FindingKind
     message: str
+
+    def needs_attention(self, is_new_run: bool) -> bool:
+        return self.kind in ATTENTION_WHILE_IT_LASTS or (is_new_run and self.kind in ATTENTION_ONCE)
 
 
 UNREAD_FILES = Finding(

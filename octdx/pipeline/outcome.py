@@ -1,7 +1,7 @@
 """How a cohort's run went. The command, the flow and the `status` table each show this value in their own way."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -15,10 +15,13 @@ from octdx.stats.statistics import Row
 from octdx.stats.totals import RejectCount
 from octdx.storage import Location
 
+ATTENTION_EXIT_STATUS = 3
+
 
 class RunState(StrEnum):
     PUBLISHED = "published"
     UNCHANGED = "unchanged"  # nothing was new, so the current run stays
+    ATTENTION = "attention"  # either of those, but a person must look
     FAILED = "failed"
 
 
@@ -58,7 +61,7 @@ class RunSummary:
 @dataclass(frozen=True, repr=False)
 class Outcome:
     cohort: str
-    state: RunState
+    ending: RunState  # published, unchanged or failed; `state` also weighs the findings
     findings: tuple[Finding, ...] = ()
     summary: RunSummary | None = None  # unless it failed
     error: OctdxError | None = None  # if it failed
@@ -69,6 +72,18 @@ class Outcome:
 
     def with_findings(self, *findings: Finding) -> Outcome:
         return replace(self, findings=(*self.findings, *findings))
+
+    @property
+    def is_new_run(self) -> bool:
+        return self.ending == RunState.PUBLISHED
+
+    @property
+    def needing_attention(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.needs_attention(self.is_new_run)]
+
+    @property
+    def state(self) -> RunState:
+        return RunState.ATTENTION if self.needing_attention and not self.error else self.ending
 
     @property
     def warnings(self) -> list[str]:
@@ -86,4 +101,12 @@ class Outcome:
 
     @property
     def exit_status(self) -> int:
-        return self.error.exit_status if self.error else 0
+        if self.error:
+            return self.error.exit_status
+        return ATTENTION_EXIT_STATUS if self.needing_attention else 0
+
+
+def exit_status_of(outcomes: Iterable[Outcome]) -> int:
+    """Give the exit status of several cohorts' runs. A failure outranks `attention`."""
+    statuses = {outcome.exit_status for outcome in outcomes}
+    return max(statuses - {0, ATTENTION_EXIT_STATUS} or statuses, default=0)

@@ -147,6 +147,8 @@ def _apply_withdrawn_list(
             if outcome and outcome.error:
                 removed = [WITHDRAWN_REMOVED] if withdrawal else []
                 return outcome.with_findings(*removed, *find_near_misses(output, programme.withdrawn))
+            if withdrawal and outcome:
+                return withdrawal.with_findings(*(f for f in outcome.needing_attention if f not in withdrawal.findings))
             return withdrawal or outcome
     except OctdxError as error:
         failure = outcome if outcome and outcome.error else Outcome.failure(output.cohort, error)

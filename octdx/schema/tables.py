@@ -199,7 +199,10 @@ STATUS = Table(
         Field("run_id", TEXT, "The current run; null until one is published."),
         Field("checked_at", TIMESTAMP, "When the last run ended."),
         Field(
-            "outcome", TEXT, "`published`, `unchanged` when nothing was new, or `failed`, as a cancelled run is too."
+            "outcome",
+            TEXT,
+            "`published`; `unchanged` when nothing was new; `attention` when all that was safe is published, but a "
+            "person must look; or `failed`, as a cancelled run is too.",
         ),
         Field("latest_exam_date", DATE, "The latest exam in the current run."),
         Field("detail", TEXT, "Why the run failed, and the way out; otherwise its warnings, if any."),

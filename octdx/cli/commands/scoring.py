@@ -10,6 +10,7 @@ from octdx.cli.commands.options import Exclude, Inputs, LayoutFile, ProgrammeFil
 from octdx.cli.terminal import ProgressBars, show_warnings
 lazy from octdx.inputs.layout import Layout
 lazy from octdx.models import load_bundle
+lazy from octdx.pipeline.outcome import exit_status_of
 lazy from octdx.pipeline.run import CANCELLED, Options, load_for_run, run_programme
 lazy from octdx.programme import Programme
 lazy from octdx.storage import Location
@@ -43,12 +44,13 @@ def run(
 
 
 def _run(programme: Programme, only: str | None, accept_loss: bool) -> None:
-    status = 0
+
+    outcomes = []
     try:
         for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):
             summaries.show_outcome(outcome)
-            status = max(status, outcome.exit_status)
+            outcomes.append(outcome)
     except KeyboardInterrupt, SystemExit:
         show_warnings([CANCELLED])
         raise
-    raise typer.Exit(status)
+    raise typer.Exit(exit_status_of(outcomes))
