@@ -50,6 +50,7 @@ CREATE EXTERNAL TABLE `octdx`.`glaucoma` (
   `gcipl_um` DOUBLE COMMENT 'The measured mean of the macula’s ganglion cell and inner plexiform layers, if it was used.',
   `gcipl_centile` DOUBLE COMMENT 'Compensated GCIPL among the controls, 0 to 100.',
   `scored_form` STRING COMMENT 'The form of thickness that the score is from, such as `sectors_45` or `global+gcipl`.',
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.',
   `source_file` STRING COMMENT 'The input file.',
   `source_row` BIGINT COMMENT 'The data record in that file, counted from 1.'
 )
@@ -89,6 +90,7 @@ CREATE EXTERNAL TABLE `octdx`.`ms` (
   `rnfl_g_difference_um` DOUBLE COMMENT 'The thicker eye minus the thinner.',
   `gcipl_difference_um` DOUBLE COMMENT 'The thicker eye minus the thinner.',
   `inter_eye_rule` BOOLEAN COMMENT 'Whether the eyes differ by 6 µm of RNFL or 4 µm of GCIPL, as in the 2024 McDonald criteria; null if neither is known in both. It never sets `flagged`.',
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.',
   `source_file` STRING COMMENT 'The input file.',
   `source_row` BIGINT COMMENT 'The data record in that file, counted from 1.'
 )
@@ -123,6 +125,7 @@ CREATE EXTERNAL TABLE `octdx`.`keratoconus` (
   `probability_advanced` DOUBLE COMMENT 'Of stage 3, at the training data’s mix of stages.',
   `cbi` DOUBLE COMMENT 'The device’s CBI, as in the input; never a feature.',
   `tbi` DOUBLE COMMENT 'The device’s TBI, as in the input; never a feature.',
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.',
   `source_file` STRING COMMENT 'The input file.',
   `source_row` BIGINT COMMENT 'The data record in that file, counted from 1.'
 )
@@ -158,6 +161,7 @@ CREATE EXTERNAL TABLE `octdx`.`dementia` (
   `symmetry_front_back` DOUBLE COMMENT 'How alike the masked volume’s axial slices and their mirror images are; null unless the model uses it.',
   `eigenbrain_coronal` DOUBLE COMMENT 'The middle coronal slice’s coefficient on the model’s eigenbrain; null unless the model uses it.',
   `eigenbrain_axial` DOUBLE COMMENT 'The middle axial slice’s coefficient on the model’s eigenbrain; null unless the model uses it.',
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.',
   `source_file` STRING COMMENT 'The input file.',
   `source_row` BIGINT COMMENT 'The data record in that file, counted from 1.'
 )
@@ -291,7 +295,7 @@ DROP TABLE IF EXISTS `octdx`.`runs`;
 CREATE EXTERNAL TABLE `octdx`.`runs` (
   `cohort` STRING COMMENT 'The cohort’s name.',
   `run_id` STRING COMMENT 'The run that wrote the row.',
-  `model_id` STRING COMMENT 'The digest of the model.',
+  `model_id` STRING COMMENT 'The digest of the model, or those of several joined by `;`.',
   `finished_at` TIMESTAMP COMMENT 'When the run was published.',
   `rows_read` BIGINT COMMENT 'Scans in the input: rows_used + rows_rejected.',
   `rows_used` BIGINT COMMENT 'Scans behind the results.',

@@ -2,7 +2,7 @@
 -- For your own output: octdx definitions OUTPUT --engine duckdb
 
 CREATE OR REPLACE VIEW "glaucoma" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "axial_length_mm", "axial_length_decile", "raw_score", "raw_flagged", "rnfl_g_um", "rnfl_t_um", "rnfl_ts_um", "rnfl_ns_um", "rnfl_n_um", "rnfl_ni_um", "rnfl_ti_um", "rnfl_s_um", "rnfl_i_um", "rnfl_g_centile", "rnfl_t_centile", "rnfl_ts_centile", "rnfl_ns_centile", "rnfl_n_centile", "rnfl_ni_centile", "rnfl_ti_centile", "rnfl_s_centile", "rnfl_i_centile", "defect_angle_deg", "defect_sector", "gcipl_um", "gcipl_centile", "scored_form", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "axial_length_mm", "axial_length_decile", "raw_score", "raw_flagged", "rnfl_g_um", "rnfl_t_um", "rnfl_ts_um", "rnfl_ns_um", "rnfl_n_um", "rnfl_ni_um", "rnfl_ti_um", "rnfl_s_um", "rnfl_i_um", "rnfl_g_centile", "rnfl_t_centile", "rnfl_ts_centile", "rnfl_ns_centile", "rnfl_n_centile", "rnfl_ni_centile", "rnfl_ti_centile", "rnfl_s_centile", "rnfl_i_centile", "defect_angle_deg", "defect_sector", "gcipl_um", "gcipl_centile", "scored_form", "source", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -49,6 +49,7 @@ FROM (SELECT
   NULL::DOUBLE AS "gcipl_um",
   NULL::DOUBLE AS "gcipl_centile",
   NULL::VARCHAR AS "scored_form",
+  NULL::VARCHAR AS "source",
   NULL::VARCHAR AS "source_file",
   NULL::BIGINT AS "source_row"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/glaucoma/*.parquet', union_by_name = true, hive_partitioning = false));
@@ -98,11 +99,12 @@ COMMENT ON COLUMN "glaucoma"."defect_sector" IS 'The sector or quadrant at that 
 COMMENT ON COLUMN "glaucoma"."gcipl_um" IS 'The measured mean of the macula''s ganglion cell and inner plexiform layers, if it was used.';
 COMMENT ON COLUMN "glaucoma"."gcipl_centile" IS 'Compensated GCIPL among the controls, 0 to 100.';
 COMMENT ON COLUMN "glaucoma"."scored_form" IS 'The form of thickness that the score is from, such as `sectors_45` or `global+gcipl`.';
+COMMENT ON COLUMN "glaucoma"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
 COMMENT ON COLUMN "glaucoma"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "glaucoma"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "ms" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "eyes", "axial_length_mm", "gclpp_total_um", "retina_inner_nasal_um", "retina_outer_nasal_um", "rnfl_g_um", "gcipl_um", "gclpp_total_difference_um", "retina_inner_nasal_difference_um", "retina_outer_nasal_difference_um", "rnfl_g_difference_um", "gcipl_difference_um", "inter_eye_rule", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "eyes", "axial_length_mm", "gclpp_total_um", "retina_inner_nasal_um", "retina_outer_nasal_um", "rnfl_g_um", "gcipl_um", "gclpp_total_difference_um", "retina_inner_nasal_difference_um", "retina_outer_nasal_difference_um", "rnfl_g_difference_um", "gcipl_difference_um", "inter_eye_rule", "source", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -134,6 +136,7 @@ FROM (SELECT
   NULL::DOUBLE AS "rnfl_g_difference_um",
   NULL::DOUBLE AS "gcipl_difference_um",
   NULL::BOOLEAN AS "inter_eye_rule",
+  NULL::VARCHAR AS "source",
   NULL::VARCHAR AS "source_file",
   NULL::BIGINT AS "source_row"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/ms/*.parquet', union_by_name = true, hive_partitioning = false));
@@ -168,11 +171,12 @@ COMMENT ON COLUMN "ms"."retina_outer_nasal_difference_um" IS 'The thicker eye mi
 COMMENT ON COLUMN "ms"."rnfl_g_difference_um" IS 'The thicker eye minus the thinner.';
 COMMENT ON COLUMN "ms"."gcipl_difference_um" IS 'The thicker eye minus the thinner.';
 COMMENT ON COLUMN "ms"."inter_eye_rule" IS 'Whether the eyes differ by 6 µm of RNFL or 4 µm of GCIPL, as in the 2024 McDonald criteria; null if neither is known in both. It never sets `flagged`.';
+COMMENT ON COLUMN "ms"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
 COMMENT ON COLUMN "ms"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "ms"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "keratoconus" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "stage", "probability_healthy", "probability_mild", "probability_moderate", "probability_advanced", "cbi", "tbi", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "stage", "probability_healthy", "probability_mild", "probability_moderate", "probability_advanced", "cbi", "tbi", "source", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -199,6 +203,7 @@ FROM (SELECT
   NULL::DOUBLE AS "probability_advanced",
   NULL::DOUBLE AS "cbi",
   NULL::DOUBLE AS "tbi",
+  NULL::VARCHAR AS "source",
   NULL::VARCHAR AS "source_file",
   NULL::BIGINT AS "source_row"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/keratoconus/*.parquet', union_by_name = true, hive_partitioning = false));
@@ -228,11 +233,12 @@ COMMENT ON COLUMN "keratoconus"."probability_moderate" IS 'Of stage 2, at the tr
 COMMENT ON COLUMN "keratoconus"."probability_advanced" IS 'Of stage 3, at the training data''s mix of stages.';
 COMMENT ON COLUMN "keratoconus"."cbi" IS 'The device''s CBI, as in the input; never a feature.';
 COMMENT ON COLUMN "keratoconus"."tbi" IS 'The device''s TBI, as in the input; never a feature.';
+COMMENT ON COLUMN "keratoconus"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
 COMMENT ON COLUMN "keratoconus"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "keratoconus"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "dementia" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "etiv_cm3", "nwbv", "white_matter_mm3", "grey_matter_mm3", "csf_mm3", "symmetry_left_right", "symmetry_front_back", "eigenbrain_coronal", "eigenbrain_axial", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "etiv_cm3", "nwbv", "white_matter_mm3", "grey_matter_mm3", "csf_mm3", "symmetry_left_right", "symmetry_front_back", "eigenbrain_coronal", "eigenbrain_axial", "source", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -260,6 +266,7 @@ FROM (SELECT
   NULL::DOUBLE AS "symmetry_front_back",
   NULL::DOUBLE AS "eigenbrain_coronal",
   NULL::DOUBLE AS "eigenbrain_axial",
+  NULL::VARCHAR AS "source",
   NULL::VARCHAR AS "source_file",
   NULL::BIGINT AS "source_row"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/dementia/*.parquet', union_by_name = true, hive_partitioning = false));
@@ -290,6 +297,7 @@ COMMENT ON COLUMN "dementia"."symmetry_left_right" IS 'How alike the masked volu
 COMMENT ON COLUMN "dementia"."symmetry_front_back" IS 'How alike the masked volume''s axial slices and their mirror images are; null unless the model uses it.';
 COMMENT ON COLUMN "dementia"."eigenbrain_coronal" IS 'The middle coronal slice''s coefficient on the model''s eigenbrain; null unless the model uses it.';
 COMMENT ON COLUMN "dementia"."eigenbrain_axial" IS 'The middle axial slice''s coefficient on the model''s eigenbrain; null unless the model uses it.';
+COMMENT ON COLUMN "dementia"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
 COMMENT ON COLUMN "dementia"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "dementia"."source_row" IS 'The data record in that file, counted from 1.';
 
@@ -514,7 +522,7 @@ WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results
 COMMENT ON VIEW "runs" IS 'One row for each published run, earlier and pruned ones included.';
 COMMENT ON COLUMN "runs"."cohort" IS 'The cohort''s name.';
 COMMENT ON COLUMN "runs"."run_id" IS 'The run that wrote the row.';
-COMMENT ON COLUMN "runs"."model_id" IS 'The digest of the model.';
+COMMENT ON COLUMN "runs"."model_id" IS 'The digest of the model, or those of several joined by `;`.';
 COMMENT ON COLUMN "runs"."finished_at" IS 'When the run was published.';
 COMMENT ON COLUMN "runs"."rows_read" IS 'Scans in the input: rows_used + rows_rejected.';
 COMMENT ON COLUMN "runs"."rows_used" IS 'Scans behind the results.';

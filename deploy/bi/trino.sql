@@ -50,6 +50,7 @@ CREATE TABLE "octdx"."glaucoma" (
   "gcipl_um" DOUBLE COMMENT 'The measured mean of the macula''s ganglion cell and inner plexiform layers, if it was used.',
   "gcipl_centile" DOUBLE COMMENT 'Compensated GCIPL among the controls, 0 to 100.',
   "scored_form" VARCHAR COMMENT 'The form of thickness that the score is from, such as `sectors_45` or `global+gcipl`.',
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.',
   "source_file" VARCHAR COMMENT 'The input file.',
   "source_row" BIGINT COMMENT 'The data record in that file, counted from 1.'
 )
@@ -88,6 +89,7 @@ CREATE TABLE "octdx"."ms" (
   "rnfl_g_difference_um" DOUBLE COMMENT 'The thicker eye minus the thinner.',
   "gcipl_difference_um" DOUBLE COMMENT 'The thicker eye minus the thinner.',
   "inter_eye_rule" BOOLEAN COMMENT 'Whether the eyes differ by 6 µm of RNFL or 4 µm of GCIPL, as in the 2024 McDonald criteria; null if neither is known in both. It never sets `flagged`.',
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.',
   "source_file" VARCHAR COMMENT 'The input file.',
   "source_row" BIGINT COMMENT 'The data record in that file, counted from 1.'
 )
@@ -121,6 +123,7 @@ CREATE TABLE "octdx"."keratoconus" (
   "probability_advanced" DOUBLE COMMENT 'Of stage 3, at the training data''s mix of stages.',
   "cbi" DOUBLE COMMENT 'The device''s CBI, as in the input; never a feature.',
   "tbi" DOUBLE COMMENT 'The device''s TBI, as in the input; never a feature.',
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.',
   "source_file" VARCHAR COMMENT 'The input file.',
   "source_row" BIGINT COMMENT 'The data record in that file, counted from 1.'
 )
@@ -155,6 +158,7 @@ CREATE TABLE "octdx"."dementia" (
   "symmetry_front_back" DOUBLE COMMENT 'How alike the masked volume''s axial slices and their mirror images are; null unless the model uses it.',
   "eigenbrain_coronal" DOUBLE COMMENT 'The middle coronal slice''s coefficient on the model''s eigenbrain; null unless the model uses it.',
   "eigenbrain_axial" DOUBLE COMMENT 'The middle axial slice''s coefficient on the model''s eigenbrain; null unless the model uses it.',
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.',
   "source_file" VARCHAR COMMENT 'The input file.',
   "source_row" BIGINT COMMENT 'The data record in that file, counted from 1.'
 )
@@ -282,7 +286,7 @@ DROP TABLE IF EXISTS "octdx"."runs";
 CREATE TABLE "octdx"."runs" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
   "run_id" VARCHAR COMMENT 'The run that wrote the row.',
-  "model_id" VARCHAR COMMENT 'The digest of the model.',
+  "model_id" VARCHAR COMMENT 'The digest of the model, or those of several joined by `;`.',
   "finished_at" TIMESTAMP COMMENT 'When the run was published.',
   "rows_read" BIGINT COMMENT 'Scans in the input: rows_used + rows_rejected.',
   "rows_used" BIGINT COMMENT 'Scans behind the results.',

@@ -12,20 +12,20 @@ from time import perf_counter
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError
-from octdx.inputs.reader import Reader
 from octdx.inputs.standard_population import read_standard
-from octdx.models import Bundle, load_bundle
+from octdx.models import Bundle
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, current_runs, new_run_id
+from octdx.pipeline.sources import LoadedSource, load_models, load_sources
 from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.pipeline.workers import Workers
 from octdx.programme import Programme
 from octdx.schema.columns import UNDATED_TIMES
+from octdx.schema.fields import SOURCE
 from octdx.schema.names import plain
 from octdx.schema.stratifiers import ALL
 from octdx.scoring.analysis import Analysis
-from octdx.scoring.measuring import reader_for
 from octdx.scoring.visits import latest_possible_date
 from octdx.storage import STORE_ERRORS, Location, StoredFile, concurrently, list_all
 
@@ -72,7 +72,7 @@ class Run:
     run_id: str
     output: CohortOutput
     condition: Condition
-    model_id: str
+    model_id: str  # of several models, their ids joined by `;`
     keep: tuple[str, ...]
     analysis: Analysis
     withdrawn: WithdrawnList
@@ -98,13 +98,17 @@ class Run:
 class ScoringRun(Run):
     """All that it takes to score the cohort's input as well."""
 
-    bundle: Bundle
-    reader: Reader
+    sources: dict[str, LoadedSource]
     latest_date: date  # a later scan is rejected
 
     @property
     def side_files(self) -> list[StoredFile]:
-        return [file for side in self.reader.sides for file in side.files]
+        return [file for source in self.sources.values() for side in source.reader.sides for file in side.files]
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        """The sources' models, each once."""
+        return list({source.bundle.model_id: source.bundle for source in self.sources.values()}.values())
 
 
 def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, Manifest | None]:
@@ -112,21 +116,23 @@ def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, M
     run_id = new_run_id()  # first, so that a later run never has an older list of the withdrawn
     cohort, keep = programme.cohorts[output.cohort], programme.keep
     reads: list[Callable] = [
-        lambda: WithdrawnList.read(programme.withdrawn, cohort.layout),
-        lambda: load_bundle(Location.of(cohort.model)),
+        lambda: WithdrawnList.read(programme.withdrawn, cohort.id_layout),
+        lambda: load_models(cohort),
         lambda: read_standard(Location.of(cohort.standard_population)) if cohort.standard_population else (),
         output.current,
     ]
-    withdrawn, bundle, standard, current = concurrently(operator.call, reads)
+    withdrawn, models, standard, current = concurrently(operator.call, reads)
+    bundle = next(iter(models.values()))
     condition = bundle.condition
     if current and current.condition != condition.name:
         raise ConfigurationError(f"This cohort holds {current.condition} results. Give the new one another name.")
     _check_keep(keep, condition)
     analysis = Analysis(cohort.strata, cohort.layout.decimal_for(""), list(standard), bundle.scorer.reference)
     analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
-    reader = reader_for(bundle, cohort.layout, keep)
-    shared = (run_id, output, condition, bundle.model_id, keep, analysis, withdrawn)
-    return ScoringRun(*shared, bundle, reader, latest_possible_date()), current
+    sources = load_sources(output.cohort, cohort, models, keep)
+    model_id = ";".join(sorted({each.model_id for each in models.values()}))
+    shared = (run_id, output, condition, model_id, keep, analysis, withdrawn)
+    return ScoringRun(*shared, sources, latest_possible_date()), current
 
 
 def check_same_keep(run: Run, alongside: Sequence[str]) -> None:
@@ -141,7 +147,7 @@ def check_same_keep(run: Run, alongside: Sequence[str]) -> None:
 
 def _check_keep(keep: Sequence[str], condition: Condition) -> None:
     # SQL engines ignore case, so names that differ only in that would collide too.
-    taken = {plain(name) for name in condition.results_table().names if name not in UNDATED_TIMES}
+    taken = {plain(name) for name in condition.results_table().names if name not in (*UNDATED_TIMES, SOURCE.name)}
     taken |= {plain(each.name) for each in (ALL, *condition.stratifiers)}
     for name in keep:
         if plain(name) in taken or not plain(name):

@@ -88,6 +88,7 @@ class RebuiltPartitions(StoredPartitions):
             if name not in ("cohort", "run_id", "model_id", *deciles)
         }
         columns.setdefault("eye", pa.nulls(len(stored), pa.string()))
+        columns["model_id"] = pa.repeat(self._manifest.model_id, len(stored))
         columns["simulated"] = pa.repeat(self._manifest.totals.simulated, len(stored))
         if "_scan_counts.parquet" in self._manifest.sizes:  # which has the results' rows, in their order
             counts = self._read("_scan_counts", number)

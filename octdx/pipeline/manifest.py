@@ -39,6 +39,7 @@ class PieceBlock(NamedTuple):
 class PieceReceipt(_Record):
     """A scored piece."""
 
+    source: str
     fingerprint: str  # of all that its rows depend on and that is known before they are read
     people_digest: str = ""  # of the rest: its people's rows in side tables, and the list that people were left out by
     list_length: int = 0  # of the `withdrawn` list, if anyone was left out
@@ -54,7 +55,7 @@ class PieceReceipt(_Record):
 class PieceIndex(_Record):
     """A run's pieces. The next run takes them from here, without opening them."""
 
-    scoring_digest: str = ""  # of the model, the layout, `keep` and the code that scores
+    scoring_digests: dict[str, str] = {}  # by source: of its model and layout, `keep` and the code that scores
     lists_digest: str = ""  # of the `withdrawn` list and the side tables that the pieces were checked against
     receipts: list[PieceReceipt] = []
     images: list[str] = []  # the files in `work/` that hold reduced images

@@ -128,7 +128,7 @@ def rows_withdrawn(totals: Totals) -> int:
 
 def check_sites_named(programme: Programme, cohort: str) -> None:
     """Refuse a listed id without a site if cohorts have different constant sites: each site may have a 007."""
-    per_site = {name: each.layout for name, each in programme.cohorts.items() if each.layout.ids_per_site}
+    per_site = {name: each.id_layout for name, each in programme.cohorts.items() if each.id_layout.ids_per_site}
     if cohort in per_site and len({str(each.constants.get("site")) for each in per_site.values()}) > 1:
         WithdrawnList.read(programme.withdrawn, Layout(ids_per_site=True))
 

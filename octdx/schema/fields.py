@@ -28,6 +28,7 @@ class Field(NamedTuple):
 
 # Only published rows have these.
 RUN = (Field("cohort", TEXT, "The cohort's name."), Field("run_id", TEXT, "The run that wrote the row."))
+SOURCE = Field("source", TEXT, "The source that the file belongs to. A cohort's own `input` has the cohort's name.")
 SOURCE_FILE = Field("source_file", TEXT, "The input file.")
 
 
@@ -68,4 +69,4 @@ class Table:
 
     def without_run(self) -> Table:
         """Declare the same table for results that are returned rather than published."""
-        return replace(self, fields=tuple(field for field in self.fields if field not in (*RUN, SOURCE_FILE)))
+        return replace(self, fields=tuple(field for field in self.fields if field not in (*RUN, SOURCE, SOURCE_FILE)))

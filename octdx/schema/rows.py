@@ -10,8 +10,8 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, KEPT, SOURCE_FILE, TEXT, Field, Table
-from octdx.schema.tables import EYE, PERSON_ID, SOURCE_ROW, UNDATED_VISIT
+from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, KEPT, SOURCE, SOURCE_FILE, TEXT, Field, Table
+from octdx.schema.tables import EYE, MODEL_ID, PERSON_ID, SOURCE_ROW, UNDATED_VISIT
 
 SCAN_HASH = "scan:hash"  # no column of the user's can have a name with this prefix
 OTHER_ID = "scan:other_id"
@@ -72,6 +72,11 @@ class Partition(NamedTuple):
 def kept_columns(names: Iterable[str]) -> list[str]:
     """Pick out the columns that the programme's `keep` asked for."""
     return [name for name in names if name.startswith(KEPT)]
+
+
+def origin_columns(names: Iterable[str]) -> list[str]:
+    """Pick out the columns that name a row's source and model. Only the rows of a run have them."""
+    return [name for name in names if name in (SOURCE.name, MODEL_ID.name)]
 
 
 def to_frame(rows: pa.Table, columns: Iterable[str]) -> pl.DataFrame:

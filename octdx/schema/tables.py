@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, RUN, SOURCE_FILE, TEXT, TIMESTAMP, Field, Table
+from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, RUN, SOURCE, SOURCE_FILE, TEXT, TIMESTAMP, Field, Table
 from octdx.schema.names import plain
 
 MODEL_ID = Field("model_id", TEXT, "The digest of the model.")
@@ -65,6 +65,7 @@ def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Sequence
         NOTES,
         *own,
         *kept_fields(keep),
+        *_unless_kept([SOURCE], keep),
         SOURCE_FILE,
         SOURCE_ROW,
     )
@@ -180,7 +181,7 @@ RUNS = Table(
     "runs",
     (
         *RUN,
-        MODEL_ID,
+        MODEL_ID._replace(meaning="The digest of the model, or those of several joined by `;`."),
         Field("finished_at", TIMESTAMP, "When the run was published."),
         Field("rows_read", INT64, "Scans in the input: rows_used + rows_rejected."),
         Field("rows_used", INT64, "Scans behind the results."),

@@ -1,6 +1,6 @@
 """Turns all the measured scans of some people into their results, rejects and referrals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 
 import numpy as np
@@ -17,6 +17,7 @@ from octdx.schema.rows import (
     REJECTION,
     Partition,
     kept_columns,
+    origin_columns,
     to_frame,
     with_columns,
 )
@@ -24,22 +25,26 @@ from octdx.schema.scans import add_note
 from octdx.schema.visit_order import TIMES, visit_order
 from octdx.scoring.measuring import IDENTITY
 from octdx.scoring.referrals import IDENTITY_DOUBTFUL, find_ungraded, is_latest_of_an_eye, refer
-from octdx.scoring.training import in_training
+from octdx.scoring.several_models import decide_by_model
 from octdx.scoring.visits import age_at_visit, choose_scans, may_be_two_people
 from octdx.stats.strata import decade_of
 
 _EXAM = ["person_id", *TIMES, "eye"]
 
 
-def decide_people(bundle: Bundle, rows: pa.Table, latest_date: date | None = None) -> Partition:
-    """Choose the scans to use, let the model decide on them, and refer. A scan after `latest_date` is rejected."""
+def decide_people(
+    bundle: Bundle, rows: pa.Table, latest_date: date | None = None, other_models: Sequence[Bundle] = ()
+) -> Partition:
+    """Choose the scans to use, let the model decide on them, and refer. A scan after `latest_date` is rejected.
+
+    With `other_models`, each scan goes to the one that its `model_id` names.
+    """
     condition, traits = bundle.condition, traits_of(bundle.condition, rows.column_names)
     order, rejects = choose_scans(rows, latest_date)
     used = rows.select([name for name in rows.column_names if name not in (*REJECTION.names, MARKS.name)]).take(order)
-    used = used.append_column("in_training", in_training(bundle.scorer, used, condition.per_eye))
-    results, unused = bundle.scorer.decide(used)
+    results, unused = decide_by_model([bundle, *other_models], used)
 
-    reject_columns = [*IDENTITY, OTHER_ID, *TIMES, *traits, *REJECTION.names]
+    reject_columns = [*IDENTITY, *origin_columns(rows.column_names), OTHER_ID, *TIMES, *traits, *REJECTION.names]
     rejects = rejects.select(reject_columns)
     if unused is not None:
         rejects = pa.concat_tables([rejects, unused.select(reject_columns)])

@@ -23,7 +23,8 @@ def test_each_person_is_in_one_partition_whatever_the_sizes_of_the_pieces(partit
     monkeypatch.setattr(pieces, "BLOCK_ROWS", 100)
     work, rows = Location.of(tmp_path), pa.table({"person_id": [None, *map(str, range(799))]})
     large, small = (
-        pieces.write_piece(work, PieceReceipt(fingerprint="f", files=[]), each) for each in (rows, rows[:90])
+        pieces.write_piece(work, PieceReceipt(source="s", fingerprint="f", files=[]), each)
+        for each in (rows, rows[:90])
     )
     assert (len(large.blocks), len(small.blocks)) == (8, 1)
     found = []

@@ -49,16 +49,19 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int) -> Ass
     work = _Assembling(run, pieces, partitions, named_by_code, shared)
     of_partitions = steps.map("assemble", _assemble_partition, work, range(len(partitions)))
     totals = sum(of_partitions, totals_of_withdrawn(sum(receipt.rows_withdrawn for receipt in index.receipts)))
-    matched = {side.name: totals.results - totals.notes[f"{side.name}_unmatched"] for side in run.reader.sides}
+    sides = (side.name for source in run.sources.values() for side in source.reader.sides)
+    matched = {side: totals.results - totals.notes[f"{side}_unmatched"] for side in sides}
     return Assembly(run, partitions, totals, matched, run.withdrawn.record(), scored.record)
 
 
 def _assemble_partition(work: _Assembling, number: int) -> Totals:
     rows = pa.concat_tables(
-        concurrently(lambda piece: _read(work.run, piece, number, len(work.partitions)), work.pieces)
+        concurrently(lambda piece: _read(work.run, piece, number, len(work.partitions)), work.pieces),
+        promote_options="default",  # each model measures its own columns
     )
     check_none_named_by_code(rows, work.named_by_code)
-    partition = decide_people(work.run.bundle, reject_shared_images(rows, work.shared_images), work.run.latest_date)
+    first, *others = work.run.bundles
+    partition = decide_people(first, reject_shared_images(rows, work.shared_images), work.run.latest_date, others)
     work.partitions.save(number, partition)
     return Totals.of(partition)
 

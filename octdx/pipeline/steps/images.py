@@ -17,6 +17,7 @@ from octdx.inputs.images.paths import find_files
 from octdx.pipeline.context import ScoringRun
 from octdx.pipeline.failures import OutdatedPlanError
 from octdx.pipeline.manifest import digest
+from octdx.pipeline.sources import LoadedSource
 from octdx.schema.columns import Image
 from octdx.storage import Location, StoredFile, concurrently
 from octdx.storage.arrow import read_arrow, write_arrow
@@ -27,18 +28,21 @@ _IMAGES_PER_TASK, _FEWEST_TASKS = 32, 16
 
 @dataclass(frozen=True, repr=False)
 class PlannedImage:
+    source: str
     image: Named
     files: tuple[StoredFile, ...]  # empty if it is missing
     name: str  # in `work/`
 
 
-def uses_images(run: ScoringRun) -> bool:
-    images = {column.name for column in run.condition.images}
-    everything = frozenset(column.name for column in run.condition.columns)
-    return bool(images and images & run.bundle.scorer.choose_columns(everything))
+def uses_images(source: LoadedSource) -> bool:
+    images = {column.name for column in source.bundle.condition.images}
+    everything = frozenset(column.name for column in source.bundle.condition.columns)
+    return bool(images and images & source.bundle.scorer.choose_columns(everything))
 
 
-def plan_images(run: ScoringRun, file: Location, parts: range | None, model: str) -> list[PlannedImage]:
+def plan_images(
+    run: ScoringRun, source: LoadedSource, file: Location, parts: range | None, model: str
+) -> list[PlannedImage]:
     """List the images that a table names, without opening any. Those of the withdrawn are left out.
 
     `model` is a digest of the model and the code that will reduce them.
@@ -49,13 +53,15 @@ def plan_images(run: ScoringRun, file: Location, parts: range | None, model: str
         named.extend(images)
         return [{} for _ in images]
 
-    for _ in run.reader.read_file(file, parts, note):
+    for _ in source.reader.read_file(file, parts, note):
         pass
     wanted = list(dict.fromkeys(_not_withdrawn(run, named)))
     found = concurrently(find_files, (each.file for each in wanted))
     versions = ([(file.size, file.version) for file in files] for files in found)
     return [
-        PlannedImage(image, files, digest([model, image.person, image.column, image.file.url, version]) + SUFFIX)
+        PlannedImage(
+            source.name, image, files, digest([model, image.person, image.column, image.file.url, version]) + SUFFIX
+        )
         for image, files, version in zip(wanted, found, versions, strict=True)
     ]
 
@@ -90,9 +96,9 @@ def _not_withdrawn(run: ScoringRun, named: Sequence[Named]) -> list[Named]:
 
 
 def _reduce(run: ScoringRun, planned: PlannedImage) -> Seen:
-    image = planned.image
+    image, columns = planned.image, run.sources[planned.source].bundle.condition.images
     try:
-        seen = see(next(each for each in run.condition.images if each.name == image.column), planned.files)
+        seen = see(next(each for each in columns if each.name == image.column), planned.files)
     finally:
         if find_files(image.file) != planned.files:
             raise OutdatedPlanError(

@@ -12,13 +12,15 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from octdx.inputs.files import find_inputs
+from octdx.errors import ConfigurationError
+from octdx.inputs.files import InputFiles, find_inputs
 from octdx.inputs.formats import PLAIN_TEXT, is_parquet, is_readable, lines, opened
 from octdx.inputs.formats.parquet import row_group_sizes
 from octdx.pipeline.context import ScoringRun, StepRunner
 from octdx.pipeline.failures import expecting_no_change
 from octdx.pipeline.findings import UNREAD_FILES, Finding
-from octdx.pipeline.manifest import Manifest, PieceIndex, digest
+from octdx.pipeline.manifest import Manifest, PieceIndex, PieceReceipt, digest
+from octdx.pipeline.sources import LoadedSource, naming_source
 from octdx.pipeline.steps.images import PlannedImage, plan_images, uses_images
 from octdx.pipeline.workers.version import code_version
 from octdx.programme import Programme
@@ -37,6 +39,7 @@ SCORING_SOURCE = (
     "scoring/measuring.py",
     "inputs/file_checks.py",
     "pipeline/pieces.py",
+    "pipeline/sources.py",
     "pipeline/withdrawn_list.py",
     "pipeline/steps/images.py",
     "pipeline/steps/score.py",
@@ -51,6 +54,7 @@ class FileSlice:
 
 @dataclass(frozen=True, repr=False)
 class Piece:
+    source: str
     slices: tuple[FileSlice, ...]
     images: tuple[PlannedImage, ...]
     fingerprint: str  # of all that its rows depend on and that is known before they are read
@@ -60,7 +64,7 @@ class Piece:
 class Plan:
     run: ScoringRun
     pieces: list[Piece]
-    index: PieceIndex  # the current run's, or an empty one if that was scored in another way
+    index: PieceIndex  # the current run's, without the pieces of sources that are now scored in another way
     lists_digest: str  # of the `withdrawn` list and the side tables
     findings: list[Finding]
 
@@ -97,40 +101,73 @@ def scoring_source(condition: str) -> list[Path]:
 
 
 def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece_bytes: int) -> Plan:
-    cohort = programme.cohorts[run.output.cohort]
+    inputs = _list_sources(run, programme)
+    scoring = {
+        name: digest([name, _model_digest(source), source.reader.layout.model_dump_json(), run.keep, piece_bytes])
+        for name, source in run.sources.items()
+    }
+    index = current.input.index if current else PieceIndex()
+    receipts = [each for each in index.receipts if index.scoring_digests[each.source] == scoring.get(each.source)]
+    index = index.model_copy(update={"scoring_digests": scoring, "receipts": receipts})
+
+    pieces = [
+        _piece(run, source, slices, scoring[name])
+        for name, source in run.sources.items()
+        for slices in _group(inputs[name].files, [each for each in receipts if each.source == name], piece_bytes)
+    ]
+    lists = digest([run.withdrawn.digest(), *map(file_key, run.side_files)])
+    return Plan(run, pieces, index, lists, [UNREAD_FILES] if any(each.unread_files for each in inputs.values()) else [])
+
+
+def _list_sources(run: ScoringRun, programme: Programme) -> dict[str, InputFiles]:
+    """List each source's files. None may be in two sources, since nothing says how to read it then."""
     # These may lie in an input folder.
     other_files = [programme.withdrawn, *(each.standard_population for each in programme.cohorts.values())]
-    exclude = [*cohort.exclude, *filter(None, other_files)]
-    inputs = find_inputs(cohort.input, exclude, run.output.own_folders, run.condition.images, cohort.layout.side_inputs)
-    files = {file_key(file): file for file in inputs.files}
 
-    model = [scoring_version(run.condition.name), run.bundle.digest]
-    scoring = digest([model, run.reader.layout.model_dump_json(), run.keep, piece_bytes])
-    is_scored_alike = current and current.input.index.scoring_digest == scoring
-    index = current.input.index if current and is_scored_alike else PieceIndex(scoring_digest=scoring)
+    def list_source(source: LoadedSource) -> InputFiles:
+        given, images = source.settings, source.bundle.condition.images
+        exclude = [*given.exclude, *filter(None, other_files)]
+        with naming_source(source.name, len(run.sources)):
+            return find_inputs(given.input, exclude, run.output.own_folders, images, given.layout.side_inputs)
 
-    intact = [receipt.files for receipt in index.receipts if all(each.key in files for each in receipt.files)]
+    inputs = dict(zip(run.sources, concurrently(list_source, list(run.sources.values())), strict=True))
+    source_of: dict[str, str] = {}
+    for name, url in ((name, file.location.url) for name, own in inputs.items() for file in own.files):
+        if source_of.setdefault(url, name) != name:
+            raise ConfigurationError(
+                f"Sources {source_of[url]} and {name} both name a file. Add it to the `exclude` of one of them.", url
+            )
+    return inputs
+
+
+def _group(listed: Sequence[StoredFile], receipts: Sequence[PieceReceipt], piece_bytes: int) -> list[list[FileSlice]]:
+    """Divide one source's files among pieces. A scored piece whose files are all still there stays as it is."""
+    files = {file_key(file): file for file in listed}
+    intact = [receipt.files for receipt in receipts if all(each.key in files for each in receipt.files)]
     known = {each.key for own in intact for each in own}
     groups = [
         *([FileSlice(files[each.key], each.parts and range(*each.parts)) for each in own] for own in intact),
         *_cut([file for key, file in files.items() if key not in known], piece_bytes),
     ]
-    groups.sort(key=lambda slices: slices[0].file.location.url)  # and a file's own pieces stay in order
-    has_images = uses_images(run)
-
-    def piece(slices: list[FileSlice]) -> Piece:
-        images = tuple(_images_in(run, slices, digest(model))) if has_images else ()
-        sources = [(file_key(each.file), str(each.parts)) for each in slices]
-        return Piece(tuple(slices), images, digest([scoring, sources, *(each.name for each in images)]))
-
-    lists = digest([run.withdrawn.digest(), *map(file_key, run.side_files)])
-    return Plan(run, list(map(piece, groups)), index, lists, [UNREAD_FILES] if inputs.unread_files else [])
+    return sorted(groups, key=lambda slices: slices[0].file.location.url)  # and a file's own pieces stay in order
 
 
-def _images_in(run: ScoringRun, slices: Sequence[FileSlice], model: str) -> Iterator[PlannedImage]:
+def _piece(run: ScoringRun, source: LoadedSource, slices: Sequence[FileSlice], scoring_digest: str) -> Piece:
+    images = tuple(_images_in(run, source, slices)) if uses_images(source) else ()
+    contents = [(file_key(each.file), str(each.parts)) for each in slices]
+    fingerprint = digest([scoring_digest, contents, *(each.name for each in images)])
+    return Piece(source.name, tuple(slices), images, fingerprint)
+
+
+def _model_digest(source: LoadedSource) -> str:
+    """Hash a source's model, and the code that applies it."""
+    return digest([scoring_version(source.bundle.condition.name), source.bundle.digest])
+
+
+def _images_in(run: ScoringRun, source: LoadedSource, slices: Sequence[FileSlice]) -> Iterator[PlannedImage]:
     for each in slices:
         with expecting_no_change(each.file):
-            yield from plan_images(run, each.file.location, each.parts, model)
+            yield from plan_images(run, source, each.file.location, each.parts, _model_digest(source))
 
 
 def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[FileSlice]]:

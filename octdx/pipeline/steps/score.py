@@ -60,7 +60,8 @@ def score(plan: Plan, steps: StepRunner, trust_index: bool = True) -> ScoredInpu
     log.info("Pieces: %s scored, %s reused.", disclose(pieces_scored), disclose(len(in_order) - pieces_scored))
 
     rows_read = check_files(_row_counts(plan.pieces, in_order), run.condition)
-    findings = [Finding(FindingKind.SIDE_TABLE, warning) for warning in run.reader.warnings()]
+    warnings = dict.fromkeys(warning for source in run.sources.values() for warning in source.reader.warnings())
+    findings = [Finding(FindingKind.SIDE_TABLE, warning) for warning in warnings]
     index = {"lists_digest": plan.lists_digest, "receipts": in_order, "images": [image.name for image in images]}
     record = InputRecord(
         rows_read=rows_read,
@@ -95,7 +96,7 @@ def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bo
             receipt, rows = read_piece(run.output.work / name)
         except DamagedPieceError:
             continue
-        is_up_to_date = receipt.people_digest == _people_digest(run, rows, receipt.list_length)
+        is_up_to_date = receipt.people_digest == _people_digest(run, task.piece, rows, receipt.list_length)
         if is_up_to_date and not run.withdrawn.with_other_ids(rows).includes_any(rows["person_id"]):
             return _noting_near_miss(run, receipt, rows), True
     return _score_piece(run, task.piece), False
@@ -104,8 +105,8 @@ def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bo
 def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
     batches = list(filter(len, _measure(run, piece)))
     if not batches:
-        return PieceReceipt(fingerprint=piece.fingerprint, files=_file_receipts(piece, []))
-    rows, withdrawn = pa.concat_tables(batches), []
+        return PieceReceipt(source=piece.source, fingerprint=piece.fingerprint, files=_file_receipts(piece, []))
+    rows, withdrawn = run.sources[piece.source].add_origin(pa.concat_tables(batches)), []
     del batches  # so that no more than two copies of the rows are ever held
     if (listed := run.withdrawn.with_other_ids(rows)).includes_any(rows["person_id"]):
         # Only a count of them stays. They count as valid, so that a withdrawal never makes a file mostly invalid.
@@ -114,8 +115,9 @@ def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
         rows = listed.remove_from(rows)
     list_length = len(run.withdrawn) if withdrawn else 0
     receipt = PieceReceipt(
+        source=piece.source,
         fingerprint=piece.fingerprint,
-        people_digest=_people_digest(run, rows, list_length),
+        people_digest=_people_digest(run, piece, rows, list_length),
         list_length=list_length,
         rows_withdrawn=sum(count.rows for count in withdrawn),
         named_by_code=hash_ids(listed.people.filter(pc.invert(run.withdrawn.includes(listed.people)))).tolist(),
@@ -125,7 +127,8 @@ def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
 
 
 def _measure(run: ScoringRun, piece: Piece) -> Iterator[pa.Table]:
-    measure, look, small_files = partial(measure_scans, run.bundle), look_up_reduced(run, piece.images), SmallFiles()
+    source = run.sources[piece.source]
+    measure, look, small_files = partial(measure_scans, source.bundle), look_up_reduced(run, piece.images), SmallFiles()
     small = [
         each.file for each in piece.slices if each.file.size <= SMALL_FILE_BYTES and not each.file.location.is_local
     ]
@@ -133,9 +136,9 @@ def _measure(run: ScoringRun, piece: Piece) -> Iterator[pa.Table]:
     for each in piece.slices:
         if each.file not in fetched:
             with expecting_no_change(each.file):
-                yield from map(measure, run.reader.read_file(each.file.location, each.parts, look, small_files))
+                yield from map(measure, source.reader.read_file(each.file.location, each.parts, look, small_files))
         elif in_memory := fetched[each.file]:
-            yield from map(measure, run.reader.read_file(in_memory, each.parts, look, small_files))
+            yield from map(measure, source.reader.read_file(in_memory, each.parts, look, small_files))
         else:
             raise file_changed(each.file)
     yield from map(measure, small_files.scans())
@@ -155,9 +158,10 @@ def _file_receipts(piece: Piece, counts: Sequence[RowCount]) -> list[FileReceipt
     ]
 
 
-def _people_digest(run: ScoringRun, rows: pa.Table, list_length: int) -> str:
+def _people_digest(run: ScoringRun, piece: Piece, rows: pa.Table, list_length: int) -> str:
     """Hash what a piece depends on that is not known until its people are."""
-    return digest([run.reader.joined_digest(as_array(rows["person_id"])), run.withdrawn.digest(list_length)])
+    joined = run.sources[piece.source].reader.joined_digest(as_array(rows["person_id"]))
+    return digest([joined, run.withdrawn.digest(list_length)])
 
 
 def _noting_near_miss(run: ScoringRun, receipt: PieceReceipt, rows: pa.Table) -> PieceReceipt:

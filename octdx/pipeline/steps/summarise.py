@@ -94,7 +94,7 @@ def _write_tables(run: Run, tables: TableRows) -> list[str]:
 
 
 def _write_table(run: Run, table: Table, parts: Iterable[pa.Table]) -> None:
-    constants = {"cohort": run.output.cohort, "run_id": run.run_id, "model_id": run.model_id}
+    constants = {"cohort": run.output.cohort, "run_id": run.run_id}
     # Rows are in no order that would let a query skip row groups by any other column. The run's id in the footer is
     # also what tells one run's file from another's in `tables/`.
     with_statistics = [name for name in ("cohort", "run_id", "person_id", "rank") if name in table.names]
