@@ -89,6 +89,8 @@ class RebuiltPartitions(StoredPartitions):
         }
         columns.setdefault("eye", pa.nulls(len(stored), pa.string()))
         columns["model_id"] = pa.repeat(self._manifest.model_id, len(stored))
+        if "source" not in self._manifest.keep:
+            columns["source"] = pa.repeat(self._manifest.cohort, len(stored))
         columns["simulated"] = pa.repeat(self._manifest.totals.simulated, len(stored))
         if "_scan_counts.parquet" in self._manifest.sizes:  # which has the results' rows, in their order
             counts = self._read("_scan_counts", number)
