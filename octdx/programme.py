@@ -19,7 +19,9 @@ from octdx.storage import STORE_ERRORS, Location
 
 def _check_name(name: str) -> str:
     if not re.fullmatch(r"[^\W_]([\w .-]{0,98}\w)?", name):
-        raise ValueError("a cohort's name is also a file's: use letters and digits, with . _ - or spaces between")
+        raise ValueError(
+            "a name is also a file's, or a stratum's: use letters and digits, with . _ - or spaces between"
+        )
     return name
 
 
@@ -124,9 +126,10 @@ def _inherit(cohort: Mapping[str, Any], source: Any) -> Any:
     if not isinstance(source, Mapping):
         return source
     inherited = {key: cohort[key] for key in ("model", "layout") if key in cohort}
-    layouts = (cohort.get("layout"), source.get("layout"))
-    merged = {"layout": inherit_layout(*layouts)} if all(isinstance(each, Mapping) for each in layouts) else {}  # type: ignore[arg-type]
-    return {**inherited, **source, **merged}
+    of_cohort, own = cohort.get("layout"), source.get("layout")
+    if isinstance(of_cohort, Mapping) and isinstance(own, Mapping):
+        return {**inherited, **source, "layout": inherit_layout(of_cohort, own)}
+    return {**inherited, **source}
 
 
 def _id_layout(layouts: Sequence[Layout]) -> Layout:

@@ -60,3 +60,43 @@ def test_a_wrong_programme_is_refused_without_quoting_values(load, text, message
 def test_a_missing_programme_is_named(tmp_path):
     with pytest.raises(ConfigurationError, match="There is no file"):
         load_programme(tmp_path / "gone.toml")
+
+
+def sources(load, of_cohort, *of_sources):
+    own = (f'[cohorts.a.sources.s{at}]\ninput = "s{at}"\n{keys}\n' for at, keys in enumerate(of_sources))
+    return load(f"{TEXT}{of_cohort}\n{''.join(own)}").cohorts["a"].all_sources("a")
+
+
+def test_a_source_inherits_its_cohorts_model_and_layout_key_by_key(load, tmp_path):
+    of_cohort = 'layout = { decimal = ",", columns = { age = "Alter", sex = "G" }, covariates.bio.input = "bio.csv" }'
+    found = sources(load, of_cohort, 'layout.columns.sex = "Sexe"', 'model = "own"\nlayout.columns = {}')
+    assert [each.model for each in found.values()] == ["s3://models/m", "s3://models/m", f"{tmp_path}/own"]
+    assert (found["s0"].layout.columns, found["s1"].layout.columns) == ({"age": "Alter", "sex": "Sexe"}, {})
+    assert (found["s1"].layout.decimal, found["s1"].layout.side_inputs) == (",", [f"{tmp_path}/bio.csv"])
+    assert (found["s0"].input, found["s0"].exclude) == ([f"{tmp_path}/s0"], [])
+
+
+def test_another_device_does_not_inherit_the_quality_scale(load):
+    of_cohort = 'layout = { preset = "spectralis", min_quality = 20 }'
+    found = sources(
+        load, of_cohort, "", 'layout.preset = "cirrus"', 'layout.device = "Other"', 'layout.preset = "spectralis"'
+    )
+    assert [each.layout.min_quality for each in found.values()] == [20, 20, 6, None, 20]
+    assert found["s2"].layout.preset is None
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f'{TEXT}sources.b = {{ input = "b", layout.ids_per_site = true }}', "only some sources have `ids_per_site`"),
+        (f'{TEXT}sources.A.input = "b"', "Give the other another name"),
+        (f'{TEXT}sources.b = {{ input = "b", layout.preset = "cirus" }}', "sources.b.layout.*Did you mean 'cirrus'"),
+        (f'{TEXT}sources.b = "b"', "cohorts.a.sources.b"),
+        ('output = "out"\ncohorts.a.sources.b.input = "b"', "sources.b.model: Field required"),
+        ('output = "out"\ncohorts.a.model = "m"', "an `input`, or `sources`"),
+        ('output = "out"\ncohorts.a.input = "in"', "a `model`"),
+    ],
+)
+def test_wrong_sources_are_refused(load, text, message):
+    with pytest.raises(ConfigurationError, match=message):
+        load(text)

@@ -6,14 +6,15 @@ from typing import Any
 
 from octdx.inputs.layout.presets import keys_of
 
-_OF_THE_DEVICE = ("preset", "min_quality", "max_quality", "quality_ok")
+_OF_THE_DEVICE = ("device", "preset", "min_quality", "max_quality", "quality_ok")
 
 
 def inherit_layout(of_cohort: Mapping[str, Any], of_source: Mapping[str, Any]) -> dict[str, Any]:
     """Merge two layouts as they were written. A table such as `columns` is merged by entry, and `{}` empties it."""
-    from_preset, device = _preset_keys(of_source), _device(of_source)
-    not_inherited = {*from_preset, *(_OF_THE_DEVICE if device and _device(of_cohort) not in (None, device) else ())}
-    merged = {key: value for key, value in of_cohort.items() if key not in not_inherited}
+    devices = {_device(of_cohort), _device(of_source)} - {None}
+    # A quality scale that names no device is not the one of the source's preset either.
+    is_other_device = len(devices) > 1 or ("preset" in of_source and not _device(of_cohort))
+    merged = {key: value for key, value in of_cohort.items() if not (is_other_device and key in _OF_THE_DEVICE)}
     for key, own in of_source.items():
         inherited = merged.get(key)
         are_tables = isinstance(own, Mapping) and isinstance(inherited, Mapping)
