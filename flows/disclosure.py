@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from octdx.operations.fit import Fitted
 from octdx.pipeline.outcome import Outcome, RunSummary
 from octdx.report.caveats import SIMULATED
-from octdx.stats.disclosure import FEWEST, disclose, disclose_rate
+from octdx.stats.disclosure import FEWEST, WHY_TOO_FEW, disclose, disclose_rate
 from octdx.stats.totals import RejectCount, count_rejects
 
-ROUNDING = "Counts of 1 to 4 are hidden, and the others rounded to 5. Rates come from the rounded counts."
+ROUNDING = f"Counts of 1 to 4 are hidden, and the others rounded to 5. Rates come from those. {WHY_TOO_FEW}"
 
 
 def describe_run(summary: RunSummary, is_new: bool) -> str:

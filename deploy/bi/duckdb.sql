@@ -2,7 +2,7 @@
 -- For your own output: octdx definitions OUTPUT --engine duckdb
 
 CREATE OR REPLACE VIEW "glaucoma" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "axial_length_mm", "axial_length_decile", "raw_score", "raw_flagged", "rnfl_g_um", "rnfl_t_um", "rnfl_ts_um", "rnfl_ns_um", "rnfl_n_um", "rnfl_ni_um", "rnfl_ti_um", "rnfl_s_um", "rnfl_i_um", "rnfl_g_centile", "rnfl_t_centile", "rnfl_ts_centile", "rnfl_ns_centile", "rnfl_n_centile", "rnfl_ni_centile", "rnfl_ti_centile", "rnfl_s_centile", "rnfl_i_centile", "defect_angle_deg", "defect_sector", "gcipl_um", "gcipl_centile", "scored_form", "source", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "quality", "score", "flagged", "label", "in_training", "notes", "axial_length_mm", "disc_fovea_distance_mm", "disc_fovea_angle_deg", "disc_area_mm2", "spherical_equivalent_d", "axial_length_decile", "raw_score", "raw_flagged", "compensated_score", "compensated_flagged", "rnfl_g_um", "rnfl_t_um", "rnfl_ts_um", "rnfl_ns_um", "rnfl_n_um", "rnfl_ni_um", "rnfl_ti_um", "rnfl_s_um", "rnfl_i_um", "rnfl_g_centile", "rnfl_t_centile", "rnfl_ts_centile", "rnfl_ns_centile", "rnfl_n_centile", "rnfl_ni_centile", "rnfl_ti_centile", "rnfl_s_centile", "rnfl_i_centile", "defect_angle_deg", "defect_sector", "gcipl_um", "gcipl_centile", "scored_form", "source", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -17,15 +17,22 @@ FROM (SELECT
   NULL::VARCHAR AS "age_band",
   NULL::VARCHAR AS "sex",
   NULL::VARCHAR AS "site",
+  NULL::DOUBLE AS "quality",
   NULL::DOUBLE AS "score",
   NULL::BOOLEAN AS "flagged",
   NULL::INTEGER AS "label",
   NULL::BOOLEAN AS "in_training",
   NULL::VARCHAR AS "notes",
   NULL::DOUBLE AS "axial_length_mm",
+  NULL::DOUBLE AS "disc_fovea_distance_mm",
+  NULL::DOUBLE AS "disc_fovea_angle_deg",
+  NULL::DOUBLE AS "disc_area_mm2",
+  NULL::DOUBLE AS "spherical_equivalent_d",
   NULL::INTEGER AS "axial_length_decile",
   NULL::DOUBLE AS "raw_score",
   NULL::BOOLEAN AS "raw_flagged",
+  NULL::DOUBLE AS "compensated_score",
+  NULL::BOOLEAN AS "compensated_flagged",
   NULL::DOUBLE AS "rnfl_g_um",
   NULL::DOUBLE AS "rnfl_t_um",
   NULL::DOUBLE AS "rnfl_ts_um",
@@ -67,15 +74,22 @@ COMMENT ON COLUMN "glaucoma"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "glaucoma"."age_band" IS 'The decade of age, such as 60-69.';
 COMMENT ON COLUMN "glaucoma"."sex" IS 'F or M.';
 COMMENT ON COLUMN "glaucoma"."site" IS 'As in the input.';
+COMMENT ON COLUMN "glaucoma"."quality" IS 'The scan''s, on its device''s scale; of two eyes, the lower.';
 COMMENT ON COLUMN "glaucoma"."score" IS 'Rises with disease.';
 COMMENT ON COLUMN "glaucoma"."flagged" IS 'Whether the score is above the model''s threshold; null if it has none.';
 COMMENT ON COLUMN "glaucoma"."label" IS 'The input''s diagnosis, 0 for a control.';
-COMMENT ON COLUMN "glaucoma"."in_training" IS 'Whether the model was fitted on this scan; null if it cannot tell.';
+COMMENT ON COLUMN "glaucoma"."in_training" IS 'Whether the model was fitted on any of this person''s scans; null if it cannot tell.';
 COMMENT ON COLUMN "glaucoma"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
 COMMENT ON COLUMN "glaucoma"."axial_length_mm" IS 'As in the input; never imputed.';
+COMMENT ON COLUMN "glaucoma"."disc_fovea_distance_mm" IS 'As in the input, if the model uses it; never imputed.';
+COMMENT ON COLUMN "glaucoma"."disc_fovea_angle_deg" IS 'As in the input, if the model uses it; never imputed.';
+COMMENT ON COLUMN "glaucoma"."disc_area_mm2" IS 'As in the input, if the model uses it; never imputed.';
+COMMENT ON COLUMN "glaucoma"."spherical_equivalent_d" IS 'As in the input, if the model uses it; never imputed.';
 COMMENT ON COLUMN "glaucoma"."axial_length_decile" IS '1 to 10, within this cohort''s results.';
 COMMENT ON COLUMN "glaucoma"."raw_score" IS 'Degrees of the longest run below the 5th centile, without compensation.';
 COMMENT ON COLUMN "glaucoma"."raw_flagged" IS 'Whether raw_score is above its own threshold, set for the same specificity.';
+COMMENT ON COLUMN "glaucoma"."compensated_score" IS 'The same run after compensation: the paper''s rule, whatever the method.';
+COMMENT ON COLUMN "glaucoma"."compensated_flagged" IS 'Whether compensated_score is above its own threshold.';
 COMMENT ON COLUMN "glaucoma"."rnfl_g_um" IS 'The measured mean of sector G.';
 COMMENT ON COLUMN "glaucoma"."rnfl_t_um" IS 'The measured mean of sector T.';
 COMMENT ON COLUMN "glaucoma"."rnfl_ts_um" IS 'The measured mean of sector TS.';
@@ -104,7 +118,7 @@ COMMENT ON COLUMN "glaucoma"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "glaucoma"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "ms" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "eyes", "axial_length_mm", "gclpp_total_um", "retina_inner_nasal_um", "retina_outer_nasal_um", "rnfl_g_um", "gcipl_um", "gclpp_total_difference_um", "retina_inner_nasal_difference_um", "retina_outer_nasal_difference_um", "rnfl_g_difference_um", "gcipl_difference_um", "inter_eye_rule", "source", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "quality", "score", "flagged", "label", "in_training", "notes", "eyes", "axial_length_mm", "gclpp_total_um", "retina_inner_nasal_um", "retina_outer_nasal_um", "rnfl_g_um", "gcipl_um", "gclpp_total_difference_um", "retina_inner_nasal_difference_um", "retina_outer_nasal_difference_um", "rnfl_g_difference_um", "gcipl_difference_um", "inter_eye_rule", "source", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -118,6 +132,7 @@ FROM (SELECT
   NULL::VARCHAR AS "age_band",
   NULL::VARCHAR AS "sex",
   NULL::VARCHAR AS "site",
+  NULL::DOUBLE AS "quality",
   NULL::DOUBLE AS "score",
   NULL::BOOLEAN AS "flagged",
   NULL::INTEGER AS "label",
@@ -153,10 +168,11 @@ COMMENT ON COLUMN "ms"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "ms"."age_band" IS 'The decade of age, such as 60-69.';
 COMMENT ON COLUMN "ms"."sex" IS 'F or M.';
 COMMENT ON COLUMN "ms"."site" IS 'As in the input.';
+COMMENT ON COLUMN "ms"."quality" IS 'The scan''s, on its device''s scale; of two eyes, the lower.';
 COMMENT ON COLUMN "ms"."score" IS 'Rises with disease.';
 COMMENT ON COLUMN "ms"."flagged" IS 'Whether the score is above the model''s threshold; null if it has none.';
 COMMENT ON COLUMN "ms"."label" IS 'The input''s diagnosis, 0 for a control.';
-COMMENT ON COLUMN "ms"."in_training" IS 'Whether the model was fitted on this scan; null if it cannot tell.';
+COMMENT ON COLUMN "ms"."in_training" IS 'Whether the model was fitted on any of this person''s scans; null if it cannot tell.';
 COMMENT ON COLUMN "ms"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
 COMMENT ON COLUMN "ms"."eyes" IS '`both`, or the one eye that was usable: OD or OS.';
 COMMENT ON COLUMN "ms"."axial_length_mm" IS 'The mean of the eyes, as in the input; never imputed.';
@@ -176,7 +192,7 @@ COMMENT ON COLUMN "ms"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "ms"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "keratoconus" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "stage", "probability_healthy", "probability_mild", "probability_moderate", "probability_advanced", "cbi", "tbi", "source", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "quality", "score", "flagged", "label", "in_training", "notes", "stage", "probability_healthy", "probability_mild", "probability_moderate", "probability_advanced", "cbi", "tbi", "source", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -191,6 +207,7 @@ FROM (SELECT
   NULL::VARCHAR AS "age_band",
   NULL::VARCHAR AS "sex",
   NULL::VARCHAR AS "site",
+  NULL::DOUBLE AS "quality",
   NULL::DOUBLE AS "score",
   NULL::BOOLEAN AS "flagged",
   NULL::INTEGER AS "label",
@@ -221,10 +238,11 @@ COMMENT ON COLUMN "keratoconus"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "keratoconus"."age_band" IS 'The decade of age, such as 60-69.';
 COMMENT ON COLUMN "keratoconus"."sex" IS 'F or M.';
 COMMENT ON COLUMN "keratoconus"."site" IS 'As in the input.';
+COMMENT ON COLUMN "keratoconus"."quality" IS 'The scan''s, on its device''s scale; of two eyes, the lower.';
 COMMENT ON COLUMN "keratoconus"."score" IS 'Rises with disease.';
 COMMENT ON COLUMN "keratoconus"."flagged" IS 'Whether the score is above the model''s threshold; null if it has none.';
 COMMENT ON COLUMN "keratoconus"."label" IS 'The input''s diagnosis, 0 for a control.';
-COMMENT ON COLUMN "keratoconus"."in_training" IS 'Whether the model was fitted on this scan; null if it cannot tell.';
+COMMENT ON COLUMN "keratoconus"."in_training" IS 'Whether the model was fitted on any of this person''s scans; null if it cannot tell.';
 COMMENT ON COLUMN "keratoconus"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
 COMMENT ON COLUMN "keratoconus"."stage" IS '0 healthy, 1 mild, 2 moderate, 3 advanced; null from a normative model.';
 COMMENT ON COLUMN "keratoconus"."probability_healthy" IS 'Of stage 0, at the training data''s mix of stages.';
@@ -238,7 +256,7 @@ COMMENT ON COLUMN "keratoconus"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "keratoconus"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "dementia" AS
-SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "score", "flagged", "label", "in_training", "notes", "etiv_cm3", "nwbv", "white_matter_mm3", "grey_matter_mm3", "csf_mm3", "symmetry_left_right", "symmetry_front_back", "eigenbrain_coronal", "eigenbrain_axial", "source", "source_file", "source_row"
+SELECT "cohort", "run_id", "model_id", "person_id", "exam_date", "visit", "follow_up_years", "is_latest_exam", "age", "age_band", "sex", "site", "quality", "score", "flagged", "label", "in_training", "notes", "etiv_cm3", "nwbv", "white_matter_mm3", "grey_matter_mm3", "csf_mm3", "symmetry_left_right", "symmetry_front_back", "eigenbrain_coronal", "eigenbrain_axial", "source", "source_file", "source_row"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -252,6 +270,7 @@ FROM (SELECT
   NULL::VARCHAR AS "age_band",
   NULL::VARCHAR AS "sex",
   NULL::VARCHAR AS "site",
+  NULL::DOUBLE AS "quality",
   NULL::DOUBLE AS "score",
   NULL::BOOLEAN AS "flagged",
   NULL::INTEGER AS "label",
@@ -283,10 +302,11 @@ COMMENT ON COLUMN "dementia"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "dementia"."age_band" IS 'The decade of age, such as 60-69.';
 COMMENT ON COLUMN "dementia"."sex" IS 'F or M.';
 COMMENT ON COLUMN "dementia"."site" IS 'As in the input.';
+COMMENT ON COLUMN "dementia"."quality" IS 'The scan''s, on its device''s scale; of two eyes, the lower.';
 COMMENT ON COLUMN "dementia"."score" IS 'Rises with disease.';
 COMMENT ON COLUMN "dementia"."flagged" IS 'Whether the score is above the model''s threshold; null if it has none.';
 COMMENT ON COLUMN "dementia"."label" IS 'The input''s diagnosis, 0 for a control.';
-COMMENT ON COLUMN "dementia"."in_training" IS 'Whether the model was fitted on this scan; null if it cannot tell.';
+COMMENT ON COLUMN "dementia"."in_training" IS 'Whether the model was fitted on any of this person''s scans; null if it cannot tell.';
 COMMENT ON COLUMN "dementia"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
 COMMENT ON COLUMN "dementia"."etiv_cm3" IS 'Estimated total intracranial volume; null unless the model uses it.';
 COMMENT ON COLUMN "dementia"."nwbv" IS 'Normalised whole-brain volume; null unless the model uses it.';
@@ -342,7 +362,7 @@ COMMENT ON COLUMN "referrals"."was_flagged" IS 'For the ungradable: whether the 
 COMMENT ON COLUMN "referrals"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
 
 CREATE OR REPLACE VIEW "strata" AS
-SELECT "cohort", "run_id", "stratifier", "stratum", "stratum_order", "lower", "upper", "n", "n_people", "n_flagged", "flagged_rate", "flagged_rate_low", "flagged_rate_high", "mean_score", "n_people_flagged", "people_flagged_rate", "people_flagged_rate_low", "people_flagged_rate_high", "n_raw_flagged", "n_ungradable", "n_standardised", "standardised_rate", "standardised_rate_low", "standardised_rate_high", "people_standardised_rate", "people_standardised_rate_low", "people_standardised_rate_high"
+SELECT "cohort", "run_id", "stratifier", "stratum", "stratum_order", "lower", "upper", "n", "n_people", "n_flagged", "flagged_rate", "flagged_rate_low", "flagged_rate_high", "mean_score", "n_people_flagged", "people_flagged_rate", "people_flagged_rate_low", "people_flagged_rate_high", "n_compensated_flagged", "n_raw_flagged", "n_ungradable", "n_standardised", "standardised_rate", "standardised_rate_low", "standardised_rate_high", "people_standardised_rate", "people_standardised_rate_low", "people_standardised_rate_high"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -362,6 +382,7 @@ FROM (SELECT
   NULL::DOUBLE AS "people_flagged_rate",
   NULL::DOUBLE AS "people_flagged_rate_low",
   NULL::DOUBLE AS "people_flagged_rate_high",
+  NULL::BIGINT AS "n_compensated_flagged",
   NULL::BIGINT AS "n_raw_flagged",
   NULL::BIGINT AS "n_ungradable",
   NULL::BIGINT AS "n_standardised",
@@ -391,6 +412,7 @@ COMMENT ON COLUMN "strata"."n_people_flagged" IS 'People with a flagged result i
 COMMENT ON COLUMN "strata"."people_flagged_rate" IS 'n_people_flagged / n_people.';
 COMMENT ON COLUMN "strata"."people_flagged_rate_low" IS 'The lower end of the 95% interval of people_flagged_rate.';
 COMMENT ON COLUMN "strata"."people_flagged_rate_high" IS 'The upper end of the 95% interval of people_flagged_rate.';
+COMMENT ON COLUMN "strata"."n_compensated_flagged" IS 'Results that the paper''s rule flags; glaucoma only.';
 COMMENT ON COLUMN "strata"."n_raw_flagged" IS 'Results that the uncompensated rule flags; glaucoma only.';
 COMMENT ON COLUMN "strata"."n_ungradable" IS 'People who are `ungradable` in `referrals`, by their unusable scan.';
 COMMENT ON COLUMN "strata"."n_standardised" IS 'Results whose age and sex the standard population covers.';
@@ -402,7 +424,7 @@ COMMENT ON COLUMN "strata"."people_standardised_rate_low" IS 'The lower end of t
 COMMENT ON COLUMN "strata"."people_standardised_rate_high" IS 'The upper end of the 95% interval of people_standardised_rate.';
 
 CREATE OR REPLACE VIEW "performance" AS
-SELECT "cohort", "run_id", "stratifier", "stratum", "stratum_order", "variant", "n_cases", "n_controls", "auroc", "auroc_low", "auroc_high", "sensitivity", "specificity", "ppv", "npv", "accuracy", "mcc", "n_cases_flagged", "n_controls_flagged", "n_training", "labelled_share_flagged", "labelled_share_unflagged", "caveat"
+SELECT "cohort", "run_id", "stratifier", "stratum", "stratum_order", "variant", "n_cases", "n_controls", "auroc", "auroc_low", "auroc_high", "sensitivity", "specificity", "ppv", "npv", "accuracy", "mcc", "n_cases_flagged", "n_controls_flagged", "n_out_of_fold", "n_training", "labelled_share_flagged", "labelled_share_unflagged", "caveat"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -423,6 +445,7 @@ FROM (SELECT
   NULL::DOUBLE AS "mcc",
   NULL::BIGINT AS "n_cases_flagged",
   NULL::BIGINT AS "n_controls_flagged",
+  NULL::BIGINT AS "n_out_of_fold",
   NULL::BIGINT AS "n_training",
   NULL::DOUBLE AS "labelled_share_flagged",
   NULL::DOUBLE AS "labelled_share_unflagged",
@@ -434,7 +457,7 @@ COMMENT ON COLUMN "performance"."run_id" IS 'The run that wrote the row.';
 COMMENT ON COLUMN "performance"."stratifier" IS 'How the cohort is divided. Filter on one before summing.';
 COMMENT ON COLUMN "performance"."stratum" IS 'The group; `missing` holds results without a value.';
 COMMENT ON COLUMN "performance"."stratum_order" IS 'Sorts a stratifier''s strata.';
-COMMENT ON COLUMN "performance"."variant" IS '`model`, or `raw` for the uncompensated rule.';
+COMMENT ON COLUMN "performance"."variant" IS '`model`; for glaucoma also `compensated`, the paper''s rule, and `raw`, without that step.';
 COMMENT ON COLUMN "performance"."n_cases" IS 'Results labelled as diseased.';
 COMMENT ON COLUMN "performance"."n_controls" IS 'Results labelled as healthy.';
 COMMENT ON COLUMN "performance"."auroc" IS 'The area under the ROC curve of the score.';
@@ -442,13 +465,14 @@ COMMENT ON COLUMN "performance"."auroc_low" IS 'The lower end of the 95% interva
 COMMENT ON COLUMN "performance"."auroc_high" IS 'The upper end of the 95% interval of auroc.';
 COMMENT ON COLUMN "performance"."sensitivity" IS 'The share of cases that are flagged.';
 COMMENT ON COLUMN "performance"."specificity" IS 'The share of controls that are not.';
-COMMENT ON COLUMN "performance"."ppv" IS 'The share of cases among the flagged, at the labelled results'' prevalence.';
+COMMENT ON COLUMN "performance"."ppv" IS 'The share of cases among the flagged that have a label; null unless both labels occur.';
 COMMENT ON COLUMN "performance"."npv" IS 'The share of controls among the rest.';
 COMMENT ON COLUMN "performance"."accuracy" IS 'The share of flags that agree with the label.';
 COMMENT ON COLUMN "performance"."mcc" IS 'Matthews'' correlation of flag and label.';
 COMMENT ON COLUMN "performance"."n_cases_flagged" IS 'Cases that are flagged.';
 COMMENT ON COLUMN "performance"."n_controls_flagged" IS 'Controls that are flagged.';
-COMMENT ON COLUMN "performance"."n_training" IS 'Labelled results that are left out because the model was fitted on them.';
+COMMENT ON COLUMN "performance"."n_out_of_fold" IS 'Of those cases and controls, the training results, which count as scored out of fold.';
+COMMENT ON COLUMN "performance"."n_training" IS 'Labelled results of training people that have no such score, and are left out.';
 COMMENT ON COLUMN "performance"."labelled_share_flagged" IS 'The share of the model''s flagged results that have a label.';
 COMMENT ON COLUMN "performance"."labelled_share_unflagged" IS 'The share of its other results that have one.';
 COMMENT ON COLUMN "performance"."caveat" IS 'Why figures are null, where those two shares differ much.';

@@ -114,8 +114,10 @@ def _show_caveats(caveats: Iterable[str]) -> None:
 
 def _performance_caveats(rows: Sequence[Mapping[str, Any]]) -> Iterable[str]:
     overall = rows[0] if rows else {}
+    if overall.get("n_out_of_fold"):
+        yield f"`performance` uses the out-of-fold scores of {overall['n_out_of_fold']:,} training results."
     if overall.get("n_training"):
-        yield f"`performance` leaves out {overall['n_training']:,} labelled results that the model was fitted on."
+        yield f"`performance` leaves out {overall['n_training']:,} results of training people, not scored out of fold."
     if "caveat" in overall:
         flagged, others = overall["labelled_share_flagged"], overall["labelled_share_unflagged"]
         yield f"{flagged:.0%} of the flagged have a label and {others:.0%} of the rest, so biased figures are null."

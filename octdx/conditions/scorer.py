@@ -33,6 +33,8 @@ class Fit(NamedTuple):
     set_aside: np.ndarray | None = None  # a mask over the training scans: controls that are plainly not healthy
     warnings: Sequence[str] = ()  # these reach logs, so they hold no id, measurement or small count
     used_unlabelled: bool = False
+    # Each variant's score and flag for the training scans, from models that never saw their person. NaN is none.
+    out_of_fold: Mapping[str, np.ndarray] | None = None
 
 
 class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares its settings as a TypedDict
@@ -75,6 +77,11 @@ class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares 
     def describe(self) -> dict[str, str]:
         """Say what the user should know about the fit."""
         return {}
+
+    def describe_method(self) -> str:
+        """Say how a score is made, in sentences for a paper's Methods."""
+        adjusted = f", adjusted for {', '.join(self.covariates)}" if self.covariates else ""
+        return f"The score was computed from {', '.join(self.measurements)}{adjusted}."
 
     def card(self) -> Iterable[Section]:
         return ()

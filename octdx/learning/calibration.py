@@ -4,8 +4,6 @@ import math
 
 import numpy as np
 
-from octdx.learning.validation import FOLDS, folds_of
-
 _UPPER_QUARTILE_SDS = 0.6745  # of a normal distribution
 
 
@@ -25,16 +23,6 @@ def threshold_for(scores: np.ndarray, people: np.ndarray, specificity: float) ->
 def controls_needed(specificity: float) -> int:
     """Return the fewest people that can set a threshold."""
     return math.ceil(round(specificity / (1 - specificity), 6))
-
-
-def flag_out_of_fold(
-    scores: np.ndarray, people: np.ndarray, is_control: np.ndarray, specificity: float
-) -> np.ndarray | None:
-    """Flag each row by a threshold from the other folds' controls. Return None if those are too few."""
-    fold = folds_of(people, is_control)
-    others = (is_control & (fold != each) for each in range(FOLDS))
-    thresholds = [threshold_for(scores[rows], people[rows], specificity) for rows in others]
-    return None if None in thresholds else np.asarray(scores > np.array(thresholds)[fold])
 
 
 def robust_sd(values: np.ndarray) -> np.ndarray:

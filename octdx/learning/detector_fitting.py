@@ -31,8 +31,11 @@ def fit_detector(examples: Examples, method: Method, specificity: float) -> tupl
 
 def validate_detector(
     examples: Examples, method: Method, specificity: float, repeats: int, others: Groups = lambda _: {}
-) -> NestedResults:
-    """Measure a method in everyone, each sex and any `others`. The whole fit is repeated in each fold."""
+) -> tuple[NestedResults, np.ndarray]:
+    """Measure a method in everyone, each sex and any `others`, and give the examples' out-of-fold scores and flags.
+
+    The whole fit is repeated in each fold.
+    """
     held = HeldOut(examples, lambda train: fit_detector(train, method, specificity)[0], repeats)
     scores = held.collect(lambda detector, test: detector.score(test.values))
     thresholds = [detector.threshold for detector in held.models]
@@ -42,4 +45,4 @@ def validate_detector(
     results = [
         {"group": name, **held.figures(cases, scores, flags, rows)} for name, rows in groups.items() if rows.any()
     ]
-    return {"repeats": repeats, "results": results}
+    return {"repeats": repeats, "results": results}, held.out_of_fold(scores, flags)

@@ -33,6 +33,11 @@ class HeldOut[Fitted]:
     def collect(self, predict: Callable[[Fitted, Examples], np.ndarray]) -> np.ndarray:
         return np.concatenate([predict(model, self.examples[self.fold == at]) for at, model in enumerate(self.models)])
 
+    def out_of_fold(self, scores: np.ndarray, flags: np.ndarray | None) -> np.ndarray:
+        """Give the first repeat's scores and flags as (2, examples), in the examples' order. NaN is no flag."""
+        order = np.argsort(self.rows[: len(self.rows) // self.repeats])
+        return np.array([scores[order], np.full(len(order), np.nan) if flags is None else flags[order]])
+
     def figures(
         self, cases: np.ndarray, scores: np.ndarray, flags: np.ndarray | None, among: np.ndarray | None = None
     ) -> dict[str, float]:

@@ -21,3 +21,10 @@ def folds_of(people: np.ndarray, groups: np.ndarray, seed: int = 0, folds: int =
     np.maximum.at(highest, person, groups)
     dealt = np.lexsort((np.random.default_rng(seed).random(len(distinct)), -highest))
     return np.asarray((np.argsort(dealt) % folds)[person])
+
+
+def as_scan_columns(out_of_fold: np.ndarray, has_values: np.ndarray) -> dict[str, np.ndarray]:
+    """Spread some training scans' out-of-fold scores and flags over all of them, with NaN for the others."""
+    columns = np.full((2, len(has_values)), np.nan)
+    columns[:, has_values] = out_of_fold
+    return dict(zip(("score", "flagged"), columns, strict=True))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.conditions import REGISTRY, Condition, find_condition
@@ -11,7 +12,9 @@ from octdx.pipeline.failures import failing_safely
 from octdx.report.sql import find_engine, script
 from octdx.report.sql.views import views_of
 from octdx.schema.fields import TEXT, Field, Table
+from octdx.schema.names import plain
 from octdx.schema.tables import SHARED_TABLES, STRATA, kept_fields
+from octdx.scoring.keeping import replaceable_by_keep
 from octdx.storage import Location
 from octdx.storage.listing import list_all
 
@@ -26,7 +29,7 @@ def definitions(
     with failing_safely():
         files = _files(root / "tables")
         conditions = [find_condition(name) for name in REGISTRY if name in files]
-        declared = (*(each.results_table() for each in conditions), *SHARED_TABLES)
+        declared = (*(_results_table(each, files[each.name]) for each in conditions), *SHARED_TABLES)
         kept = {table: _kept(table, files[table.name]) for table in declared if table.name in files}
         if not kept:
             raise ConfigurationError(f"{root} holds no tables. Name a run's output: the folder that has tables/ in it.")
@@ -48,13 +51,26 @@ def _files(folder: Location) -> dict[str, Files]:
     return tables
 
 
+def _results_table(condition: Condition, files: Files) -> Table:
+    """Declare the results without the numbers that `keep` has replaced by text. Every cohort has the same `keep`."""
+    table, replaceable = condition.results_table(), replaceable_by_keep(condition)
+    texts = {plain(column.name) for column in _schema(next(iter(files.values()))) if column.type == TEXT}
+    replaced = [
+        each for each in table.fields if each.name in replaceable and each.type != TEXT and plain(each.name) in texts
+    ]
+    return replace(table, fields=tuple(field for field in table.fields if field not in replaced))
+
+
+def _schema(file: Location) -> pa.Schema:
+    with file.open(read_ahead=False) as opened:
+        return pq.read_schema(opened)
+
+
 def _kept(table: Table, files: Files) -> list[Field]:
     """Find the files' columns beyond the declared ones. Engines match columns by name, whatever its case."""
     known = {field.name.lower(): field for field in table.fields}
     for cohort, file in files.items():
-        with file.open(read_ahead=False) as opened:
-            columns = pq.read_schema(opened)
-        for column in columns:
+        for column in _schema(file):
             field = known.setdefault(column.name.lower(), *kept_fields([column.name]))
             if field not in table.fields and column.type != TEXT:
                 raise OctdxError(f"Cohort {cohort} has a column {column.name!r} from a later octdx. Upgrade octdx.")

@@ -21,11 +21,8 @@ from octdx.pipeline.sources import LoadedSource, load_models, load_sources
 from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.pipeline.workers import Workers
 from octdx.programme import Programme
-from octdx.schema.columns import UNDATED_TIMES
-from octdx.schema.fields import SOURCE
-from octdx.schema.names import plain
-from octdx.schema.stratifiers import ALL
-from octdx.scoring.analysis import Analysis
+from octdx.scoring.analysis import Analysis, ModelSummary
+from octdx.scoring.keeping import check_keep
 from octdx.scoring.visits import latest_possible_date
 from octdx.storage import STORE_ERRORS, Location, StoredFile, concurrently, list_all
 
@@ -126,8 +123,11 @@ def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, M
     condition = bundle.condition
     if current and current.condition != condition.name:
         raise ConfigurationError(f"This cohort holds {current.condition} results. Give the new one another name.")
-    _check_keep(keep, condition)
-    analysis = Analysis(cohort.strata, cohort.layout.decimal_for(""), list(standard), bundle.scorer.reference)
+    check_keep(keep, condition)
+    summaries = list(dict.fromkeys(map(ModelSummary.of, models.values())))
+    analysis = Analysis(
+        cohort.strata, cohort.layout.decimal_for(""), list(standard), bundle.scorer.reference, summaries
+    )
     analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
     sources = load_sources(output.cohort, cohort, models, keep)
     model_id = ";".join(sorted({each.model_id for each in models.values()}))
@@ -143,13 +143,3 @@ def check_same_keep(run: Run, alongside: Sequence[str]) -> None:
                 f"Cohort {other.cohort} in this output has keep = {json.dumps(other.keep)}, and a table has the same "
                 "columns in every cohort. Use that `keep`, run both cohorts together, or name another output."
             )
-
-
-def _check_keep(keep: Sequence[str], condition: Condition) -> None:
-    # SQL engines ignore case, so names that differ only in that would collide too.
-    taken = {plain(name) for name in condition.results_table().names if name not in (*UNDATED_TIMES, SOURCE.name)}
-    taken |= {plain(each.name) for each in (ALL, *condition.stratifiers)}
-    for name in keep:
-        if plain(name) in taken or not plain(name):
-            raise ConfigurationError(f"The results already have a column like {name!r}. Remove it from `keep`.")
-        taken.add(plain(name))

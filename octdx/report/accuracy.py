@@ -1,6 +1,6 @@
 """The part of a run's report that compares flags with labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,26 +10,39 @@ from octdx.stats.disclosure import disclose
 from octdx.stats.performance import ROC_STEPS
 from octdx.stats.statistics import Row, Statistics
 
-TITLES = {"raw": "Raw", "model": "Model"}
+TITLES = {"raw": "Raw", "compensated": "Compensated", "model": "Model"}
 _PERCENT = {step / 4: f"{25 * step}%" for step in range(5)}
 
 
-def accuracy_sections(statistics: Statistics) -> Iterator[Section]:
+def accuracy_sections(statistics: Statistics, method: str | None) -> Iterator[Section]:
     overall = [row for row in reversed(statistics.performance) if row["stratifier"] == "all"]
     if not overall:
         yield Section("Against the labels", "No result has a label.")
         return
     model = overall[-1]
-    if model["n_training"]:
-        text = f"Without the {disclose(model['n_training'])} labelled results that the model was fitted on."
-    else:
-        text = "The model was fitted on none of these scans."
+    text = " ".join(_explanations(overall, method))
     rows = [(TITLES[row["variant"]], *wording.performance_cells(row)) for row in overall]
     figures = Grid(("", *wording.PERFORMANCE_HEADS), rows)
     confusions = [_confusion(row) for row in overall if row.get("n_cases_flagged") is not None]
     yield Section("Against the labels", f"{text} {model.get('caveat') or ''}", [figures, *confusions])
     if charts := list(_roc_charts(statistics)):
-        yield Section("ROC curves", "For each group with enough cases and controls.", charts)
+        yield Section(
+            "ROC curves", "For each group with enough cases and controls, drawn through rounded counts.", charts
+        )
+
+
+def _explanations(overall: Sequence[Row], method: str | None) -> Iterator[str]:
+    model = overall[-1]
+    if any(row["variant"] == "compensated" for row in overall):
+        yield "Compensated is the paper's rule, and raw is that rule without compensation."
+    if method:
+        yield f"The model's method is {method}."
+    if model["n_out_of_fold"]:
+        yield f"{disclose(model['n_out_of_fold'])} results that the model was fitted on count as scored out of fold."
+    if model["n_training"]:
+        yield f"{disclose(model['n_training'])} results of training people lack an out-of-fold score, and are left out."
+    if not model["n_out_of_fold"] + model["n_training"]:
+        yield "The model was fitted on none of these scans."
 
 
 def _confusion(row: Row) -> Grid:

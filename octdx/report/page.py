@@ -6,7 +6,8 @@ from functools import cache
 lazy from jinja2 import Environment, PackageLoader, StrictUndefined, Template  # which a scoring worker has no use for
 
 from octdx.report.charts import lay_out
-from octdx.schema.pages import Chart, Gauge, Section
+from octdx.schema.pages import Chart, Gauge, Grid, Section
+from octdx.stats.disclosure import TOO_FEW, WHY_TOO_FEW
 
 ROUNDING = "Counts of 1 to 4 are hidden, the others are rounded to 5, and rates come from the rounded counts."
 
@@ -30,6 +31,11 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["lay_out"] = lay_out
+    environment.filters |= {"lay_out": lay_out, "note_on": _note_on}
     environment.tests |= {"chart": lambda part: isinstance(part, Chart), "gauge": lambda cell: isinstance(cell, Gauge)}
     return environment.get_template("page.html")
+
+
+def _note_on(grid: Grid) -> str:
+    texts = (cell.text if isinstance(cell, Gauge) else cell for row in grid.rows for cell in row)
+    return WHY_TOO_FEW if TOO_FEW in texts else ""

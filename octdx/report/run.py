@@ -26,7 +26,7 @@ def run_report(
     own_sections: Sequence[Section],
     warnings: Sequence[str],
 ) -> str:
-    """Draw the report. `about` names the condition, the run and the model, and `own_sections` are the condition's."""
+    """Draw the report. `about` names the condition, run, model and method. `own_sections` are the condition's."""
     everyone = statistics.strata[0]
     facts = {
         "people": disclose(everyone["n_people"]),
@@ -37,7 +37,7 @@ def run_report(
     sections = [
         _scans(totals),
         _flag_rates(statistics.strata),
-        *accuracy_sections(statistics),
+        *accuracy_sections(statistics, about.get("method")),
         *own_sections,
         drift_section(drift),
     ]
@@ -57,11 +57,8 @@ def _flag_rates(strata: Sequence[Row]) -> Section:
     title = "Flag rate by stratum"
     if "flagged_rate" not in strata[0]:
         return Section(title, "There are no results." if not strata[0]["n"] else "The model has no threshold.")
-    counts = (
-        {"raw": "n_raw_flagged", "compensated": "n_flagged"}
-        if "n_raw_flagged" in strata[0]
-        else {"flagged": "n_flagged"}
-    )
+    others = {name: f"n_{name}_flagged" for name in ("raw", "compensated") if f"n_{name}_flagged" in strata[0]}
+    counts = others | {"model" if others else "flagged": "n_flagged"}
     # The name of a stratum of a few people could be a person's.
     shown = [row for row in strata if row["n_people"] >= FEWEST]
     widest = max((disclosed_share(row[count], row["n"]) or 0 for row in shown for count in counts.values()), default=0)
@@ -70,7 +67,7 @@ def _flag_rates(strata: Sequence[Row]) -> Section:
         yield from (row["stratum"], disclose(row["n"]))
         for name, count in counts.items():
             length = (disclosed_share(row[count], row["n"]) or 0) / (widest or 1)
-            yield Gauge(disclose_rate(row[count], row["n"]), 0, length, tone="muted" if name == "raw" else "plain")
+            yield Gauge(disclose_rate(row[count], row["n"]), 0, length, tone="muted" if name in others else "plain")
 
     grids = []
     for name, group in groupby(shown, lambda row: row["stratifier"]):

@@ -16,6 +16,7 @@ from octdx.schema.tables import EYE, MODEL_ID, PERSON_ID, SOURCE_ROW, UNDATED_VI
 SCAN_HASH = "scan:hash"  # no column of the user's can have a name with this prefix
 OTHER_ID = "scan:other_id"
 AGE_UNDATED = "scan:age_undated"
+COMPENSATED = "compensated:"  # a result may have a measurement again under this prefix, without its covariates
 
 SCAN = Table(
     "scan",

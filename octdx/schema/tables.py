@@ -10,6 +10,7 @@ PERSON_ID = Field("person_id", TEXT, "As in the input.")
 EYE = Field("eye", TEXT, "OD or OS.")
 SOURCE_ROW = Field("source_row", INT64, "The data record in that file, counted from 1.")
 NOTES = Field("notes", TEXT, "Sorted codes joined by `;`; null if there are none.")
+QUALITY = Field("quality", FLOAT, "The scan's, on its device's scale; of two eyes, the lower.")
 UNDATED_VISIT = (
     Field("visit", FLOAT, "The visit's number. It orders a person's visits where there are no dates."),
     Field("follow_up_years", FLOAT, "Years since the person's first visit. It orders those without dates or numbers."),
@@ -58,10 +59,13 @@ def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Sequence
         *_unless_kept(UNDATED_VISIT, keep),
         Field("is_latest_exam", BOOL, "Whether this is the latest result of its eye, or of one of its eyes."),
         *PERSON,
+        *_unless_kept([QUALITY], keep),
         Field("score", FLOAT, "Rises with disease."),
         Field("flagged", BOOL, "Whether the score is above the model's threshold; null if it has none."),
         Field("label", INT32, "The input's diagnosis, 0 for a control."),
-        Field("in_training", BOOL, "Whether the model was fitted on this scan; null if it cannot tell."),
+        Field(
+            "in_training", BOOL, "Whether the model was fitted on any of this person's scans; null if it cannot tell."
+        ),
         NOTES,
         *own,
         *kept_fields(keep),
@@ -109,6 +113,7 @@ STRATA = Table(
         Field("mean_score", FLOAT, "The mean of score."),
         Field("n_people_flagged", INT64, "People with a flagged result in the stratum."),
         *_rate("people_flagged_rate", "n_people_flagged / n_people."),
+        Field("n_compensated_flagged", INT64, "Results that the paper's rule flags; glaucoma only."),
         Field("n_raw_flagged", INT64, "Results that the uncompensated rule flags; glaucoma only."),
         Field("n_ungradable", INT64, "People who are `ungradable` in `referrals`, by their unusable scan."),
         Field("n_standardised", INT64, "Results whose age and sex the standard population covers."),
@@ -123,19 +128,26 @@ PERFORMANCE = Table(
     (
         *RUN,
         *STRATUM,
-        Field("variant", TEXT, "`model`, or `raw` for the uncompensated rule."),
+        Field(
+            "variant", TEXT, "`model`; for glaucoma also `compensated`, the paper's rule, and `raw`, without that step."
+        ),
         Field("n_cases", INT64, "Results labelled as diseased."),
         Field("n_controls", INT64, "Results labelled as healthy."),
         *_rate("auroc", "The area under the ROC curve of the score."),
         Field("sensitivity", FLOAT, "The share of cases that are flagged."),
         Field("specificity", FLOAT, "The share of controls that are not."),
-        Field("ppv", FLOAT, "The share of cases among the flagged, at the labelled results' prevalence."),
+        Field("ppv", FLOAT, "The share of cases among the flagged that have a label; null unless both labels occur."),
         Field("npv", FLOAT, "The share of controls among the rest."),
         Field("accuracy", FLOAT, "The share of flags that agree with the label."),
         Field("mcc", FLOAT, "Matthews' correlation of flag and label."),
         Field("n_cases_flagged", INT64, "Cases that are flagged."),
         Field("n_controls_flagged", INT64, "Controls that are flagged."),
-        Field("n_training", INT64, "Labelled results that are left out because the model was fitted on them."),
+        Field(
+            "n_out_of_fold",
+            INT64,
+            "Of those cases and controls, the training results, which count as scored out of fold.",
+        ),
+        Field("n_training", INT64, "Labelled results of training people that have no such score, and are left out."),
         Field("labelled_share_flagged", FLOAT, "The share of the model's flagged results that have a label."),
         Field("labelled_share_unflagged", FLOAT, "The share of its other results that have one."),
         Field("caveat", TEXT, "Why figures are null, where those two shares differ much."),

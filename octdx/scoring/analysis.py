@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, suggest
+from octdx.models import Bundle
 from octdx.programme import Stratum
 from octdx.schema.fields import FLOAT, INT32, TEXT, Table
 from octdx.schema.stratifiers import ALL, Categories, Crossed, Deciles, Edges, Percentiles, Stratifier, TopDeciles
@@ -17,6 +19,27 @@ _NO_STRATA = ("cohort", "run_id", "model_id", "person_id", "source_file", "sourc
 _TO_KEEP = "To use an input column, add it to `keep`."
 
 
+class ModelSummary(NamedTuple):
+    """What a report or a study says of a model, which may by then have been moved."""
+
+    model_id: str
+    method: str
+    device: str | None
+    adapted_from: str | None
+    description: str
+    threshold: float | None
+    false_alarms: float
+    measurements: tuple[str, ...]
+    covariates: tuple[str, ...]
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> ModelSummary:
+        scorer = bundle.scorer
+        identity = bundle.model_id, bundle.method, bundle.device, bundle.adapted_from
+        columns = tuple(scorer.measurements), tuple(scorer.covariates)
+        return cls(*identity, scorer.describe_method(), scorer.threshold, scorer.false_alarms, *columns)
+
+
 @dataclass(frozen=True, repr=False)
 class Analysis:
     """The strata that the user asked for, and what the cohort is compared with."""
@@ -25,6 +48,7 @@ class Analysis:
     decimal: str = "."
     standard: Sequence[Cell] = ()
     reference: Reference | None = None
+    models: Sequence[ModelSummary] = ()  # a run of format 1 has none
 
     def stratifiers(self, condition: Condition, keep: Sequence[str] = ()) -> tuple[Stratifier, ...]:
         """Resolve the entries of `strata`, after `all`. A mistake in one raises a ConfigurationError."""

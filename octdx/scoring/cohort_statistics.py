@@ -14,6 +14,7 @@ from octdx.schema.rows import Partition, to_frame, with_columns
 from octdx.schema.stratifiers import ALL, Categories, Deciles, Stratifier
 from octdx.schema.tables import DRIFT, UNGRADABLE
 from octdx.scoring.analysis import Analysis
+from octdx.scoring.out_of_fold import IS_HELD_OUT, IS_OUT_OF_FOLD, held_out, held_out_inputs
 from octdx.stats.drift import measure_drift
 from octdx.stats.labelled import Labelled, Selected, Variant
 from octdx.stats.performance import rank_among
@@ -25,7 +26,7 @@ from octdx.stats.sums import StratumSums
 from octdx.stats.verification import Verification
 
 _SITES = Categories("site", "site")
-_IS_TESTED = pl.col("is_labelled") & pl.col("is_new")  # the results that performance is computed from
+_IS_TESTED = pl.col("is_labelled") & pl.col("is_held_out")  # the results that performance is computed from
 
 
 def compute_statistics(
@@ -47,7 +48,7 @@ def compute_statistics(
                 strata.append({**key, "lower": stratum.label.lower, "upper": stratum.label.upper, **stratum.figures})
             if stratifier in chosen and stratum.n_labelled:
                 figures = labelled.figures(stratum.labelled_rows, stratum.verification)
-                performance += [{**key, "n_training": stratum.n_training, **row} for row in figures]
+                performance += [{**key, **stratum.training, **row} for row in figures]
             if stratifier in (ALL, condition.roc_stratifier):
                 name = condition.name_group(stratum.label)
                 curves += labelled.curves(name, stratum.labelled_rows, stratum.verification)
@@ -86,7 +87,7 @@ class _SummedStratum(NamedTuple):
     order: int
     figures: Row  # of the `strata` table
     n_labelled: int
-    n_training: int
+    training: Row  # the counts of training results in the `performance` table
     verification: Verification
     labelled_rows: Selected  # among those of `_CohortResults.labelled`
 
@@ -97,12 +98,14 @@ class _CohortResults:
     def __init__(self, partitions: Sequence[Partition], condition: Condition, standard: Sequence[Cell]) -> None:
         self._partitions, self._variants, self._standard = partitions, condition.variants, standard
         flags = list(dict.fromkeys(flag for _, flag in self._variants.values()))
-        columns = [*flags, "person_id", "in_training", "label", *(["age", "sex"] if standard else [])]
+        columns = [*held_out_inputs(flags), "person_id", "label", *(["age", "sex"] if standard else [])]
         self._held = [
             results.select(
                 *flags,
+                *(held_out(flag).cast(pl.Boolean).alias(f"held-out {flag}") for flag in flags),
                 person=pl.col("person_id").rle_id(),
-                is_new=~pl.col("in_training").cast(pl.Boolean).fill_null(False),  # the model was not fitted on it
+                is_held_out=IS_HELD_OUT,
+                is_out_of_fold=IS_OUT_OF_FOLD,
                 is_labelled=pl.col("label").is_not_null(),
                 is_case=pl.col("label") > 0,
                 **({"cell": cell_of(standard)} if standard else {}),
@@ -129,21 +132,22 @@ class _CohortResults:
                     order=grouping.first_order + number,
                     figures=sums.figures(number) | {"n_ungradable": n_ungradable[number]},
                     n_labelled=sums.of(number)["n_labelled"],
-                    n_training=sums.of(number)["n_training"],
+                    training={name: sums.of(number)[name] for name in ("n_out_of_fold", "n_training")},
                     verification=sums.verification(number),
                     labelled_rows=slice(None) if stratifier == ALL else np.flatnonzero(stratum_of_labelled == number),
                 )
 
     def labelled(self) -> Labelled:
-        """Gather the labelled results that the model was not fitted on."""
+        """Gather the labelled results that have a score from a model which never saw their person."""
         is_case = self._of_tested(pl.col("is_case"))
         whole, is_at_biased_site = np.zeros(len(Verification._fields), int), np.zeros(len(is_case), bool)
         for site in self.strata(_SITES, self.groupings(_SITES)):
             whole += site.verification
             is_at_biased_site[site.labelled_rows] = site.verification.is_biased()
         variants = {
-            name: Variant(self._ranks(score), self._of_tested(pl.col(flag)) if flag in self._set_flags else None)
+            name: Variant(self._ranks(score), self._tested_flags(flag))
             for name, (score, flag) in self._variants.items()
+            if not any(read[score].has_nulls() for read in self._read([score]))  # as in a run of format 1
         }
         person = self._of_tested(pl.col("person").diff().fill_null(1) > 0).astype(np.int32)  # 1 where a person starts
         person[:1] = 0
@@ -181,10 +185,16 @@ class _CohortResults:
     def _of_tested(self, value: pl.Expr) -> np.ndarray:
         return np.concatenate([held.filter(_IS_TESTED).select(value).to_series().to_numpy() for held in self._held])
 
+    def _tested_flags(self, flag: str) -> np.ndarray | None:
+        flags = pl.col(f"held-out {flag}")
+        is_set = flag in self._set_flags and not self._of_tested(flags.is_null()).any()
+        return self._of_tested(flags) if is_set else None
+
     def _ranks(self, score: str) -> np.ndarray:
         def scores(wanted: pl.Expr) -> Iterable[np.ndarray]:
-            for held, read in zip(self._held, self._read([score]), strict=True):
-                yield read[score].cast(pl.Float64).filter(held.select(wanted).to_series()).to_numpy()
+            for held, read in zip(self._held, self._read(held_out_inputs([score])), strict=True):
+                values = read.select(held_out(score).cast(pl.Float64)).to_series()
+                yield values.filter(held.select(wanted).to_series()).to_numpy()
 
         of_cases = np.unique(np.concatenate(list(scores(_IS_TESTED & pl.col("is_case")))))
         return np.concatenate([rank_among(of_cases, each) for each in scores(_IS_TESTED)])

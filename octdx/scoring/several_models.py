@@ -10,11 +10,13 @@ from octdx.models import Bundle
 from octdx.schema.rows import to_frame
 from octdx.schema.tables import MODEL_ID
 from octdx.schema.visit_order import TIMES, visit_order
+from octdx.scoring.out_of_fold import add_out_of_fold
 from octdx.scoring.training import in_training
 
 
 def decide_by_model(bundles: Sequence[Bundle], used: pa.Table) -> Decision:
     """Make results of scans that are sorted by person, visit and eye, and keep that order."""
+    used = used.append_column("in_training", in_training([bundle.scorer for bundle in bundles], used))
     if len(bundles) == 1:
         return _decide(bundles[0], used)
     shares = [(bundle, used.filter(pc.field(MODEL_ID.name) == bundle.model_id)) for bundle in bundles]
@@ -27,5 +29,5 @@ def decide_by_model(bundles: Sequence[Bundle], used: pa.Table) -> Decision:
 
 
 def _decide(bundle: Bundle, used: pa.Table) -> Decision:
-    known = in_training(bundle.scorer, used, bundle.condition.per_eye)
-    return bundle.scorer.decide(used.append_column("in_training", known))
+    results, unused = bundle.scorer.decide(used)
+    return Decision(add_out_of_fold(bundle.scorer, bundle.condition, results), unused)

@@ -1,5 +1,6 @@
-"""What a model remembers of its training data: a summary of the controls, and which scans they were."""
+"""What a model remembers of its training data: its controls, which scans they were, and their scores."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -7,15 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition, Fit, Scorer
-from octdx.inputs.hashing import hash_scans
 from octdx.learning.covariates import values_in
-from octdx.schema.scans import as_array, mask_of
-from octdx.schema.visit_order import visit_order_of
+from octdx.schema.scans import mask_of
+from octdx.scoring.out_of_fold import store_out_of_fold
+from octdx.scoring.training_keys import keys_of
 from octdx.stats.reference import Reference
 
 KEYS = "training_keys"
-_STEPS = 64  # to a unit: rounding errors lie between them, and decimal values never on one
-_TELLING_MEASUREMENTS = 3
 
 
 def remember_training(
@@ -36,30 +35,15 @@ def remember_training(
         len(pc.unique(controls["person_id"])),
         scorer.false_alarms,
     )
-    keys = _keys(scorer, learnt_from(scans))
+    keys = keys_of(scorer, scans := learnt_from(scans))
     arrays = scorer.arrays | {KEYS: np.union1d(scorer.arrays.get(KEYS, keys), keys)}
+    arrays |= store_out_of_fold(scorer, results, pc.unique(scans["person_id"]))
     return condition.restore(scorer.settings | {"reference": asdict(reference)}, arrays)
 
 
-def in_training(scorer: Scorer, scans: pa.Table, per_eye: bool) -> pa.Array:
-    """Mark the sorted scans that the model was fitted on. Where a result is a visit's, one marks all of it."""
-    if KEYS not in scorer.arrays:  # while it is being fitted
-        return pa.nulls(scans.num_rows, pa.bool_())
-    known = mask_of(pc.is_in(pa.array(_keys(scorer, scans)), pa.array(scorer.arrays[KEYS])))
-    if known.any() and not per_eye:
-        same_person = mask_of(pc.equal(scans["person_id"][1:], scans["person_id"][:-1]))
-        visit = np.cumsum(np.append(False, ~same_person | (np.diff(visit_order_of(scans)) != 0)))
-        known = np.bincount(visit, known)[visit] > 0
-    return pa.array(known)
-
-
-def _keys(scorer: Scorer, scans: pa.Table) -> np.ndarray:
-    """Hash each scan's id and measurements: studies share ids, and labels, dates and covariates get corrected.
-
-    Nobody can be found in the keys without already having their scan.
-    """
-    measured = values_in(
-        scans, [name for name in scorer.measurements if name in scans.column_names][:_TELLING_MEASUREMENTS]
-    )
-    columns = {name: pa.array(np.round(values * _STEPS), from_pandas=True) for name, values in measured.items()}
-    return hash_scans(columns | {"person_id": as_array(scans["person_id"])}, None, scans.num_rows)
+def in_training(scorers: Sequence[Scorer], scans: pa.Table) -> pa.ChunkedArray:
+    """Mark all the scans of each person who has one that a model was fitted on. An id alone never shows that."""
+    if any(KEYS not in scorer.arrays for scorer in scorers):  # while it is being fitted
+        return pa.chunked_array([pa.nulls(len(scans), pa.bool_())])
+    known = [mask_of(pc.is_in(pa.array(keys_of(each, scans)), pa.array(each.arrays[KEYS]))) for each in scorers]
+    return pc.is_in(scans["person_id"], pc.unique(scans["person_id"].filter(np.any(known, axis=0))))

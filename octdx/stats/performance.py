@@ -48,14 +48,14 @@ def performance(cases: np.ndarray, ranks: np.ndarray, flags: np.ndarray | None, 
             "n_controls_flagged": false_alarms,
             "sensitivity": _ratio(hits, n_cases),
             "specificity": _ratio(all_clear, n_controls),
-            "ppv": _ratio(hits, hits + false_alarms),
-            "npv": _ratio(all_clear, all_clear + misses),
             "accuracy": _ratio(hits + all_clear, len(cases)),
             "mcc": _ratio(
                 hits * all_clear - false_alarms * misses,
                 math.sqrt(n_cases * n_controls * (hits + false_alarms) * (all_clear + misses)),
             ),
         }
+        if n_cases and n_controls:  # with one kind alone, these would be 0 and 1 whatever the flags
+            figures |= {"ppv": _ratio(hits, hits + false_alarms), "npv": _ratio(all_clear, all_clear + misses)}
     return _defined(figures)
 
 

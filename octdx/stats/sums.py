@@ -13,31 +13,33 @@ _CELLS = ("stratum", "cell", "cell_other")
 
 
 class StratumSums:
-    """The sums of strata that do not overlap. `flag_columns` are those of `flagged` and `raw_flagged` that are set."""
+    """The sums of strata that do not overlap. `flag_columns` are the variants' flags that are set."""
 
     def __init__(self, flag_columns: Collection[str], standard: Sequence[Cell]) -> None:
-        self._has_flags, self._has_raw_flags = "flagged" in flag_columns, "raw_flagged" in flag_columns
+        self._has_flags = "flagged" in flag_columns
+        self._other_flags = {f"n_{name}": name for name in flag_columns if name != "flagged"}
         self._standard = standard if self._has_flags else ()
         self._sums = self._by_cell = self._people_by_cell = pl.DataFrame()
 
     def add(self, results: pl.DataFrame) -> None:
         """Add one partition's results.
 
-        Each has its `stratum`, `person`, `score` and flags, whether it `is_labelled`, whether it `is_new` to the model,
-        and its `cell` if there is a standard population.
+        Each has its `stratum`, `person`, `score` and flags, whether it `is_labelled`, `is_held_out` and
+        `is_out_of_fold`, and its `cell` if there is a standard population.
         """
-        is_new, is_labelled, flagged = pl.col("is_new"), pl.col("is_labelled"), pl.col("flagged")
+        is_held_out, is_labelled, flagged = pl.col("is_held_out"), pl.col("is_labelled"), pl.col("flagged")
         counts = results.lazy().select(
             "stratum",
             total_score="score",
-            n_raw_flagged="raw_flagged" if self._has_raw_flags else False,
+            **self._other_flags,
             n_labelled=is_labelled,
-            n_training=is_labelled & ~is_new,
+            n_training=is_labelled & ~is_held_out,
+            n_out_of_fold=is_labelled & pl.col("is_out_of_fold"),
             # These four are the fields of a Verification.
-            flagged=is_new & flagged,
-            flagged_labelled=is_new & flagged & is_labelled,
-            unflagged=is_new & ~flagged,
-            unflagged_labelled=is_new & ~flagged & is_labelled,
+            flagged=is_held_out & flagged,
+            flagged_labelled=is_held_out & flagged & is_labelled,
+            unflagged=is_held_out & ~flagged,
+            unflagged_labelled=is_held_out & ~flagged & is_labelled,
         )
         own = sum_flags(results).join(counts.group_by("stratum").sum().collect(), on="stratum")
         self._sums = add_up(self._sums, own, "stratum")
@@ -58,7 +60,7 @@ class StratumSums:
         sums = self.of(stratum)
         counts = ["n", "n_people"]
         counts += ["n_flagged", "n_people_flagged"] if self._has_flags else []
-        counts += ["n_raw_flagged"] if self._has_raw_flags else []
+        counts += self._other_flags
         figures = {name: sums[name] for name in counts}
         if not sums["n"]:
             return figures

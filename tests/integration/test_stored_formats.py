@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import octdx
+from octdx.conditions.glaucoma.columns import OTHER_COVARIATES, VARIANTS
 from octdx.operations.prune import plan_pruning, prune
 from octdx.pipeline.run import Options
 from octdx.programme import load_programme
@@ -18,6 +19,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 FORMATS = sorted(FIXTURES.glob("format-*"))
 MODELS = sorted(FIXTURES.glob("format-*/models/*"))
 COHORTS = {"study": "glaucoma", "ms": "ms", "keratoconus": "keratoconus", "dementia": "dementia"}
+UNFILLED = ["scored_form", "quality", *OTHER_COVARIATES, *VARIANTS["compensated"], "n_compensated_flagged"]
 ROUNDING = 1e-5  # of float32 sums, whose order depends on the release and the processor
 
 
@@ -76,13 +78,16 @@ def stored(request, tmp_path):
 
 
 def assert_same_tables(output, expected_output, unfilled=()):
-    """Later versions may add columns and stratifiers, and improve intervals."""
+    """Later versions may add columns, stratifiers and variants, and improve intervals and predictive values."""
     for cohort, condition in COHORTS.items():
         for table in (condition, "rejects", "referrals", "strata", "performance"):
             expected = published(expected_output, table, cohort).filter(regex="(?<!_low)(?<!_high)$")
             expected = expected.drop(columns=["referral_id", "first_listed_at", *unfilled], errors="ignore")
             found = published(output, table, cohort)[expected.columns]
             found = found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found
+            if table == "performance":
+                found, expected = (each[each.variant != "compensated"] for each in (found, expected))
+                expected.loc[expected.n_cases * expected.n_controls == 0, ["ppv", "npv"]] = None
             assert_same_rows(found, expected, ROUNDING)
 
 
@@ -109,7 +114,7 @@ def test_people_can_be_withdrawn_and_pruned_from_a_stored_output(by, stored):
 
     assert [files_holding(person, stored.output) for person in people] == [[]] * len(people)
     # A column that the stored run lacked stays null until its scans are scored again.
-    assert_same_tables(stored.output, afresh.output, unfilled=[] if by == "a run" else ["scored_form"])
+    assert_same_tables(stored.output, afresh.output, unfilled=[] if by == "a run" else UNFILLED)
     stored.assert_history_goes_on()
 
 

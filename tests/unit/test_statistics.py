@@ -12,7 +12,7 @@ from sklearn import metrics
 from octdx.learning.calibration import controls_needed, threshold_for
 from octdx.learning.validation import folds_of, score_out_of_fold
 from octdx.schema.stratifiers import Categories, Decades, Deciles, TopDeciles
-from octdx.stats.disclosure import disclose, disclose_rate
+from octdx.stats.disclosure import disclose, disclose_rate, disclosed_share
 from octdx.stats.performance import performance, rank_among_cases
 from octdx.stats.rates import crude_rates, sum_flags
 from octdx.stats.strata import decade_of, decile_edges, decile_of, divide
@@ -88,6 +88,8 @@ def test_performance_equals_scikit_learns(rows):
     if len(set(cases)) == 2:
         expected["auroc"] = metrics.roc_auc_score(cases, scores)
         expected["mcc"] = metrics.matthews_corrcoef(cases, flags) if len(set(flags)) == 2 else math.nan
+    else:
+        expected |= {"ppv": math.nan, "npv": math.nan}
     assert {name: figures.get(name, np.nan) for name in expected} == pytest.approx(expected, nan_ok=True)
     assert ("auroc" in figures) == ("auroc" in expected)
 
@@ -140,4 +142,11 @@ def test_a_threshold_counts_people_and_not_their_scans():
 
 def test_small_counts_are_hidden_and_the_others_rounded():
     assert [disclose(count) for count in (0, 1, 4, 5, 7, 8, 1234)] == ["0", "<5", "<5", "5", "5", "10", "1,235"]
-    assert [disclose_rate(*each) for each in ((4, 100), (0, 4), (0, 20), (8, 98))] == ["-", "-", "0.0%", "10.0%"]
+    assert {disclose_rate(*each) for each in ((4, 1000), (0, 4), (8, 17), (8, 98))} == {"too few"}
+    assert [disclose_rate(*each) for each in ((0, 20), (18, 198), (252, 500))] == ["0.0%", "10.0%", "50.0%"]
+
+
+def test_a_rate_that_is_shown_is_within_about_a_point_of_the_true_one():
+    shown = [(disclosed_share(part, whole), part / whole) for whole in range(1, 500) for part in range(whole + 1)]
+    assert 0.01 < max(abs(share - true) for share, true in shown if share is not None) <= 0.0125
+    assert all(disclosed_share(part, 500) is not None for part in range(5, 501))

@@ -61,7 +61,7 @@ if __name__ == "__main__":
         show(f"{method}, nested", [*settings["validation"]["results"], *settings["validation"]["age_alone"]])
         if recipe.adjusted:
             for title, own in (("with", examples), ("without", Examples(**vars(examples) | {"pictures": {}}))):
-                found = validate_detector(own, lambda _, recipe=recipe: recipe, 0.95, 5, the_old)
+                found, _ = validate_detector(own, lambda _, recipe=recipe: recipe, 0.95, 5, the_old)
                 show(f"{method}, nested, people with slices, {title} eigenbrains", found["results"][:1])
         else:
             show(f"{method}, as in the paper", settings["as_in_paper"]["results"])

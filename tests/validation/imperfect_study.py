@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 
 import octdx
@@ -31,13 +32,17 @@ STUDIES = [
 @contextmanager
 def without_nested_validation():
     """No score depends on the card's figures, which take ten times as long as the model."""
-    nested = {"repeats": 0, "results": []}
+
+    def skipping(figures):
+        return lambda examples, *_: (figures, np.full((2, len(examples)), np.nan))
+
+    nested = skipping({"repeats": 0, "results": []})
     with (
-        patch("octdx.conditions.ms.fit.validate_detector", return_value=nested),
+        patch("octdx.conditions.ms.fit.validate_detector", nested),
         patch("octdx.conditions.ms.fit.leave_one_out", return_value={}),
         patch("octdx.conditions.ms.fit._ranking", return_value=[]),
-        patch("octdx.conditions.dementia.fit.validate_detector", return_value=nested),
-        patch("octdx.conditions.keratoconus.fit.validate", return_value={"detection": [{"specificity": 1}]}),
+        patch("octdx.conditions.dementia.fit.validate_detector", nested),
+        patch("octdx.conditions.keratoconus.fit.validate", skipping({"detection": [{"specificity": 1}]})),
         warnings.catch_warnings(action="ignore", category=UserWarning),  # of rejected and set-aside rows
     ):
         yield

@@ -24,6 +24,7 @@ from octdx.learning.examples import Examples, person_numbers
 from octdx.learning.features import complete_features, directions_by_name, plausible_ranges
 from octdx.learning.nested import repeats_for
 from octdx.learning.severity import SevereLimits
+from octdx.learning.validation import as_scan_columns
 from octdx.schema.scans import Scans, mask_of
 
 _LABELS = "0 is a control, and 1 or any CDR above 0 is dementia"
@@ -57,7 +58,7 @@ def fit_scorer(
     detector, _ = fit_detector(examples, lambda _: recipe, options.specificity)
     assert isinstance(detector.classifier, BrainClassifier)
     eigenbrains, (stored, arrays) = detector.classifier.eigenbrains, detector.store("")
-    validation = validate_detector(
+    validation, out_of_fold = validate_detector(
         examples, lambda _: recipe, options.specificity, repeats_for(examples), evaluation.the_old
     )
     severe, severe_arrays = SevereLimits.of(examples[~is_set_aside], columns.SEVERE_SDS, columns.SEVERE_LOSSES).store()
@@ -90,7 +91,9 @@ def fit_scorer(
     arrays |= severe_arrays | {f"eigenbrain.{plane}": each.axis for plane, each in eigenbrains.items()}
     set_aside = np.zeros(len(order), bool)
     set_aside[is_labelled] = is_set_aside
-    return Fit(DementiaScorer(settings, arrays), set_aside, warnings)
+    return Fit(
+        DementiaScorer(settings, arrays), set_aside, warnings, out_of_fold=as_scan_columns(out_of_fold, is_labelled)
+    )
 
 
 def _examples(labelled: pa.Table, names: tuple[str, ...], slices: Values, own: Sequence[str]) -> Examples:

@@ -64,6 +64,16 @@ def describe(settings: GlaucomaSettings) -> dict[str, str]:
     return facts
 
 
+def describe_method(settings: GlaucomaSettings, method: str) -> str:
+    finest = settings["forms"][0]
+    covariates = ", ".join(finest["covariates"]) or "no covariate"
+    text = f"Thickness (form: {_input(_protocol(finest))}) was compensated for {covariates}. "
+    text += f"The score was {_METHODS[method]}."
+    if finest["flags_severe_loss"]:
+        text += f" A mean {1 - SEVERE_SHARE:.0%} or more below the eye's norm was always flagged."
+    return text
+
+
 def sections(settings: GlaucomaSettings, method: str) -> Iterator[Section]:
     """Yield the card's sections. A card may be shared, so its counts are rounded."""
     finest = settings["forms"][0]
@@ -162,8 +172,8 @@ def _results(settings: GlaucomaSettings) -> Section:
     rows = [(row["group"], row["variant"], *wording.performance_cells(row)) for row in results]
     text = (
         f"{FOLDS} folds, split by person. Each eye's norms and threshold were set without its person. "
-        "Raw is the paper's rule without compensation. Controls that were left out count as they are labelled, "
-        "except in the rows that say otherwise."
+        "Compensated is the paper's rule, and raw is that rule without compensation. Controls that were left out "
+        "count as they are labelled, except in the rows that say otherwise."
     )
     if settings["training"]["assumed_healthy"]:
         text += f" Sensitivity is that {_REFERRED_CASES}."

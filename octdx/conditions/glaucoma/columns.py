@@ -45,11 +45,23 @@ COLUMNS: tuple[Column, ...] = (
     Number(GCIPL, 0, THICKEST_GCIPL_UM, aliases=("gcipl",)),
 )
 
+# Each way of scoring that `performance` compares, with its columns in the results.
+VARIANTS = {
+    "model": ("score", "flagged"),
+    "compensated": ("compensated_score", "compensated_flagged"),
+    "raw": ("raw_score", "raw_flagged"),
+}
+
+OTHER_COVARIATES = ("disc_fovea_distance_mm", "disc_fovea_angle_deg", "disc_area_mm2", REFRACTION)
+
 FIELDS = (
     Field("axial_length_mm", FLOAT, "As in the input; never imputed."),
+    *(Field(name, FLOAT, "As in the input, if the model uses it; never imputed.") for name in OTHER_COVARIATES),
     Field("axial_length_decile", INT32, "1 to 10, within this cohort's results."),
     Field("raw_score", FLOAT, "Degrees of the longest run below the 5th centile, without compensation."),
     Field("raw_flagged", BOOL, "Whether raw_score is above its own threshold, set for the same specificity."),
+    Field("compensated_score", FLOAT, "The same run after compensation: the paper's rule, whatever the method."),
+    Field("compensated_flagged", BOOL, "Whether compensated_score is above its own threshold."),
     *(Field(column_of(arc), FLOAT, f"The measured mean of sector {arc.upper()}.") for arc in MEANS),
     *(
         Field(f"rnfl_{arc}_centile", FLOAT, f"Compensated sector {arc.upper()} among the controls, 0 to 100.")

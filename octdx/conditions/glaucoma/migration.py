@@ -12,6 +12,7 @@ _TRAINING_KEYS = "training_keys"
 
 def migrate(settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
     form = {name: settings.pop(name) for name in ("protocol", "covariates", "threshold", "raw_threshold")}
+    form["compensated_threshold"] = None if "filters" in arrays else form["threshold"]
     figures: dict[str, Any] = next(iter(settings["validation"]["results"]), {})
     settings["forms"] = [form | {"flags_severe_loss": False, "is_approximate": False, "figures": figures}]
     training = settings["training"]

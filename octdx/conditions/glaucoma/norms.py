@@ -21,7 +21,8 @@ class Assessment(NamedTuple):
     """What the norms make of some eyes."""
 
     score: np.ndarray
-    raw_score: np.ndarray  # the paper's rule, without compensation
+    compensated_score: np.ndarray  # the paper's rule
+    raw_score: np.ndarray  # the same without compensation
     share_of_norm: np.ndarray  # the mean thickness over that of a healthy eye of the same age and biometry
     measures: Measures
 
@@ -43,12 +44,14 @@ class Norms:
         if self.protocol.is_one_mean:  # which has no runs, so the rule is how far it lies below the limit
             score = self.limits.compensated_limit[0] - found.means[:, 0]
             raw_score = self.limits.raw_limit[0] - curves[:, 0].astype(float)
+        compensated_score = score
         if self.pattern_model:
             patterns = self.pattern_model.patterns
             score = evidence(self.features(found.cells, values), inputs.design, patterns)
             score -= patterns.allowances[inputs.missing]
         ageing = inputs.age * self.compensation.age_slope.mean(dtype=float)
-        return Assessment(score, raw_score, (found.means[:, 0] + ageing) / (self.mean_curve.mean() + ageing), found)
+        share_of_norm = (found.means[:, 0] + ageing) / (self.mean_curve.mean() + ageing)
+        return Assessment(score, compensated_score, raw_score, share_of_norm, found)
 
     def inputs(self, values: Values) -> Inputs:
         return Inputs.of(values, self.covariates)

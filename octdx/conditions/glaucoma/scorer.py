@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from octdx.conditions.glaucoma import card, covariates, diameters, pictures
 from octdx.conditions.glaucoma.choosing import choose_forms, thickness_columns
-from octdx.conditions.glaucoma.columns import GCIPL, MEANS
+from octdx.conditions.glaucoma.columns import GCIPL, MEANS, OTHER_COVARIATES
 from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, PROFILE
 from octdx.conditions.glaucoma.geometry import MACULA, column_of
@@ -22,7 +22,7 @@ from octdx.conditions.scorer import Fit, Scorer
 from octdx.learning.arrays import Arrays
 from octdx.learning.covariates import Values, require_covariates
 from octdx.schema.pages import Explanation, Section
-from octdx.schema.rows import PRECEDENCE
+from octdx.schema.rows import COMPENSATED, PRECEDENCE
 from octdx.schema.scans import Scans, join_notes
 lazy from octdx.conditions.glaucoma.fitting.adaptation import adapt_scorer, screen_controls
 
@@ -73,7 +73,7 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
             unread = scans if rows.all() or scans.series is None else replace(scans, series=scans.series.copy())
             own = self._measure_in(self.forms[self.protocols[place].name], unread, values, rows, by_size)
             columns = {name: pc.if_else(rows, own[name], each) for name, each in columns.items()} or own
-        carried = {name: scans.table[name] for name in ("axial_length_mm", *self.covariates)}
+        carried = {name: scans.table[name] for name in ("axial_length_mm", *OTHER_COVARIATES)}
         return columns | carried | {PRECEDENCE.name: _precedence(self.protocols, chosen, by_size)}
 
     def _measure_in(
@@ -84,12 +84,14 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         readings = read_thickness(scans, protocol, _rejecting_among(scans, rows))
         found = norms.assess(readings.curves, values)
         means, centiles = dict(zip(protocol.reported_arcs, readings.means.T, strict=True)), form.centiles(found)
+        compensated = dict(zip(protocol.reported_arcs, found.measures.means.T, strict=True))
         if protocol.with_gcipl:
             macula = self.forms[GCIPL_ALONE.name]
             curves = read_thickness(scans, macula.protocol, _rejecting_among(scans, rows)).curves
             means["gcipl"] = values[GCIPL]
             in_macula = macula.norms.assess(curves, values)
             centiles |= macula.centiles(in_macula)
+            compensated["gcipl"] = in_macula.measures.means[:, 0]
             found = found._replace(share_of_norm=np.minimum(found.share_of_norm, in_macula.share_of_norm))
         scores = form.final_scores(found)
 
@@ -105,6 +107,8 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         return {
             "score": scores,
             "flagged": _flags(scores, form.settings["threshold"]),
+            "compensated_score": found.compensated_score,
+            "compensated_flagged": _flags(found.compensated_score, form.settings["compensated_threshold"]),
             "raw_score": found.raw_score,
             "raw_flagged": _flags(found.raw_score, form.settings["raw_threshold"]),
             "scored_form": pa.repeat(protocol.name, len(scans)),
@@ -114,6 +118,7 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
             "notes": join_notes(len(scans), notes.items()),
             **{column_of(arc): means.get(arc, nothing) for arc in (*MEANS, *MACULA)},
             **{column_of(arc, "centile"): centiles.get(arc, nothing) for arc in (*MEANS, *MACULA)},
+            **{COMPENSATED + column_of(arc): np.float32(compensated.get(arc, nothing)) for arc in (*MEANS, *MACULA)},
         }
 
     def screen(self, batches: Sequence[Scans]) -> None:
@@ -126,7 +131,14 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         return card.describe(self.settings)
 
     def card(self) -> Iterator[Section]:
-        return card.sections(self.settings, "pattern" if self.finest.norms.pattern_model else "paper")
+        return card.sections(self.settings, self._scoring_rule)
+
+    def describe_method(self) -> str:
+        return card.describe_method(self.settings, self._scoring_rule)
+
+    @property
+    def _scoring_rule(self) -> str:
+        return "pattern" if self.finest.norms.pattern_model else "paper"
 
     def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
         form = self.forms[result["scored_form"]]

@@ -13,6 +13,7 @@ class FormSettings(TypedDict):
     protocol: dict[str, Any]  # the fields of a Protocol
     covariates: dict[str, dict[str, float]]  # the fields of each one's Range
     threshold: float | None  # None with too few controls
+    compensated_threshold: float | None  # None too in a `pattern` model of format 1
     raw_threshold: float | None
     flags_severe_loss: bool  # False in a model of format 1, whose scores must stay as they were
     is_approximate: bool  # whether the training scans gave this form only approximately

@@ -12,8 +12,13 @@ from octdx.learning.examples import Examples
 from octdx.learning.nested import HeldOut
 
 
-def validate(examples: Examples, fit: Callable[[Examples], Stager], repeats: int) -> KeratoconusValidation:
-    """Measure detection and staging, beside the device's indices, which the examples carry."""
+def validate(
+    examples: Examples, fit: Callable[[Examples], Stager], repeats: int
+) -> tuple[KeratoconusValidation, np.ndarray]:
+    """Measure detection and staging, beside the device's indices, which the examples carry.
+
+    The examples' out-of-fold scores and flags come second.
+    """
     held = HeldOut(examples, fit, repeats)
     staged = [stager(held.examples[held.fold == at].values) for at, stager in enumerate(held.models)]
     scores, probabilities, stages, flags, _ = (
@@ -31,7 +36,7 @@ def validate(examples: Examples, fit: Callable[[Examples], Stager], repeats: int
             detection.append({"index": f"{name.upper()} above {cut_off}", "eyes": eyes, **figures})
     found: KeratoconusValidation = {"repeats": held.repeats, "detection": detection}
     if stages is None:
-        return found
+        return found, held.out_of_fold(scores, flags)
     return {
         **found,
         "accuracy": float((stages == labels).mean()),
@@ -41,7 +46,7 @@ def validate(examples: Examples, fit: Callable[[Examples], Stager], repeats: int
             for stage in np.unique(labels)
         ],
         "importances": [_importance(held, name, stages) for name in held.examples.names],
-    }
+    }, held.out_of_fold(scores, flags)
 
 
 def _importance(held: HeldOut[Stager], name: str, stages: np.ndarray) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from octdx.learning.examples import Examples, person_numbers
 from octdx.learning.features import complete_features, directions_by_name, plausible_ranges
 from octdx.learning.nested import repeats_for
 from octdx.learning.severity import SevereLimits
+from octdx.learning.validation import as_scan_columns
 from octdx.schema.scans import Scans
 
 FEWEST_HEALTHY_PEOPLE, FEWEST_PEOPLE_A_STAGE = 20, 8
@@ -50,6 +51,7 @@ def fit_scorer(
     limits = SevereLimits.of(_as_logarithms(measured[~is_set_aside], columns.POSITIVE), columns.SEVERE_SDS)
     severe, severe_arrays = limits.only(set(stager["features"])).store()
     repeats = 1 if method.startswith("paper") else repeats_for(examples)  # a forest takes seconds
+    validation, out_of_fold = validate(examples, fit_stager, repeats)
     settings: KeratoconusSettings = {
         "method": method,
         "stager": stager,
@@ -67,11 +69,16 @@ def fit_scorer(
             | {code: int(eyes.sum()) for code, eyes in columns.out_of_scope(scans).items()},
             "left_out": [name for name in offered if name not in examples.names],
         },
-        "validation": validate(examples, fit_stager, repeats),
+        "validation": validation,
     }
-    set_aside = np.zeros(len(order), bool)
-    set_aside[~np.isnan(columns.training_stages(scans))] = is_set_aside
-    return Fit(KeratoconusScorer(settings, arrays | severe_arrays), set_aside, warnings)
+    set_aside, is_example = np.zeros(len(order), bool), ~np.isnan(columns.training_stages(scans))
+    set_aside[is_example] = is_set_aside
+    return Fit(
+        KeratoconusScorer(settings, arrays | severe_arrays),
+        set_aside,
+        warnings,
+        out_of_fold=as_scan_columns(out_of_fold, is_example),
+    )
 
 
 def _as_logarithms(examples: Examples, names: Sequence[str]) -> Examples:

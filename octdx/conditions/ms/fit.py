@@ -24,6 +24,7 @@ from octdx.learning.features import complete_features, directions_by_name, plaus
 from octdx.learning.nested import leave_one_out, repeats_for
 from octdx.learning.selection import aurocs_of, best_by_auroc
 from octdx.learning.severity import SevereLimits
+from octdx.learning.validation import as_scan_columns
 from octdx.schema.scans import Scans
 from octdx.stats.comparisons import compare_groups
 
@@ -53,8 +54,11 @@ def fit_scorer(
     detectors: dict[str, MSDetectorSettings] = {}
     arrays: dict[str, np.ndarray] = {}
     is_set_aside = np.zeros(len(labels), bool)
+    held_out: dict[str, np.ndarray] = {}
     for name, each in examples.items():
-        detectors[name], own_arrays = _fit(each, options, f"{name}.", is_main=each is main_detector(examples))
+        detectors[name], own_arrays, held_out[name] = _fit(
+            each, options, f"{name}.", is_main=each is main_detector(examples)
+        )
         arrays |= own_arrays
         is_set_aside[each.carried[_VISIT][screen_controls(each, options.specificity).set_aside]] = True
     severe, severe_arrays = _severe_limits(examples[ONE_EYE], detectors).store()
@@ -81,7 +85,12 @@ def fit_scorer(
     }
     set_aside = np.zeros(len(order), bool)
     set_aside[is_complete] = is_set_aside[pairs.visit_of_scan]
-    return Fit(MSScorer(settings, arrays | severe_arrays), set_aside, warnings)
+    scorer, of_visits = MSScorer(settings, arrays | severe_arrays), np.full((2, len(labels)), np.nan)
+    for name in reversed(examples):  # so that a visit with both eyes ends with that detector's
+        held_out[name][0] += scorer.shift(detectors[name]["threshold"])
+        of_visits[:, examples[name].carried[_VISIT]] = held_out[name]
+    out_of_fold = as_scan_columns(of_visits[:, pairs.visit_of_scan], is_complete)
+    return Fit(scorer, set_aside, warnings, out_of_fold=out_of_fold)
 
 
 def _examples(
@@ -137,16 +146,18 @@ def enough_pairs(both: Examples, single: Examples) -> bool:
 
 def _fit(
     examples: Examples, options: FitOptions, prefix: str, is_main: bool
-) -> tuple[MSDetectorSettings, dict[str, np.ndarray]]:
+) -> tuple[MSDetectorSettings, dict[str, np.ndarray], np.ndarray]:
     method = METHODS[options.method]
     detector, recipe = fit_detector(examples, method, options.specificity)
     stored, arrays = detector.store(prefix)
-    nested = validate_detector(examples, method, options.specificity, repeats_for(examples) if is_main else 1)
+    nested, out_of_fold = validate_detector(
+        examples, method, options.specificity, repeats_for(examples) if is_main else 1
+    )
     settings: MSDetectorSettings = {**stored, **nested, "people": examples.people}
     if is_main:
         settings["as_in_papers"] = leave_one_out(examples, recipe.keeping(detector.classifier.names))
         settings["ranking"] = _ranking(examples)
-    return settings, arrays
+    return settings, arrays, out_of_fold
 
 
 def _ranking(examples: Examples) -> list[dict[str, Any]]:

@@ -49,7 +49,7 @@ class MSScorer(VisitScorer[MSSettings]):
         notes: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(scores), bool))
         for detector, rows in ((self.main, pairs.has_both), (self.one_eye, ~pairs.has_both)):
             own = {name: each[rows] for name, each in values.items()}
-            scores[rows] = detector.score(own) + self._shift(detector.threshold)
+            scores[rows] = detector.score(own) + self.shift(detector.threshold)
             for code, mask in detector.classifier.notes(own):
                 notes[code][rows] = mask
         covariates = {name: values[name] for name in COVARIATES}

@@ -31,7 +31,7 @@ class VisitScorer[VisitSettings: MSSettings | MapSettings](Scorer[VisitSettings]
     def _score(self, pairs: Pairs) -> tuple[np.ndarray, Mapping[str, np.ndarray]]:
         """Return each visit's score, and a mask for each note."""
 
-    def _shift(self, threshold: float | None) -> float:
+    def shift(self, threshold: float | None) -> float:
         """Return what to add to a detector's scores, so that one threshold serves all."""
         return 0 if self.threshold is None or threshold is None else self.threshold - threshold
 
@@ -48,6 +48,7 @@ class VisitScorer[VisitSettings: MSSettings | MapSettings](Scorer[VisitSettings]
             "flagged": pc.greater(scores, pa.scalar(self.threshold, pa.float64())),
             "label": pa.array(labels, from_pandas=True).cast(pa.int32()),
             "notes": join_notes(len(scores), notes),
+            "quality": pa.array(np.fmin(*pairs.eyes("quality")), from_pandas=True),
             "n_scans": 1 + pairs.has_both,
             "eyes": pc.if_else(pairs.has_both, "both", pairs.either("eye")),
             "inter_eye_rule": pairs.inter_eye_rule(),

@@ -47,6 +47,8 @@ def _publish(summary: Summary, may_replace: MayReplace) -> Outcome:
         input=assembly.input,
     )
     about = {"condition": run.condition.name, "run": run.run_id, "model": run.model_id}
+    if methods := dict.fromkeys(model.method for model in run.analysis.models):
+        about["method"] = " and ".join(methods)
     warnings = [finding.message for finding in summary.findings]
     report = run_report(run.output.cohort, about, totals, statistics, summary.drift, summary.sections, warnings)
     run.output.report(run.run_id).write(report.encode())

@@ -7,9 +7,10 @@ from itertools import takewhile
 import numpy as np
 
 from octdx.conditions.condition import FitOptions
+from octdx.conditions.glaucoma.columns import VARIANTS
 from octdx.conditions.glaucoma.covariates import NAMES
 from octdx.conditions.glaucoma.fitting.controls import Controls, choose_controls
-from octdx.conditions.glaucoma.fitting.form_model import fit_form
+from octdx.conditions.glaucoma.fitting.form_model import FittedForm, fit_form
 from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes, protocol_of
 from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, Form
@@ -57,7 +58,19 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions,
     }
     scorer = GlaucomaScorer.of([each.model for each in fitted], settings)
     warnings = list(_warnings(given, controls, batches if form is None else ()))
-    return Fit(scorer, controls.set_aside, warnings, bool(settings["training"]["assumed_healthy"]))
+    used_unlabelled = bool(settings["training"]["assumed_healthy"])
+    return Fit(scorer, controls.set_aside, warnings, used_unlabelled, _out_of_fold(given, fitted))
+
+
+def _out_of_fold(eyes: Eyes, fitted: Sequence[FittedForm]) -> dict[str, np.ndarray]:
+    """Score every eye, used or not, in the form that the model will score it in: with GCIPL if it can be."""
+    columns = {name: np.full(len(eyes), np.nan) for pair in VARIANTS.values() for name in pair}
+    for form in reversed([each for each in fitted if each.model.protocol.without_gcipl() == eyes.protocol]):
+        rows = eyes.has_gcipl if form.model.protocol.with_gcipl else slice(None)
+        for variant, verdicts in form.folds.as_results(eyes[rows]).items():
+            for name, values in zip(VARIANTS[variant], verdicts, strict=True):
+                columns[name][rows] = np.nan if values is None else values
+    return columns
 
 
 def _warnings(eyes: Eyes, controls: Controls, batches: Sequence[Scans]) -> Iterator[str]:

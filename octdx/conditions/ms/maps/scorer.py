@@ -89,7 +89,7 @@ class MapScorer(VisitScorer[MapSettings]):
         if self._paired and pairs.has_both.any():
             logits[pairs.has_both] = self._of_both_eyes(pairs)
         both, one = (
-            (logits - each["centre"]) / each["spread"] + self._shift(each["threshold"])
+            (logits - each["centre"]) / each["spread"] + self.shift(each["threshold"])
             for each in (main_detector(detectors), detectors[ONE_EYE])
         )
         severe, diffuse = (pairs.eyes(name).max(axis=0) for name in (_SEVERE, _DIFFUSE))
