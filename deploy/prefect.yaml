@@ -20,6 +20,7 @@ push:
         expect:
           - prefect.flow-run.heartbeat
           - prefect.flow-run.Completed
+          - prefect.flow-run.Attention
           - prefect.flow-run.Failed
           - prefect.flow-run.Crashed
           - prefect.flow-run.Cancelled

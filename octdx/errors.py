@@ -1,6 +1,6 @@
 """The failures that octdx expects, each with a message that names the cause and the way out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -12,6 +12,7 @@ class OctdxError(Exception):
     """
 
     exit_status = 1
+    others: Sequence[OctdxError] = ()  # of further files, which only the terminal shows
 
     def __init__(self, message: str, file: str | None = None) -> None:
         super().__init__(message)

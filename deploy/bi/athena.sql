@@ -303,6 +303,22 @@ COMMENT 'One row for each scan that was not used.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/rejects/';
 
+DROP TABLE IF EXISTS `octdx`.`files`;
+CREATE EXTERNAL TABLE `octdx`.`files` (
+  `cohort` STRING COMMENT 'The cohort’s name.',
+  `run_id` STRING COMMENT 'The run that wrote the row.',
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.',
+  `source_file` STRING COMMENT 'The input file; null if it is only about people who withdrew.',
+  `state` STRING COMMENT '`read`; `held` until it is mended; `excluded` by the programme; or `skipped` as no export.',
+  `detail` STRING COMMENT 'Why it was not read, and the way out.',
+  `rows_read` BIGINT COMMENT 'Its scans among the run’s `rows_read`: 0 unless it was read.',
+  `rows_used` BIGINT COMMENT 'Its scans behind the results.',
+  `rows_held` BIGINT COMMENT 'A held file’s scans, as far as they could be counted. They are in no other table.'
+)
+COMMENT 'One row for each file that the input names, apart from images and hidden files.'
+STORED AS PARQUET
+LOCATION 's3://screening/results/tables/files/';
+
 DROP TABLE IF EXISTS `octdx`.`runs`;
 CREATE EXTERNAL TABLE `octdx`.`runs` (
   `cohort` STRING COMMENT 'The cohort’s name.',
@@ -328,7 +344,7 @@ CREATE EXTERNAL TABLE `octdx`.`status` (
   `outcome` STRING COMMENT '`published`; `unchanged` when nothing was new; `attention` when all that was safe is published, but a person must look; or `failed`, as a cancelled run is too.',
   `latest_exam_date` DATE COMMENT 'The latest exam in the current run.',
   `detail` STRING COMMENT 'Why the run failed, and the way out; otherwise its warnings, if any.',
-  `source_file` STRING COMMENT 'The input file that made it fail, if one did.'
+  `source_file` STRING COMMENT 'The input file that made it fail, or else the first held one.'
 )
 COMMENT 'One row for each cohort, about its last run, published or not.'
 STORED AS PARQUET

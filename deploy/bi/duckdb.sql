@@ -529,6 +529,30 @@ COMMENT ON COLUMN "rejects"."eye" IS 'OD or OS.';
 COMMENT ON COLUMN "rejects"."reason" IS 'A code for why the scan was not used.';
 COMMENT ON COLUMN "rejects"."detail" IS 'The same in words, with the way out.';
 
+CREATE OR REPLACE VIEW "files" AS
+SELECT "cohort", "run_id", "source", "source_file", "state", "detail", "rows_read", "rows_used", "rows_held"
+FROM (SELECT
+  NULL::VARCHAR AS "cohort",
+  NULL::VARCHAR AS "run_id",
+  NULL::VARCHAR AS "source",
+  NULL::VARCHAR AS "source_file",
+  NULL::VARCHAR AS "state",
+  NULL::VARCHAR AS "detail",
+  NULL::BIGINT AS "rows_read",
+  NULL::BIGINT AS "rows_used",
+  NULL::BIGINT AS "rows_held"
+WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/files/*.parquet', union_by_name = true, hive_partitioning = false));
+COMMENT ON VIEW "files" IS 'One row for each file that the input names, apart from images and hidden files.';
+COMMENT ON COLUMN "files"."cohort" IS 'The cohort''s name.';
+COMMENT ON COLUMN "files"."run_id" IS 'The run that wrote the row.';
+COMMENT ON COLUMN "files"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
+COMMENT ON COLUMN "files"."source_file" IS 'The input file; null if it is only about people who withdrew.';
+COMMENT ON COLUMN "files"."state" IS '`read`; `held` until it is mended; `excluded` by the programme; or `skipped` as no export.';
+COMMENT ON COLUMN "files"."detail" IS 'Why it was not read, and the way out.';
+COMMENT ON COLUMN "files"."rows_read" IS 'Its scans among the run''s `rows_read`: 0 unless it was read.';
+COMMENT ON COLUMN "files"."rows_used" IS 'Its scans behind the results.';
+COMMENT ON COLUMN "files"."rows_held" IS 'A held file''s scans, as far as they could be counted. They are in no other table.';
+
 CREATE OR REPLACE VIEW "runs" AS
 SELECT "cohort", "run_id", "model_id", "finished_at", "rows_read", "rows_used", "rows_rejected", "pieces_scored", "pieces_reused", "simulated"
 FROM (SELECT
@@ -573,7 +597,7 @@ COMMENT ON COLUMN "status"."checked_at" IS 'When the last run ended.';
 COMMENT ON COLUMN "status"."outcome" IS '`published`; `unchanged` when nothing was new; `attention` when all that was safe is published, but a person must look; or `failed`, as a cancelled run is too.';
 COMMENT ON COLUMN "status"."latest_exam_date" IS 'The latest exam in the current run.';
 COMMENT ON COLUMN "status"."detail" IS 'Why the run failed, and the way out; otherwise its warnings, if any.';
-COMMENT ON COLUMN "status"."source_file" IS 'The input file that made it fail, if one did.';
+COMMENT ON COLUMN "status"."source_file" IS 'The input file that made it fail, or else the first held one.';
 
 CREATE OR REPLACE VIEW "performance_by_age_band" AS
   SELECT * FROM "performance" WHERE "stratifier" = 'age_band' AND "variant" = 'model';

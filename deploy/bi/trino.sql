@@ -294,6 +294,21 @@ CREATE TABLE "octdx"."rejects" (
 COMMENT 'One row for each scan that was not used.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/rejects');
 
+DROP TABLE IF EXISTS "octdx"."files";
+CREATE TABLE "octdx"."files" (
+  "cohort" VARCHAR COMMENT 'The cohort''s name.',
+  "run_id" VARCHAR COMMENT 'The run that wrote the row.',
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.',
+  "source_file" VARCHAR COMMENT 'The input file; null if it is only about people who withdrew.',
+  "state" VARCHAR COMMENT '`read`; `held` until it is mended; `excluded` by the programme; or `skipped` as no export.',
+  "detail" VARCHAR COMMENT 'Why it was not read, and the way out.',
+  "rows_read" BIGINT COMMENT 'Its scans among the run''s `rows_read`: 0 unless it was read.',
+  "rows_used" BIGINT COMMENT 'Its scans behind the results.',
+  "rows_held" BIGINT COMMENT 'A held file''s scans, as far as they could be counted. They are in no other table.'
+)
+COMMENT 'One row for each file that the input names, apart from images and hidden files.'
+WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/files');
+
 DROP TABLE IF EXISTS "octdx"."runs";
 CREATE TABLE "octdx"."runs" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
@@ -318,7 +333,7 @@ CREATE TABLE "octdx"."status" (
   "outcome" VARCHAR COMMENT '`published`; `unchanged` when nothing was new; `attention` when all that was safe is published, but a person must look; or `failed`, as a cancelled run is too.',
   "latest_exam_date" DATE COMMENT 'The latest exam in the current run.',
   "detail" VARCHAR COMMENT 'Why the run failed, and the way out; otherwise its warnings, if any.',
-  "source_file" VARCHAR COMMENT 'The input file that made it fail, if one did.'
+  "source_file" VARCHAR COMMENT 'The input file that made it fail, or else the first held one.'
 )
 COMMENT 'One row for each cohort, about its last run, published or not.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/status');

@@ -53,6 +53,7 @@ def show_outcome(outcome: Outcome) -> None:
     summary, is_new = outcome.summary, outcome.is_new_run
     if not summary:
         show_error(OctdxError(outcome.detail, outcome.failed_file), f"Cohort {outcome.cohort} failed")
+        _show_files((each.file, str(each)) for each in (outcome.error.others if outcome.error else ()))
         return
     if is_new:
         show(f"Scored cohort {outcome.cohort} in run {summary.run_id}", "bold")
@@ -65,6 +66,15 @@ def show_outcome(outcome: Outcome) -> None:
     show_warnings(finding.message for finding in outcome.findings if finding not in urgent)
     if urgent:
         show_warnings([f"Cohort {outcome.cohort} needs attention:", *(finding.message for finding in urgent)])
+    _show_files(outcome.held)
+
+
+def _show_files(files: Iterable[tuple[str | None, str]]) -> None:
+    """Name refused files under their causes."""
+    by_cause = defaultdict(list)
+    for file, cause in files:
+        by_cause[cause].append(f"  in {file or 'a file that is named after someone who withdrew'}")
+    show_warnings(line for cause, own in by_cause.items() for line in (cause, *own))
 
 
 def _facts_of_run(summary: RunSummary, is_new: bool) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,13 @@ _EXPORTS = (*PARQUET, *TEXT)
 _MARKERS = ("_SUCCESS", "_metadata", "_common_metadata")
 
 
+class LeftOut(NamedTuple):
+    """Why a file that an input names is not read, as the `files` table has it."""
+
+    state: str
+    detail: str
+
+
 class InputFiles(NamedTuple):
     """The files that an input names."""
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from octdx.errors import OctdxError
+from octdx.errors import OctdxError, StoreError
 from octdx.storage import StoredFile, explaining_store_errors
 
 
@@ -27,6 +27,18 @@ def expecting_no_change(file: StoredFile) -> Iterator[None]:
     finally:
         if file.has_changed():
             raise file_changed(file) from None
+
+
+@contextmanager
+def catching_file_errors() -> Iterator[list[OctdxError]]:
+    """Catch an error that is due to the file that the block reads, and not to an outage or a change under way."""
+    caught: list[OctdxError] = []
+    try:
+        yield caught
+    except OutdatedPlanError, StoreError:
+        raise
+    except OctdxError as error:
+        caught.append(error)
 
 
 @contextmanager

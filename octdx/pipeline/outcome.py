@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from octdx.conditions import Condition
 from octdx.errors import OctdxError
+from octdx.pipeline.file_states import HeldFile
 from octdx.pipeline.findings import Finding
 from octdx.pipeline.manifest import Manifest, RunFacts
 from octdx.pipeline.output import CohortOutput
@@ -65,6 +66,7 @@ class Outcome:
     findings: tuple[Finding, ...] = ()
     summary: RunSummary | None = None  # unless it failed
     error: OctdxError | None = None  # if it failed
+    held: Sequence[HeldFile] = ()  # for the store and the user's own terminal
 
     @classmethod
     def failure(cls, cohort: str, error: OctdxError) -> Outcome:

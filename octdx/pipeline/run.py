@@ -7,11 +7,13 @@ current run, and `status` is written. So any run also finishes the work of one t
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.cohort import score_cohort
 from octdx.pipeline.context import Options
 from octdx.pipeline.failures import failing_safely, unexpected
+from octdx.pipeline.file_states import read_held
 from octdx.pipeline.findings import WITHDRAWN_MAY_REMAIN, WITHDRAWN_REMOVED, Finding, FindingKind
 from octdx.pipeline.heartbeat import heartbeat
 from octdx.pipeline.manifest import Manifest
@@ -160,6 +162,8 @@ def _update_tables(output: CohortOutput, outcome: Outcome) -> Outcome:
     try:
         with failing_safely():
             current = copy_current_tables(output)
+            if current and any(finding.kind == FindingKind.HELD_FILES for finding in outcome.findings):
+                outcome = replace(outcome, held=read_held(output, current))
     except OctdxError as error:
         return _record(output, outcome if outcome.error else Outcome.failure(output.cohort, error))
     return _record(output, outcome, current)

@@ -42,7 +42,7 @@ def write_status(output: CohortOutput, outcome: Outcome, current: Manifest | Non
         "outcome": outcome.state.value,
         "checked_at": datetime.now(UTC),
         "detail": outcome.detail or None,
-        "source_file": outcome.failed_file,
+        "source_file": outcome.failed_file or next((file.url for file in outcome.held), None),
     }
     _write_status(output, row, current)
 

@@ -189,6 +189,27 @@ REJECTS = Table(
     "One row for each scan that was not used.",
 )
 
+READ, HELD, EXCLUDED, SKIPPED = "read", "held", "excluded", "skipped"
+
+FILES = Table(
+    "files",
+    (
+        *RUN,
+        SOURCE,
+        SOURCE_FILE._replace(meaning="The input file; null if it is only about people who withdrew."),
+        Field(
+            "state",
+            TEXT,
+            f"`{READ}`; `{HELD}` until it is mended; `{EXCLUDED}` by the programme; or `{SKIPPED}` as no export.",
+        ),
+        Field("detail", TEXT, "Why it was not read, and the way out."),
+        Field("rows_read", INT64, "Its scans among the run's `rows_read`: 0 unless it was read."),
+        Field("rows_used", INT64, "Its scans behind the results."),
+        Field("rows_held", INT64, "A held file's scans, as far as they could be counted. They are in no other table."),
+    ),
+    "One row for each file that the input names, apart from images and hidden files.",
+)
+
 RUNS = Table(
     "runs",
     (
@@ -219,10 +240,10 @@ STATUS = Table(
         ),
         Field("latest_exam_date", DATE, "The latest exam in the current run."),
         Field("detail", TEXT, "Why the run failed, and the way out; otherwise its warnings, if any."),
-        Field("source_file", TEXT, "The input file that made it fail, if one did."),
+        Field("source_file", TEXT, "The input file that made it fail, or else the first held one."),
     ),
     "One row for each cohort, about its last run, published or not.",
 )
 
 # What an output holds besides each condition's results.
-SHARED_TABLES = (referrals_table(), STRATA, PERFORMANCE, DRIFT, REJECTS, RUNS, STATUS)
+SHARED_TABLES = (referrals_table(), STRATA, PERFORMANCE, DRIFT, REJECTS, FILES, RUNS, STATUS)

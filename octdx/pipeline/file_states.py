@@ -1,0 +1,107 @@
+"""What a run has made of each input file, and the `files` table that says so."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.errors import OctdxError
+from octdx.inputs.files import LeftOut
+from octdx.pipeline.manifest import Manifest
+from octdx.pipeline.output import CohortOutput
+from octdx.pipeline.withdrawn_list import WithdrawnList
+from octdx.schema.rows import N_SCANS, Partition, to_frame
+from octdx.schema.tables import FILES, HELD, READ
+
+
+class ScoredFile(NamedTuple):
+    source: str
+    key: str
+    rows: int
+    rows_withdrawn: int  # of those
+
+
+class HeldFile(NamedTuple):
+    url: str | None  # None if it is named after someone who withdrew
+    detail: str
+
+
+@dataclass(frozen=True, repr=False)
+class FileStates:
+    """Each file that a run's input names, by its URL."""
+
+    scored: Mapping[str, ScoredFile] = field(default_factory=dict)
+    left_out: Mapping[str, tuple[str, LeftOut]] = field(default_factory=dict)  # with its source
+    held: Mapping[str, OctdxError] = field(default_factory=dict)  # of the scored ones
+
+    @property
+    def read(self) -> list[ScoredFile]:
+        return [file for url, file in self.scored.items() if url not in self.held]
+
+    def table(self) -> pa.Table:
+        """Make the `files` table, as far as it is known before the scans are chosen."""
+        rows = [
+            {"source": source, "source_file": url, "state": state, "detail": detail, "rows_read": 0}
+            for url, (source, (state, detail)) in self.left_out.items()
+        ]
+        for url, file in self.scored.items():
+            held = {"state": HELD, "detail": str(self.held.get(url)), "rows_read": 0, "rows_held": file.rows or None}
+            own = held if url in self.held else {"state": READ, "rows_read": file.rows}
+            rows.append({"source": file.source, "source_file": url, **own})
+        return FILES.from_records(rows).sort_by("source_file")
+
+
+def without_held(rows: pa.Table, held: Collection[str]) -> pa.Table:
+    """Drop the rows of held files. They stay in their pieces, so that holding never depends on how those are cut."""
+    if not held:
+        return rows
+    kept = rows.filter(pc.invert(pc.is_in(rows["source_file"], pa.array(list(held), pa.string()))))
+    # The dictionary would still hold their names.
+    names = kept["source_file"].cast(pa.string()).dictionary_encode()
+    return kept.set_column(kept.column_names.index("source_file"), "source_file", names)
+
+
+def complete_files(files: pa.Table, partitions: Iterable[Partition], withdrawn: WithdrawnList) -> pa.Table:
+    """Count each file's used scans. Blank the name of a file that is only about people who withdrew."""
+    counts = pl.concat(map(_count_scans, partitions)).group_by("source_file").sum()
+    stems = [url and PurePosixPath(url).name.partition(".")[0] for url in files["source_file"].to_pylist()]
+    is_named_after = pl.Series(withdrawn.includes(pa.chunked_array([stems], pa.string())))
+    is_of_withdrawn = pl.col("used").is_null() & ((pl.col("rows_read") > 0) | is_named_after)
+    return (
+        pl.DataFrame(files)
+        .join(counts, on="source_file", how="left", maintain_order="left")
+        .with_columns(source_file=pl.when(~is_of_withdrawn).then("source_file"), rows_used=pl.col("used").fill_null(0))
+        .to_arrow()
+    )
+
+
+def _count_scans(partition: Partition) -> pl.DataFrame:
+    used = to_frame(partition.results, ["source_file", N_SCANS.name]).rename({N_SCANS.name: "used"})
+    rejected = to_frame(partition.rejects, ["source_file"]).with_columns(used=pl.lit(0, pl.Int64))
+    return pl.concat([used, rejected]).group_by("source_file").sum()
+
+
+def read_files(output: CohortOutput, run: Manifest) -> pa.Table | None:
+    """Read a run's `files` table, if it has one."""
+    return output.run_table(run.run_id, FILES.name).read_table() if FILES.name in run.tables else None
+
+
+def read_held(output: CohortOutput, run: Manifest) -> list[HeldFile]:
+    files = read_files(output, run)
+    held = files.filter(pc.equal(files["state"], HELD)).to_pylist() if files else []
+    return [HeldFile(row["source_file"], row["detail"]) for row in held]
+
+
+def read_published(output: CohortOutput, run: Manifest) -> set[str]:
+    """Name the files that a run has scans from."""
+    if not output.is_whole(run):
+        return set()
+    if files := read_files(output, run):
+        return set(files.filter(pc.field("rows_read") > 0)["source_file"].to_pylist())
+    partitions = output.partitions(run)
+    results = (partitions.load_columns(number, "results", ["source_file"]) for number in range(len(partitions)))
+    return {url for rows in results for url in pc.unique(rows["source_file"].cast(pa.string())).to_pylist()}
