@@ -31,7 +31,9 @@ class Panel(NamedTuple):
     stand_ins: Mapping[str, Sequence[str]] = {}
 
 
-def panels_of(choices: Iterable[Sequence[str]], directions: Mapping[str, int], logarithmic: bool = False) -> list[Panel]:
+def panels_of(
+    choices: Iterable[Sequence[str]], directions: Mapping[str, int], logarithmic: bool = False
+) -> list[Panel]:
     """Make a panel of each choice of columns. Its first is the measure, and disease moves one or all of them."""
     panels = []
     for columns in dict.fromkeys(tuple(each) for each in choices if each):

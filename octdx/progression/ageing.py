@@ -8,7 +8,6 @@ import numpy as np
 
 from octdx.conditions.following import Panel
 from octdx.progression.series import VisitSeries
-
 lazy from octdx.progression import kernel
 
 _FARTHEST_SDS = 4  # a covariate further from the controls' mean counts as if it were this far

@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from octdx.conditions.following import Panel
 from octdx.progression.ageing import Ageing
 from octdx.progression.series import VisitSeries
-
-lazy from scipy.special import ndtr
 
 VISITS = range(2, 11)  # longer series are held to the limits of the longest
 SHORTEST_YEARS = 0.25  # over less, no change is put down to disease

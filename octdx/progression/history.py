@@ -79,7 +79,9 @@ class History:
         values = columns.select(panel.columns)[visits["row"]].to_numpy(order="c")
         with np.errstate(divide="ignore", invalid="ignore"):
             values = np.log(values) if panel.logarithmic else values
-        series, stretch, years, quality = (visits[each].to_numpy() for each in ("series", "stretch", "years", "quality"))
+        series, stretch, years, quality = (
+            visits[each].to_numpy() for each in ("series", "stretch", "years", "quality")
+        )
         traits = visits.select("age", "axial_length_mm").to_numpy()
         found = VisitSeries(series, stretch, years, values, quality, traits, visits["row"].to_numpy())
         is_whole = np.isfinite(values @ np.ones(len(panel.columns)) + years)

@@ -77,7 +77,8 @@ def _with_numbers(ageing: Ageing, numbers: np.ndarray) -> Ageing:
     return replace(
         ageing,
         noise=noise,
-        spread=each.shared_spread**2 * np.outer(ageing.rate, ageing.rate) + np.diag(each.own_spread**2 * noise.diagonal()),
+        spread=each.shared_spread**2 * np.outer(ageing.rate, ageing.rate)
+        + np.diag(each.own_spread**2 * noise.diagonal()),
         tails=np.array([each.dof, each.bad_odds, 2 + each.bad_excess]),
         noise_effects=numbers[7:10].copy(),
         rate_effects=numbers[10:].copy(),

@@ -37,7 +37,9 @@ _NOTES = {
 def card_section(scorer: Scorer, device: str | None) -> Section:
     """Say what was learnt of ageing, and how often it raises a false alarm."""
     learnt = scorer.settings.get("ageing", {})
-    if not (models := [TrendModel.restore(each, learnt[each.name]) for each in scorer.panels(device) if each.name in learnt]):
+    if not (
+        models := [TrendModel.restore(each, learnt[each.name]) for each in scorer.panels(device) if each.name in learnt]
+    ):
         return Section(TITLE, TOO_FEW)
     heads = ("followed in", "measure", "ageing a year", "its SD", "noise SD", "effect of 1 unit of quality")
     parts = [Grid(heads, [_what_was_learnt(each) for each in models], "Healthy ageing")]
@@ -122,7 +124,9 @@ def person_sections(
 
 def _findings(row: Mapping[str, Any]) -> Iterator[str]:
     if row["slope_per_year"] is not None:
-        interval = "" if row["slope_low"] is None else f" (95% interval {row['slope_low']:+.2g} to {row['slope_high']:+.2g})"
+        interval = (
+            "" if row["slope_low"] is None else f" (95% interval {row['slope_low']:+.2g} to {row['slope_high']:+.2g})"
+        )
         yield (
             f"Over {row['n_visits']} visits in {row['years']:.1f} years, {row['measure']} changed by "
             f"{row['slope_per_year']:+.2g} a year{interval}."
@@ -161,5 +165,7 @@ def _chart(followed: Followed, series: int, name: str, weights: np.ndarray) -> C
             middle = measured[own[0]] + explained - explained[0]
             noise = weights @ ageing.noise @ weights / ageing.weights(covariates)[own]
             reach = 2.1 * np.sqrt(noise + noise[0] + since**2 * (weights @ ageing.spread @ weights))
-            bands.append(Band(f"healthy ageing{suffix}", years, in_units(middle - reach), in_units(middle + reach), "normal"))
+            bands.append(
+                Band(f"healthy ageing{suffix}", years, in_units(middle - reach), in_units(middle + reach), "normal")
+            )
     return Chart(name, Axis("years since the first visit"), Axis(name), lines, bands)

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from octdx.conditions.following import Panel
 from octdx.progression.ageing import Ageing
 from octdx.progression.calibration import SHORTEST_YEARS, Calibration, row_of, wary
 from octdx.progression.series import VisitSeries
-
-lazy from scipy.special import stdtrit
 
 _FAST_SHARE = 0.15  # of series, for shrinking: those whose slopes lie far from ageing
 

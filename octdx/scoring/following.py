@@ -37,7 +37,9 @@ def follow_people(
     is_referable = table["referable"].fill_null(False).to_numpy()
     latest = used.take(history.visits["row"].to_numpy()[history.ends[is_referable]])
     for name in ("score", "notes"):
-        latest = latest.drop_columns({name} & {*latest.column_names}).append_column(name, table[name].filter(is_referable))
+        latest = latest.drop_columns({name} & {*latest.column_names}).append_column(
+            name, table[name].filter(is_referable)
+        )
     return Progression(table, latest)
 
 
