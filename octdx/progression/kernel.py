@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-_LOSS_VARIANCE = 9.0  # of the rate of loss, in squared standard errors: so the evidence means the same for any interval
+_LOSS_VARIANCE = 4.0  # of the rate of loss, in squared standard errors: so the evidence means the same for any interval
 _SHRINK = _LOSS_VARIANCE / (1 + _LOSS_VARIANCE)
 _LEAST_RATIO = 1e-4
 
@@ -91,7 +91,7 @@ def weigh(
                     distance += change[visit, axis] ** 2
                 own, others, inflation = weight[visit], total[visit] - weight[visit], noise.bad_variance
                 if changes > 1 and others > 0:  # the further off a scan is, the less it counts
-                    inflation = max(inflation, distance * own * total[visit] / others)
+                    inflation = max(inflation, distance * own * total[visit] / others / axes)
                 term = (own / inflation - own) * total[visit] / (others + own / inflation)
                 odds, lost_weight = noise.bad_odds, (inflation * others + own) / total[visit]
             information = max(time_squares + term * time[visit] ** 2, 1e-12 * time_squares)
