@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 EVERYWHERE = "diffuse"
 
@@ -36,9 +37,13 @@ def panels_of(
 ) -> list[Panel]:
     """Make a panel of each choice of columns. Its first is the measure, and disease moves one or all of them."""
     panels = []
-    for columns in dict.fromkeys(tuple(each) for each in choices if each):
+    for columns in dict.fromkeys(tuple(dict.fromkeys(each)) for each in choices if each):
         alone = np.diag([float(directions[name]) for name in columns])
         shapes = [Shape(name, 1 / len(columns), change) for name, change in zip(columns, alone, strict=True)]
         shapes += [Shape(EVERYWHERE, 2, alone.sum(axis=0))] * (len(columns) > 1)
         panels.append(Panel("+".join(columns), columns, columns[0], np.abs(alone[0]), shapes, True, logarithmic))
     return panels
+
+
+def has_note(code: str) -> pl.Expr:
+    return pl.col("notes").cast(pl.String).str.contains(code, literal=True).fill_null(False)

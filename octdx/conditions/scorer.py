@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from octdx.conditions.explaining import features_against_controls
+from octdx.conditions.following import Panel
 from octdx.errors import ConfigurationError
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans
@@ -73,6 +75,14 @@ class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares 
         There is one scan for each eye and visit, sorted by person, visit and eye. By default, each is a result.
         """
         return Decision(measured)
+
+    def panels(self, device: str | None) -> Sequence[Panel]:
+        """List the measured columns that can be followed from visit to visit, the most telling panel first."""
+        return ()
+
+    def form_of_scan(self) -> pl.Expr:
+        """Give a value that two measured scans must share for their measurements to be compared."""
+        return pl.repeat(0, pl.len())
 
     def describe(self) -> dict[str, str]:
         """Say what the user should know about the fit."""

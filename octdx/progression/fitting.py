@@ -86,5 +86,5 @@ def _looks(scores: np.ndarray, person: np.ndarray) -> Iterator[list[int]]:
     for now, so_far in zip(scores, highest, strict=True):
         is_seen = ~np.isnan(now)
         is_back, is_referred = (np.logical_or.reduceat(each, starts) for each in (is_seen, so_far > REFERRAL_SCORE))
-        counted = Look(is_seen, now > FLAG_SCORE, is_seen & (so_far > FLAG_SCORE), is_back, is_back & is_referred)
+        counted = (is_seen, now > FLAG_SCORE, is_seen & (so_far > FLAG_SCORE), is_back, is_back & is_referred)
         yield [int(np.sum(each)) for each in counted]

@@ -1,6 +1,6 @@
 """Finds the scans of eyes with two or more visits, and lays them out as series."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,6 @@ from octdx.progression.series import VisitSeries, starts_of
 from octdx.schema.rows import to_frame
 from octdx.schema.visit_order import TIMES, visit_order
 
-DEVICE = ("model_id", "scan:device")  # a change in either of these columns is a change of device
 _DAYS_A_YEAR = 365.25
 
 
@@ -26,8 +25,11 @@ class History:
     visits: pl.DataFrame  # each one's `row` in the scans, its `series`, `stretch` and `years`, and what describes it
 
     @classmethod
-    def of(cls, scans: pa.Table, scorer: Scorer) -> History | None:
-        """Take scans that are sorted by person, visit and eye. None if no eye was seen twice."""
+    def of(cls, scans: pa.Table, scorer: Scorer, devices: Mapping[str, str] | None = None) -> History | None:
+        """Take scans that are sorted by person, visit and eye. None if no eye was seen twice.
+
+        Scans are of one device if they have one model, and their sources have the same entry in `devices`.
+        """
         keys = to_frame(scans, ["person_id", *TIMES]).select(person=pl.col("person_id").rle_id(), order=visit_order())
         if not keys.select(((pl.col("person").diff() == 0) & (pl.col("order").diff() != 0)).any()).item():
             return None
@@ -38,12 +40,13 @@ class History:
             return None
 
         form = scorer.form_of_scan()
+        named_device = pl.col("source").cast(pl.String).replace_strict(devices, default=None) if devices else pl.lit(0)
         described = ["age", "axial_length_mm", "quality"]
-        frame = to_frame(scans, [*TIMES, *described, *DEVICE, "site", *form.meta.root_names()])
+        frame = to_frame(scans, [*TIMES, *described, "model_id", "source", "site", *form.meta.root_names()])
         visits = frame.select(
             *(pl.col(name).cast(pl.Float64) for name in (*described, "follow_up_years")),
             dated=pl.col("exam_date").cast(pl.Int32) / _DAYS_A_YEAR,
-            device=_codes(*map(pl.col, DEVICE)),
+            device=_codes(pl.col("model_id"), named_device),
             form=_codes(form),
             site=_codes(pl.col("site")),
         )[rows].with_columns(row=rows, series=pl.Series(series[rows]).rle_id().cast(pl.Int64))

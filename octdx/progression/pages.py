@@ -43,12 +43,12 @@ def card_section(scorer: Scorer, device: str | None) -> Section:
         return Section(TITLE, TOO_FEW)
     heads = ("followed in", "measure", "ageing a year", "its SD", "noise SD", "effect of 1 unit of quality")
     parts = [Grid(heads, [_what_was_learnt(each) for each in models], "Healthy ageing")]
-    heads = ("visits", "series", "flagged", "flagged at any look", "people referred at any look")
+    columns = ("visits", "series", "flagged", "flagged at any look", "people referred at any look")
     for name in (each.panel.name for each in models):
         for kind, title in (("controls", "the training controls"), ("drawn", "series drawn from the model")):
             looks = zip(VISITS, (Look(*each) for each in learnt[name][kind]), strict=True)
             rows = [_false_alarms(visits, look) for visits, look in looks if look.people >= FEWEST]
-            parts.append(Grid(heads, rows, f"False alarms in {name}, among {title}"))
+            parts.append(Grid(columns, rows, f"False alarms in {name}, among {title}"))
     text = (
         f"A series is flagged as progressing above a score of {FLAG_SCORE:.2f}, and its person is referred above "
         f"{REFERRAL_SCORE}. Each visit after the first is a look. The controls set these limits, and any of them who "
@@ -78,7 +78,7 @@ def report_sections(progression: pl.DataFrame) -> Iterator[Section]:
     measures = sorted(with_slopes["measure"].unique())
     charts = [chart for name in measures for chart in _distribution(name, with_slopes.filter(measure=name))]
     judged = progression["progressing"].drop_nulls()
-    text = f"{disclose(len(progression))} eyes or people have two or more visits, and {disclose(len(with_slopes))} have a slope."
+    text = f"{disclose(len(progression))} eyes or people came back, and {disclose(len(with_slopes))} have a slope."
     if len(judged):
         flagged = int(judged.sum())
         text += (
@@ -136,8 +136,8 @@ def _findings(row: Mapping[str, Any]) -> Iterator[str]:
         if not row["progressing"]:
             yield f"The change is no more than ageing and noise can explain (score {row['score']:.1f})."
         else:
-            strength = "strong enough" if row["referable"] else "not strong enough"
-            yield f"It is flagged as progressing ({row['place']}, score {row['score']:.1f}), which is {strength} to refer."
+            yield f"It is flagged as progressing ({row['place']}, score {row['score']:.1f})."
+            yield f"The evidence is {'' if row['referable'] else 'not '}strong enough for a referral."
 
 
 def _charts(followed: Followed, series: int, place: str | None) -> Iterator[Chart]:
@@ -145,7 +145,7 @@ def _charts(followed: Followed, series: int, place: str | None) -> Iterator[Char
     panel = followed.panel
     yield _chart(followed, series, panel.measure, panel.weights)
     if shapes := [each for each in panel.shapes if each.place == place]:
-        column = np.abs(shapes[0].change).argmax()
+        column = int(np.abs(shapes[0].change).argmax())
         if panel.columns[column] != panel.measure:
             yield _chart(followed, series, panel.columns[column], np.eye(len(panel.columns))[column])
 

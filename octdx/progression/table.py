@@ -11,7 +11,7 @@ import pyarrow as pa
 from octdx.conditions import Scorer
 from octdx.conditions.following import Panel
 from octdx.progression.calibration import FLAG_SCORE, REFERRAL_SCORE, SHORTEST_YEARS
-from octdx.progression.history import DEVICE, History
+from octdx.progression.history import History
 from octdx.progression.series import VisitSeries
 from octdx.progression.trends import TrendModel, Trends, plain_trends
 from octdx.schema.rows import to_frame
@@ -57,7 +57,7 @@ def follow(history: History, followers: Sequence[Follower]) -> Iterator[Followed
 def tabulate(history: History, followers: Sequence[Follower], doubtful_ids: pl.Series) -> pa.Table:
     """Give each series a row, in the history's order. Nobody with a doubtful id is scored."""
     size, n_visits = len(history), history.ends - history.starts + 1
-    latest = to_frame(history.scans, ["person_id", "eye", "exam_date", DEVICE[0]])[history.visits["row"][history.ends]]
+    latest = to_frame(history.scans, ["person_id", "eye", "exam_date", "model_id"])[history.visits["row"][history.ends]]
     numbers = {name: np.full(size, np.nan) for name in _NUMBERS}
     at_floor, has_bad_scan, is_short, is_unlearnt = np.zeros((4, size), bool)
     n_used, texts = np.zeros(size, int), {name: _Texts(size) for name in ("model_id", "measure", "place")}
@@ -94,9 +94,9 @@ def tabulate(history: History, followers: Sequence[Follower], doubtful_ids: pl.S
     is_progressing = pl.col("score") > FLAG_SCORE
     rows = (
         pl.DataFrame(numbers | {"years": np.where(span > 0, span, np.nan)}, nan_to_null=True)
-        .with_columns(*latest.drop(DEVICE[0]), *(each.series(name) for name, each in texts.items()), n_visits=n_visits)
+        .with_columns(*latest.drop("model_id"), *(each.series(name) for name, each in texts.items()), n_visits=n_visits)
         .with_columns(
-            pl.col("model_id").fill_null(latest[DEVICE[0]].cast(pl.String)).fill_null(followers[0].model_id),
+            pl.col("model_id").fill_null(latest["model_id"].cast(pl.String)).fill_null(followers[0].model_id),
             progressing=is_progressing,
             referable=pl.col("score") > REFERRAL_SCORE,
             place=pl.when(is_progressing).then("place"),
@@ -126,7 +126,7 @@ def _by_model(history: History, followers: Sequence[Follower]) -> Iterator[tuple
         yield followers[0], history
         return
     model = pl.col("model")
-    visits = history.visits.with_columns(model=to_frame(history.scans, DEVICE[:1])[history.visits["row"]].to_series())
+    visits = history.visits.with_columns(model=to_frame(history.scans, ["model_id"])[history.visits["row"]].to_series())
     chosen = visits.with_columns(count=pl.len().over("series", model)).select(
         model.sort_by("count", "row").last().over("series")
     )

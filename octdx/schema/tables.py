@@ -21,7 +21,9 @@ PERSON = (
     Field("sex", TEXT, "F or M."),
     Field("site", TEXT, "As in the input."),
 )
-FLAGGED, UNGRADABLE = "flagged", "ungradable"
+FLAGGED, PROGRESSING, UNGRADABLE = "flagged", "progressing", "ungradable"
+IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the rows of an id that may be two people's
+NO_AGEING_MODEL = "no_ageing_model"  # the note on a series that the model cannot judge
 STRATUM = (
     Field("stratifier", TEXT, "How the cohort is divided. Filter on one before summing."),
     Field("stratum", TEXT, "The group; `missing` holds results without a value."),
@@ -98,6 +100,30 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
     kept = tuple(name for name in keep if plain(name) not in taken)
     return Table("referrals", (*fields, *kept_fields(kept)), "One row for each person who needs action.", kept)
 
+
+PROGRESSION = Table(
+    "progression",
+    (
+        *RUN,
+        MODEL_ID,
+        PERSON_ID,
+        EYE._replace(meaning="OD or OS; null where scans have no eye."),
+        Field("exam_date", DATE, "The latest visit's date."),
+        Field("n_visits", INT32, "Visits with a usable scan."),
+        Field("years", FLOAT, "From the first of them to the latest."),
+        Field("measure", TEXT, "The column whose slope is given, such as `rnfl_g_um`. The score may use others too."),
+        Field("slope_per_year", FLOAT, "Its change a year at a constant scan quality, shrunk towards healthy ageing."),
+        Field("slope_low", FLOAT, "The lower end of the slope's 95% interval."),
+        Field("slope_high", FLOAT, "The upper end of the slope's 95% interval."),
+        Field("expected_slope_per_year", FLOAT, "The slope of healthy ageing, at this age and axial length."),
+        Field("place", TEXT, "Where the loss most likely lies, such as `TI` or `diffuse`; null unless progressing."),
+        Field("score", FLOAT, "The evidence of change beyond ageing. Among stable eyes it is standard normal."),
+        Field("progressing", BOOL, "Whether the score is one that 5% of stable eyes reach; null if there is none."),
+        Field("referable", BOOL, "Whether the score is high enough for a referral."),
+        NOTES,
+    ),
+    "One row for each eye with two or more visits, or for each such person where scans have no eye.",
+)
 
 STRATA = Table(
     "strata",

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import polars as pl
 import pyarrow as pa
 
 from octdx.conditions import Fit
+from octdx.conditions.following import has_note
 from octdx.models import Bundle
 from octdx.progression.fitting import TOO_FEW, learn_progression
 from octdx.progression.history import History
@@ -31,8 +31,7 @@ def follow_people(
     """Follow the scans that are used. `devices` has the device of each source whose layout or model names one."""
     if not (history := History.of(used, bundles[0].scorer, devices)):
         return Progression(no_progression())
-    is_doubtful = pl.col("notes").str.contains(IDENTITY_DOUBTFUL, literal=True)
-    doubtful = to_frame(results, ["person_id", "notes"]).filter(is_doubtful)["person_id"]
+    doubtful = to_frame(results, ["person_id", "notes"]).filter(has_note(IDENTITY_DOUBTFUL))["person_id"]
     table = tabulate(history, list(map(follower_of, bundles)), doubtful)
     is_referable = table["referable"].fill_null(False).to_numpy()
     latest = used.take(history.visits["row"].to_numpy()[history.ends[is_referable]])

@@ -9,15 +9,26 @@ import pyarrow.compute as pc
 
 from octdx.conditions.dementia import card
 from octdx.conditions.dementia.alignment import Geometry, Orientation
-from octdx.conditions.dementia.columns import EIGENBRAINS, FIELDS, MASKED, OLD, SEVERE, TRAITS
+from octdx.conditions.dementia.columns import (
+    DIRECTIONS,
+    EIGENBRAINS,
+    FALLING,
+    FIELDS,
+    MASKED,
+    OLD,
+    RISING,
+    SEVERE,
+    TRAITS,
+)
 from octdx.conditions.dementia.eigenbrains import Eigenbrain
 from octdx.conditions.dementia.settings import DementiaSettings
 from octdx.conditions.dementia.sources import Sources, images_in
+from octdx.conditions.following import Panel, panels_of
 from octdx.conditions.scorer import Scorer
 from octdx.learning.arrays import under
 from octdx.learning.covariates import require_covariates, values_in
 from octdx.learning.detector import Detector
-from octdx.learning.features import reject_incomplete, require_features
+from octdx.learning.features import directions_by_name, reject_incomplete, require_features
 from octdx.learning.severity import SevereLimits, floored
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans, join_notes
@@ -92,6 +103,10 @@ class DementiaScorer(Scorer[DementiaSettings]):
             "flagged": pc.greater(scores, pa.scalar(self.threshold, pa.float64())),
             "notes": join_notes(len(scans), notes),
         }
+
+    def panels(self, device: str | None) -> list[Panel]:
+        directions = DIRECTIONS | directions_by_name(sorted(self.settings["own_features"]), FALLING, RISING)
+        return panels_of([[name for name in directions if name in self.measurements]], directions)
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)

@@ -5,15 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from octdx.conditions.following import Panel, has_note
 from octdx.conditions.glaucoma import card, covariates, diameters, pictures
 from octdx.conditions.glaucoma.choosing import choose_forms, thickness_columns
 from octdx.conditions.glaucoma.columns import GCIPL, MEANS, OTHER_COVARIATES
 from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, PROFILE
 from octdx.conditions.glaucoma.geometry import MACULA, column_of
+from octdx.conditions.glaucoma.panels import panels_for
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.quality import Reject
 from octdx.conditions.glaucoma.readings import APPROXIMATED, read_thickness
@@ -126,6 +129,13 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
 
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
         return adapt_scorer(self, batches, order)
+
+    def panels(self, device: str | None) -> list[Panel]:
+        return panels_for(self.protocols[0], device)
+
+    def form_of_scan(self) -> pl.Expr:
+        # A GCIPL beside the RNFL changes nothing in how the RNFL was measured.
+        return pl.struct(pl.col("scored_form").str.strip_suffix("+gcipl"), has_note(APPROXIMATED))
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)

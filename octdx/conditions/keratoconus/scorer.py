@@ -4,13 +4,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from octdx.conditions.following import Panel, has_note, panels_of
 from octdx.conditions.keratoconus import card
 from octdx.conditions.keratoconus.columns import (
     DEVICE_CUT_OFFS,
+    DIRECTIONS,
+    FALLING,
     POSITIVE,
+    RISING,
     SEVERE,
     STAGES,
     device_indices,
@@ -21,7 +26,7 @@ from octdx.conditions.keratoconus.settings import KeratoconusSettings
 from octdx.conditions.keratoconus.stager import Stager, with_logarithms
 from octdx.conditions.scorer import Scorer
 from octdx.learning.covariates import values_in
-from octdx.learning.features import reject_incomplete, require_features
+from octdx.learning.features import directions_by_name, reject_incomplete, require_features
 from octdx.learning.severity import SevereLimits
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans, join_notes, mask_of
@@ -76,6 +81,16 @@ class KeratoconusScorer(Scorer[KeratoconusSettings]):
     def learnt_from(self, training: pa.Table) -> np.ndarray:
         left_out = mask_of(pc.match_substring_regex(training["notes"], "(^|;)(operated|tkc_4)(;|$)"))
         return np.asarray(~left_out & np.isin(training["label"].to_numpy(), self.stager.stages))
+
+    def panels(self, device: str | None) -> list[Panel]:
+        """Follow logarithms where there are any, since a weak cornea's measurements are the noisier."""
+        directions = directions_by_name(self.measurements, FALLING, RISING) | DIRECTIONS
+        own = sorted(directions.keys() & self.measurements, key=lambda name: (name != "integrated_radius", name))
+        positive = [name for name in own if name in POSITIVE]
+        return panels_of([positive or own], directions, logarithmic=bool(positive))
+
+    def form_of_scan(self) -> pl.Expr:
+        return has_note("operated")
 
     def describe(self) -> dict[str, str]:
         return card.describe(self.settings)

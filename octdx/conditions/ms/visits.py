@@ -8,10 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.conditions.ms.columns import HISTORY, LONGEST_EYE_MM, REPORTED, difference_column
+from octdx.conditions.following import Panel, panels_of
+from octdx.conditions.ms.columns import (
+    DIRECTIONS,
+    HISTORY,
+    LONGEST_EYE_MM,
+    REPORTED,
+    RULE_LIMITS_UM,
+    THINNED_LAYERS,
+    difference_column,
+)
 from octdx.conditions.ms.pairs import Pairs
 from octdx.conditions.ms.settings import ONE_EYE, MapSettings, MSSettings, main_detector
 from octdx.conditions.scorer import Decision, Scorer
+from octdx.learning.features import directions_by_name
 from octdx.learning.settings import ScoreScale
 from octdx.schema.scans import Scans, join_notes
 
@@ -34,6 +44,14 @@ class VisitScorer[VisitSettings: MSSettings | MapSettings](Scorer[VisitSettings]
     def shift(self, threshold: float | None) -> float:
         """Return what to add to a detector's scores, so that one threshold serves all."""
         return 0 if self.threshold is None or threshold is None else self.threshold - threshold
+
+    def panels(self, device: str | None) -> list[Panel]:
+        """Follow the model's thicknesses, with the GCIPL and the RNFL where a cohort has them."""
+        directions = directions_by_name(self._means, f"{THINNED_LAYERS}|retina.*_map_mean") | DIRECTIONS
+        own = [name for name in self._means if name in directions and name != "low_contrast_letters"]
+        own.sort(key=lambda name: not name.startswith("gc"))  # the ganglion cells' is the measure to publish
+        rnfl, gcipl = RULE_LIMITS_UM
+        return panels_of([[gcipl, *own, rnfl], [gcipl, *own], [*own, rnfl], own], directions)
 
     def decide(self, measured: pa.Table) -> Decision:
         pairs = Pairs(measured)
