@@ -11,12 +11,14 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.inputs.hashing import hash_scans
-from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, FOLLOW_UP, PERSON_ID, SITE, VISIT, Column, Number
+from octdx.schema.carrying import LIFELONG
+from octdx.schema.columns import AGE, EXAM_DATE, EYE, FOLLOW_UP, PERSON_ID, SITE, VISIT, Column, Number
 
 _TIMES = (EXAM_DATE, VISIT, FOLLOW_UP)
 KEYS = (PERSON_ID.name, EYE.name, *(each.name for each in _TIMES))
-LIFELONG = ("sex", BIRTH_DATE.name)  # any row of the person gives these, whatever its date
 OF_PERSON = (*LIFELONG, AGE.name, SITE.name)  # a row of either eye gives these
+USUAL_WINDOW_DAYS = 365
+_DAYS_TO_NEXT_VISIT = 1e9  # of numbered visits: beyond any window, and still the nearer visit comes first
 
 _VALUE = pl.col("value")
 _DAYS_AFTER = pl.col("days_after")  # the row's time, from the scan's; null where the two cannot be compared
@@ -29,13 +31,13 @@ class Lookup(NamedTuple):
     values: pa.Array  # null where no row has one, or the rows conflict
     averaged: np.ndarray
     conflict: np.ndarray
-    undated: np.ndarray  # nothing shows that the rows that gave the value are of the scan's time
+    days_apart: np.ndarray  # of the scan and the rows that gave the value; NaN where nothing shows that
 
 
 class SideRows:
     """A side table in memory. `rows` has the keys, the columns, and each row's source and `reason` for rejection."""
 
-    def __init__(self, rows: pa.Table, columns: Sequence[Column], within_days: int) -> None:
+    def __init__(self, rows: pa.Table, columns: Sequence[Column], within_days: int | None = None) -> None:
         self.rows, self.columns, self.within_days = rows, {each.name: each for each in columns}, within_days
         self.frame = pl.DataFrame(rows.select([*KEYS, *self.columns, "reason"])).rechunk()
         # An index keeps its hash table from one batch to the next, where a join would go through every id again.
@@ -77,9 +79,8 @@ class Matches:
         self.has_time = own.select(pl.any_horizontal(pl.exclude(EYE.name).is_not_null())).to_series().to_numpy()
         scan, row = own[pairs["scan"]], table.frame.select(*KEYS[1:], "reason")[pairs["row"]]
         days, visits, years = (row[each.name] - scan[each.name] for each in _TIMES)
-        other_visit = pl.when(visits != 0).then(np.inf).when(visits == 0).then(0.0)  # which is beyond any window
         pairs = pairs.with_columns(
-            days_after=pl.coalesce(days.dt.total_days().cast(pl.Float64), other_visit, years * 365.25),
+            days_after=pl.coalesce(days.dt.total_days().cast(pl.Float64), visits * _DAYS_TO_NEXT_VISIT, years * 365.25),
             same_eye=row[EYE.name] == scan[EYE.name].fill_null("OD"),  # null for a row that serves both eyes
         )
         self.has_rejected_row = self._mask(pairs.filter(row["reason"].is_not_null()))
@@ -89,9 +90,9 @@ class Matches:
         """Mark the scans that have a usable row: of their eye and within the window, if any column depends on that."""
         return self._mask(self._candidates(set(self.table.columns)))
 
-    def look_up(self, name: str, fellow_eye: bool = False) -> Lookup:
+    def look_up(self, name: str, fellow_eye: bool = False, any_time: bool = False) -> Lookup:
         """Find each scan's value in the nearest rows that have one."""
-        column, candidates = self.table.columns[name], self._candidates({name}, fellow_eye)
+        column, candidates = self.table.columns[name], self._candidates({name}, fellow_eye, any_time)
         nearest = (
             candidates.with_columns(value=self.table.frame[name].gather(candidates["row"]))
             .filter(_VALUE.is_not_null())
@@ -101,7 +102,7 @@ class Matches:
             .filter(_DAYS_AFTER.eq_missing(_DAYS_AFTER.min().over("scan")))
             .filter(_IS_OTHER_EYE.eq(_IS_OTHER_EYE.min().over("scan")) | (name != AGE.name))
             .group_by("scan", maintain_order=True)
-            .agg(low=_VALUE.min(), high=_VALUE.max(), undated=_DAYS_AFTER.is_null().any())
+            .agg(low=_VALUE.min(), high=_VALUE.max(), days=_DAYS_APART.min())
         )
         low, high = pl.col("low"), pl.col("high")
         differ = conflict = low != high
@@ -113,19 +114,20 @@ class Matches:
         found = (
             pl.select(scan=pl.int_range(self._count))
             .join(nearest, on="scan", how="left", maintain_order="left")
-            .select("undated", value=pl.when(~conflict).then(value), averaged=differ & ~conflict, conflict=conflict)
+            .select("days", value=pl.when(~conflict).then(value), averaged=differ & ~conflict, conflict=conflict)
         )
-        masks = (found[each].fill_null(False).to_numpy() for each in ("averaged", "conflict", "undated"))
-        return Lookup(found["value"].to_arrow().cast(column.type), *masks)
+        masks = (found[each].fill_null(False).to_numpy() for each in ("averaged", "conflict"))
+        return Lookup(found["value"].to_arrow().cast(column.type), *masks, found["days"].to_numpy())
 
-    def _candidates(self, names: set[str], fellow_eye: bool = False) -> pl.DataFrame:
+    def _candidates(self, names: set[str], fellow_eye: bool = False, any_time: bool = False) -> pl.DataFrame:
         """Keep the pairs whose row may give these columns to its scan."""
         pairs = self._pairs
         if names <= set(LIFELONG):
             return pairs.with_columns(days_after=pl.lit(None, pl.Float64))
         if not names <= set(OF_PERSON):
             pairs = pairs.filter(pl.col("same_eye").is_null() | (pl.col("same_eye") != fellow_eye))
-        return pairs.filter(_DAYS_APART.is_null() | _DAYS_APART.le(self.table.within_days))
+        window = USUAL_WINDOW_DAYS if self.table.within_days is None else self.table.within_days
+        return pairs if any_time else pairs.filter(_DAYS_APART.is_null() | _DAYS_APART.le(window))
 
     def _mask(self, pairs: pl.DataFrame) -> np.ndarray:
         """Mark the scans that are in any of the pairs."""

@@ -8,7 +8,7 @@ from octdx.conditions import Condition
 from octdx.inputs.columns.column_map import map_columns
 from octdx.inputs.covariates.matching import KEYS, OF_PERSON, SideRows
 from octdx.inputs.formats.source import Source
-from octdx.inputs.layout import Layout, SideTable
+from octdx.inputs.layout import Layout
 from octdx.inputs.rows import type_rows
 from octdx.schema.columns import SITE
 from octdx.schema.names import plain
@@ -45,4 +45,4 @@ def read_demographics(source: Source, condition: Condition, layout: Layout) -> S
             parts.append(
                 pa.table({name: rows.columns[name] for name in parts[0].column_names[:-1]} | {"reason": reasons})
             )
-    return SideRows(pa.concat_tables(parts), given, SideTable.model_fields["within_days"].default)
+    return SideRows(pa.concat_tables(parts), given)
