@@ -17,7 +17,7 @@ from octdx.inputs.covariates.matching import KEYS, Matches, SideRows
 from octdx.inputs.file_checks import GAP_MARKS
 from octdx.schema.carrying import BIOMETRY, CARRIED, LASTING, ORIGINS, Origin, origin_of
 from octdx.schema.columns import AGE, AXIAL_LENGTH, BIRTH_DATE, EXAM_DATE, SEX, Column, Number
-from octdx.schema.rows import AGE_UNDATED, to_frame, with_columns
+from octdx.schema.rows import AGE_UNDATED, to_frame
 from octdx.schema.scans import Scans, as_array, mask_of
 from octdx.scoring.visits import age_at_visit, may_be_two_people
 
@@ -44,21 +44,28 @@ def compared_columns(rows: pa.Table) -> pa.Table:
 def find_carried(rows: pa.Table) -> pl.DataFrame:
     """Find what changes for each eye and visit: the values that it takes and their distance in days, or its doubt."""
     scans = to_frame(rows, COMPARED)
-    takes = [
-        _has(name, Origin.LACKS) & _has(name, Origin.GIVES).any().over("person_id")
-        for name in LASTING
-        if scans.select(_has(name, Origin.LACKS).any() & _has(name, Origin.GIVES).any()).item()
-    ]
+    names = [name for name in LASTING if scans.select(_has(name, Origin.LACKS).any() & _has(name, Origin.GIVES).any()).item()]
     is_distant = pl.any_horizontal(_has(name, Origin.DISTANT) for name in BIOMETRY)
-    scans = scans.with_columns(takes=pl.any_horizontal(False, *takes), is_distant=is_distant)
-    concerned = pl.col("person_id").filter(pl.col("takes") | pl.col("is_distant")).drop_nulls()
-    scans = scans.filter(pl.col("person_id").is_in(concerned.implode()))
+    is_concerned = pl.any_horizontal(is_distant, *(_has(name, Origin.LACKS) for name in names))
+    scans = scans.filter(pl.col("person_id").is_in(pl.col("person_id").filter(is_concerned).drop_nulls().implode()))
     if scans.is_empty():
         return pl.DataFrame()
     scans = _as_read(scans).with_columns(_is_doubtful().alias(_IS_DOUBTFUL))
-    changed = scans.filter(pl.when(_IS_DOUBTFUL).then("is_distant").otherwise("takes"))
-    found = changed.select(*KEYS, _IS_DOUBTFUL).unique(KEYS)
-    return found.hstack(_nearest_values(scans.filter(~pl.col(_IS_DOUBTFUL)), found))
+    givers = scans.filter(~pl.col(_IS_DOUBTFUL))
+    takers = (
+        scans.filter(pl.when(_IS_DOUBTFUL).then(is_distant).otherwise(is_concerned))
+        .group_by(*KEYS, _IS_DOUBTFUL)
+        .agg(_has(name, Origin.LACKS).any().alias(_lacks(name)) for name in LASTING)
+    )
+    return (
+        takers.hstack(_nearest_values(givers, takers))
+        .select(
+            *KEYS,
+            _IS_DOUBTFUL,
+            *(pl.when(_lacks(name)).then(each).alias(each) for name in LASTING for each in (name, _days_to(name))),
+        )
+        .filter(pl.any_horizontal(_IS_DOUBTFUL, pl.col(LASTING).is_not_null()))
+    )
 
 
 def changes_for(rows: pa.Table, carried: pl.DataFrame) -> pl.DataFrame:
@@ -74,7 +81,7 @@ def with_carried(scans: Scans, carried: pl.DataFrame) -> Scans:
         return scans
     table, notes = scans.table, dict(scans.notes)
     found = to_frame(table, KEYS).join(carried, on=KEYS, how="left", nulls_equal=True, maintain_order="left")
-    columns, marks = {}, dict(scans.marks)
+    marks = dict(scans.marks)
     for name in (name for name in LASTING if origin_of(name) in table.column_names):
         origin = as_array(table[origin_of(name)]).fill_null(Origin.KEEPS).to_numpy()
         is_near = ~mask_of((found[_days_to(name)] > scans.within_days.get(name, np.inf)).to_arrow())
@@ -83,15 +90,20 @@ def with_carried(scans: Scans, carried: pl.DataFrame) -> Scans:
             filled, values = AGE.name, _plausible_ages(values, as_array(table[EXAM_DATE.name]))
         gains = (origin == Origin.LACKS) & is_near & mask_of(values.is_valid())
         loses = (origin == Origin.DISTANT) & found[_IS_DOUBTFUL].fill_null(False).to_numpy()
-        columns[filled] = pc.if_else(gains, values, pc.if_else(loses, None, table[filled]))
+        column = pc.if_else(gains, values, pc.if_else(loses, None, as_array(table[filled])))
+        table = table.set_column(table.column_names.index(filled), filled, column)
         notes[f"{name}_{CARRIED}"] = (notes.get(f"{name}_{CARRIED}", False) | gains) & ~loses
         for mark in marks.keys() & {f"{kind} {filled}" for kind in GAP_MARKS}:
-            marks[mark] = mask_of(columns[filled].is_null())
-    return replace(scans, table=with_columns(table, pa.table(columns)), notes=notes, marks=marks)
+            marks[mark] = mask_of(column.is_null())
+    return replace(scans, table=table, notes=notes, marks=marks)
 
 
 def _has(name: str, origin: Origin) -> pl.Expr:
     return pl.col(origin_of(name)).cast(pl.Int8).eq_missing(origin.value)
+
+
+def _lacks(name: str) -> str:
+    return f"lacks {name}"
 
 
 def _days_to(name: str) -> str:
@@ -108,7 +120,8 @@ def _as_read(scans: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_doubtful() -> pl.Expr:
-    return may_be_two_people() | (pl.col(BIRTH_DATE.name).drop_nulls().n_unique() > 1).over("person")
+    born = pl.col(BIRTH_DATE.name).cast(pl.Date).dt.strftime("%y-%m-%d")  # some exports leave the century out
+    return may_be_two_people() | (born.drop_nulls().n_unique() > 1).over("person")
 
 
 def _nearest_values(givers: pl.DataFrame, takers: pl.DataFrame) -> list[pl.Series]:
