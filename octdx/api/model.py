@@ -19,6 +19,7 @@ from octdx.operations.fit import Trainer
 from octdx.schema.fields import Table
 from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
 from octdx.scoring.analysis import Analysis
+from octdx.scoring.carrying import carry_across
 from octdx.scoring.cohort_statistics import compute_drift, compute_statistics, results_with_deciles
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.measuring import measure_scans, reader_for
@@ -78,7 +79,7 @@ class Model:
     def score(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> Scored:
         """Score a frame of scans, as a run would."""
         bundle, condition = self.bundle, self.bundle.condition
-        batches = reader_for(bundle, Layout.of(layout)).read(FrameSource(frame), None)
+        batches = carry_across(reader_for(bundle, Layout.of(layout), carrying=True).read(FrameSource(frame), None))
         measured = [measure_scans(bundle, scans) for scans in batches]
         check_files(count_rows(*measured), condition)
         everyone = decide_people(bundle, pa.concat_tables(measured))
@@ -104,7 +105,7 @@ class Model:
         layout: LayoutLike = None,
     ) -> str:
         """Draw an HTML page on one person's latest visit, or on that of `date` or the number `visit`."""
-        batches = reader_for(self.bundle, Layout.of(layout)).read(
+        batches = reader_for(self.bundle, Layout.of(layout), carrying=True).read(
             FrameSource(frame), None, looking_only_at(str(person))
         )
         return explain(self.bundle, batches, str(person), eye, date, visit)

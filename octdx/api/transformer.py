@@ -20,6 +20,7 @@ from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.inputs.reader import Reader
 from octdx.schema.columns import EYE
+from octdx.scoring.carrying import carry_across
 from octdx.scoring.measuring import reader_for
 
 
@@ -45,7 +46,7 @@ class RNFLCompensator(TransformerMixin, BaseEstimator):
         scorer = self._scorer()
         frame, layout = self._complete(X, None)
         compensated = np.empty((len(frame), len(self.get_feature_names_out())))
-        for scans in reader_for(self.model_.bundle, layout).read(FrameSource(frame), None):
+        for scans in carry_across(reader_for(self.model_.bundle, layout).read(FrameSource(frame), None)):
             compensated[scans.table["source_row"].to_numpy() - 1] = scorer.compensate(scans)
         if rejected := np.isnan(compensated[:, 0]).sum():
             warnings.warn(

@@ -43,6 +43,7 @@ class Condition(ABC):
     own_stratifiers: ClassVar[tuple[Stratifier, ...]] = ()
     prevalence: ClassVar[float] = 0.03  # in screening, for the card's PPV
     finds_controls: ClassVar[bool] = False  # among unlabelled scans
+    covariate_names: ClassVar[tuple[str, ...]] = ()  # those that any model needs if half of its controls had them
     series: ClassVar[Series | None] = None
     min_quality: ClassVar[float | None] = None
     variants: ClassVar[Mapping[str, tuple[str, str]]] = {"model": ("score", "flagged")}

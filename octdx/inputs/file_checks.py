@@ -19,6 +19,7 @@ from octdx.inputs.cells.codes import UNKNOWN_LABEL
 from octdx.inputs.cells.dates import without_century
 from octdx.inputs.cells.numbers import codes_within_limits, what_to_do_about
 from octdx.inputs.layout import TableLayout
+from octdx.learning.covariates import require_covariates
 from octdx.schema.columns import BIRTH_DATE, EXAM_DATE, SCAN_DIAMETER, Column, Number
 from octdx.schema.rows import MARKS, REJECTION
 from octdx.schema.scans import LOW_QUALITY, NEEDS_LAYOUT, NOT_SCANNED, mask_of
@@ -29,6 +30,8 @@ FEWEST_ROWS_TO_JUDGE = 20
 EMPTY, NEGATIVE, UNMATCHED = "empty", "negative", "unmatched"
 ABSENT, BLANK = "absent", "blank"
 PILED = "piled"
+UNCARRIED = "uncarried"  # the file has no such column, and no other scan gave a value
+GAP_MARKS = (EMPTY, UNCARRIED)  # which a carried value takes away
 _SMALLEST_PILE, _SMALLEST_PILE_SHARE = 10, 0.02  # in scans, and of a file's usable ones
 _CHANCE_SDS = 5
 # Placeholders that can also be real. Those that cannot are missing wherever they are.
@@ -79,6 +82,8 @@ def check_files(counts: Iterable[RowCount], condition: Condition) -> int:
         raise OctdxError("The input has no rows. Check that the export ran.")
     for file, own in rejections.items():
         refuse_invalid_file(file, own, condition.routine_reasons)
+    for file, own_marks in marks.items():
+        _refuse_uncarried(own_marks, judged[file], file)
     _refuse_by_marks(sum(marks.values(), Counter()), judged.total())
     for file, own_marks in marks.items():
         _refuse_by_marks(own_marks, judged[file], file)
@@ -104,6 +109,12 @@ def refuse_invalid_file(file: str | None, counts: RowsByCause, routine_reasons: 
             "Correct the file or the layout, or exclude the file.",
             file,
         )
+
+
+def _refuse_uncarried(marks: Counter[str], usable: int, file: str | None) -> None:
+    """Refuse a file without a column that the model needs, unless other visits gave half of its scans a value."""
+    kinds = (mark.partition(" ") for mark, scans in sorted(marks.items()) if scans > usable / 2)
+    require_covariates([name for kind, _, name in kinds if kind == UNCARRIED], frozenset(), file)
 
 
 def _refuse_lacking_file(marks: Mapping[str | None, Counter[str]], usable: Counter[str | None]) -> None:
@@ -171,6 +182,11 @@ def mark_unusual(
         **{f"{NEGATIVE} {name}": values[name].to_numpy(zero_copy_only=False) < 0 for name in signed},
         **{f"{UNMATCHED} {name}": ~scans for name, scans in matched.items()},
     }
+
+
+def mark_uncarried(values: Mapping[str, pa.Array], awaited: Iterable[str]) -> dict[str, np.ndarray]:
+    """Mark the scans that have no value yet in the needed columns that their file lacks."""
+    return {f"{UNCARRIED} {name}": mask_of(values[name].is_null()) for name in awaited}
 
 
 def mark_lacking(

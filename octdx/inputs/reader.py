@@ -35,6 +35,7 @@ class Reader:
     layout: Layout
     choose_columns: ChooseColumns
     keep: tuple[str, ...] = ()
+    carrying: bool = False  # whether the caller goes on to carry values between scans, and then checks the files
     sides: tuple[SideFiles, ...] = field(init=False)  # listed once, so that all of a run sees the same versions
 
     def __post_init__(self) -> None:
@@ -74,7 +75,7 @@ class Reader:
     def select(self, source: Source) -> Selection:
         """Decide which of the source's columns to read."""
         joined = {name for side in self.sides for name in side.table.columns}
-        return select(source, self.condition, self.layout, self.choose_columns, self.keep, joined)
+        return select(source, self.condition, self.layout, self.choose_columns, self.keep, joined, self.carrying)
 
     def read(
         self, source: Source, file: str | None, look: Look = look_now, small_files: SmallFiles | None = None

@@ -16,16 +16,23 @@ from octdx.inputs.columns.selection import Selection
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.covariates.matching import SideRows
-from octdx.inputs.file_checks import mark_lacking, mark_piled_birth_dates, mark_piled_codes, mark_unusual
+from octdx.inputs.file_checks import (
+    mark_lacking,
+    mark_piled_birth_dates,
+    mark_piled_codes,
+    mark_uncarried,
+    mark_unusual,
+)
 from octdx.inputs.formats.source import Records
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
 from octdx.inputs.layout import Layout
 from octdx.inputs.rows import TypedRows, not_scanned, type_rows
+from octdx.schema.carrying import BIOMETRY, LASTING, Origin, origin_of
 from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, UNDATED_TIMES, Image
 from octdx.schema.fields import KEPT
 from octdx.schema.rows import AGE_UNDATED, SCAN_HASH
-from octdx.schema.scans import Rejections, Scans, mask_of
+from octdx.schema.scans import MALFORMED_ROW, Rejections, Scans, mask_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +49,16 @@ class ScanBuilder:
     @cached_property
     def images(self) -> list[Image]:
         return [column for column in self.condition.images if column.name in self.selection.present]
+
+    @cached_property
+    def within_days(self) -> dict[str, int]:
+        """The narrowest `within_days` for each kind of biometry: the layout's, or that of a table that gives it."""
+        limits = [
+            (BIOMETRY, self.layout.within_days),
+            *((each.table.columns, each.layout.within_days) for each in self.sides),
+        ]
+        by_name = {name: [days for names, days in limits if name in names and days is not None] for name in BIOMETRY}
+        return {name: min(days) for name, days in by_name.items() if days}
 
     def scans(self, records: Records, files: pa.Array, look: Look = look_now) -> Iterator[Scans]:
         """Yield the records' scans. `files` names each record's file."""
@@ -70,6 +87,7 @@ class ScanBuilder:
                     rejections,
                     notes={code: mask[at] for code, mask in notes.items()},
                     marks={code: mask[at] for code, mask in marks.items()},
+                    within_days=self.within_days,
                     images=images,
                 )
 
@@ -79,6 +97,7 @@ class ScanBuilder:
         matched = {name: mask for name, mask in join.matched.items() if name not in may_be_empty}
         return (
             mark_unusual(rows.columns, columns, selection.needed, matched)
+            | mark_uncarried(rows.columns, selection.awaited)
             | mark_lacking(rows.columns, selection.present, may_be_empty)
             | mark_piled_codes(rows.columns, columns, files, self.layout)
             | mark_piled_birth_dates(born, rows.columns[PERSON_ID.name], files, self.layout)
@@ -93,11 +112,12 @@ class ScanBuilder:
         if self.layout.ids_per_site:
             rows.prefix_sites()
         rows.check_times()
+        as_read = dict(columns)
         join = Join(columns, {side.name: side.table for side in self.sides}, self.other_forms)
         join.fill({*selection.fillable, *(KEPT + name for name in self.keep)} - {AGE.name})
         join.fill_from_fellow_eye([name for name in self.layout.fellow_eye if name in selection.fillable], fellow)
 
-        born, rejections = columns.pop(BIRTH_DATE.name), rows.cell_rejections.pop(BIRTH_DATE.name, [])
+        born, rejections = columns[BIRTH_DATE.name], rows.cell_rejections.pop(BIRTH_DATE.name, [])
         lacking = mask_of(columns[AGE.name].is_null())
         if BIRTH_DATE.name in selection.present and lacking.any():
             ages, implausible = ages_at(born, columns[EXAM_DATE.name])
@@ -110,7 +130,25 @@ class ScanBuilder:
         for column in self.condition.columns:
             if column.required:
                 rows.require(column.name)
+        columns |= self._origins(rows, as_read, join)
         return join, pc.if_else(lacking, born, None)
+
+    def _origins(self, rows: TypedRows, as_read: dict[str, pa.Array], join: Join) -> dict[str, pa.Array]:
+        """Say for each lasting value whether a scan can give it to the person's other scans, or lacks it."""
+        columns, origins = rows.columns, {}
+        rejections = Rejections(len(columns[AGE.name]), rows.rejections)
+        is_whole = Rejections(
+            len(columns[AGE.name]), (each for each in rows.rejections if each.reason == MALFORMED_ROW)
+        ).usable
+        needs_age = mask_of(columns[AGE.name].is_null()) & mask_of(columns[EXAM_DATE.name].is_valid())
+        for name in (name for name in LASTING if name in columns):
+            gives = is_whole & mask_of((as_read if name in self.within_days else columns)[name].is_valid())
+            lacks = rejections.usable & (needs_age if name == BIRTH_DATE.name else mask_of(columns[name].is_null()))
+            origin = np.select(
+                [join.is_carried(name), gives, lacks], [Origin.DISTANT, Origin.GIVES, Origin.LACKS], Origin.KEEPS
+            )
+            origins[origin_of(name)] = pa.array(origin.astype(np.int8))
+        return origins
 
 
 def _small(blocks: Iterable[SeriesBlock], rows: int) -> Iterator[SeriesBlock]:
@@ -126,6 +164,6 @@ def _small(blocks: Iterable[SeriesBlock], rows: int) -> Iterator[SeriesBlock]:
 def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:
     """Add the hash that breaks ties between scans."""
     # Only scans of one eye and visit are ever compared by it.
-    hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name, *UNDATED_TIMES}
+    hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name, BIRTH_DATE.name, *UNDATED_TIMES}
     columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed}
     return table.append_column(SCAN_HASH, pa.array(hash_scans(columns, values, table.num_rows)))

@@ -31,12 +31,13 @@ def values_in(table: pa.Table, names: Iterable[str]) -> dict[str, np.ndarray]:
     return {name: np.asarray(column.cast(pa.float64()).to_numpy()) for name, column in columns.items()}
 
 
-def require_covariates(needed: Iterable[str], available: frozenset[str]) -> None:
+def require_covariates(needed: Iterable[str], available: frozenset[str], file: str | None = None) -> None:
     if missing := [name for name in needed if name not in available]:
         raise ConfigurationError(
             f"The model needs {', '.join(missing)}, which the file lacks. If it has another name, add to the "
             f'layout: columns = {{ {missing[0]} = "its name" }}. If it was not measured, have it imputed with '
-            f'constants = {{ {missing[0]} = "" }}, or fit a model with ignore = {json.dumps(missing)}'
+            f'constants = {{ {missing[0]} = "" }}, or fit a model with ignore = {json.dumps(missing)}',
+            file,
         )
 
 

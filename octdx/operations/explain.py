@@ -20,6 +20,7 @@ from octdx.schema.columns import EYE, UNDATED_TIMES
 from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import SUPERSEDED, Scans
 from octdx.schema.visit_order import visit_order_of
+from octdx.scoring.carrying import compared_columns, find_carried, with_carried
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.storage import explaining_store_errors
@@ -33,9 +34,22 @@ def scans_in(
 ) -> Iterator[Scans]:
     """Read the input's scans. With `person`, nobody else's images are read."""
     with explaining_store_errors():
-        reader = reader_for(bundle, layout)
+        reader = reader_for(bundle, layout, carrying=True)
         for file in find_inputs(patterns, exclude, (), bundle.condition.images, layout.side_inputs).files:
             yield from reader.read_file(file.location, look=looking_only_at(person) if person else look_now)
+
+
+def _batches_with(person: str, batches: Iterable[Scans]) -> list[Scans]:
+    """Keep the batches that hold the person, with the values that all the batches carry to them."""
+    held, compared = [], []
+    for scans in batches:
+        compared.append(compared_columns(scans.table))
+        if scans.equals("person_id", person).any():
+            held.append(scans)
+    if not held:
+        raise OctdxError("No scan has that person_id. Write it as the results have it.")
+    carried = find_carried(pa.concat_tables(compared))
+    return [with_carried(scans, carried) for scans in held]
 
 
 def explain(
@@ -47,17 +61,13 @@ def explain(
     """
     if eye is not None and not (bundle.condition.per_eye and EYE.value_of(eye)):
         raise ConfigurationError("The eye is OD or OS, and only for a condition whose results are an eye's.")
-    held: list[Scans] = []
-    measured, counts = [], []
-    for scans in batches:
-        if (own := scans.equals("person_id", person)).any():
-            rows = measure_scans(bundle, scans)
-            counts += count_rows(rows)
-            rows = rows.append_column(_BATCH, pa.repeat(len(held), len(rows)))
-            measured.append(rows.append_column(_ROW, pa.array(np.arange(len(rows)))).filter(own))
-            held.append(scans)
-    if not held:
-        raise OctdxError("No scan has that person_id. Write it as the results have it.")
+    held, measured, counts = _batches_with(person, batches), [], []
+    for number, scans in enumerate(held):
+        rows = measure_scans(bundle, scans)
+        counts += count_rows(rows)
+        rows = rows.append_column(_BATCH, pa.repeat(number, len(rows)))
+        rows = rows.append_column(_ROW, pa.array(np.arange(len(rows))))
+        measured.append(rows.filter(scans.equals("person_id", person)))
     check_files(counts, bundle.condition)
     decided = decide_people(bundle, rows := pa.concat_tables(measured))
 

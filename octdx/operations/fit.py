@@ -20,6 +20,7 @@ from octdx.models import HOLDS_ROWS, Bundle, refuse_to_overwrite
 from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
 from octdx.schema.scans import Scans
+from octdx.scoring.carrying import carry_across, needing
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.measuring import IDENTITY, measure_scans, narrow_rows, reader_for
 from octdx.scoring.training import remember_training
@@ -82,12 +83,12 @@ class Trainer:
             original.scorer.screen(batches)
 
         # Another device is the point, so the original's is not held against the layout's.
-        reader = reader_for(replace(original, device=None), layout)
+        reader = reader_for(replace(original, device=None), layout, carrying=True)
         return cls(reader, screen, original.scorer.adapt, original.method, original)
 
     def fit(self, batches: Sequence[Scans]) -> Fitted:
         condition, original = self.reader.condition, self.original
-        if batches:
+        if batches := carry_across(batches):
             self.screen(batches)
         narrow = [narrow_rows(scans) for scans in batches]
         rows_read = check_files(count_rows(*narrow), condition)
@@ -97,6 +98,9 @@ class Trainer:
         with threadpool_limits(1):
             fit = self.learn(batches, order)
         scorer = fit.scorer
+        # Only now is it known which covariates the model needs, and so whether it could score these files.
+        marked = (needing(scorer.covariates, self.reader.layout, scans) for scans in batches)
+        check_files(count_rows(*map(narrow_rows, marked)), condition)
         set_aside = rows.select(IDENTITY).take(order[:0] if fit.set_aside is None else order[fit.set_aside])
         simulated = bool(pc.any(rows["simulated"]).as_py())
         layout = self.reader.layout

@@ -1,6 +1,6 @@
 """A batch of scans on its way from the reader to a model, with what has been found about each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -115,6 +115,8 @@ class Scans:
     notes: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # the reader's: a mask for each code
     # Masks of what is ordinary in one row, and a mistake throughout a file. See inputs/file_checks.py.
     marks: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
+    # How far each value may be carried from the person's other scans, where the layout limits that.
+    within_days: Mapping[str, int] = field(default_factory=dict, kw_only=True)
     # For each Image column that was read; None for an empty cell or a rejected row. `table` has a digest, not the path.
     images: dict[str, list[Reduced | None]] = field(default_factory=dict, repr=False, kw_only=True)
 

@@ -4,7 +4,7 @@
 docs/covariates.md has the rules in words.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 
 from octdx.inputs.cells.dates import ages_at
 from octdx.inputs.covariates.matching import KEYS, Matches, SideRows
-from octdx.inputs.file_checks import GAP_MARKS
+from octdx.inputs.file_checks import GAP_MARKS, mark_uncarried, mark_unusual
+from octdx.inputs.layout import Layout
 from octdx.schema.carrying import BIOMETRY, CARRIED, LASTING, ORIGINS, Origin, origin_of
 from octdx.schema.columns import AGE, AXIAL_LENGTH, BIRTH_DATE, EXAM_DATE, SEX, Column, Number
 from octdx.schema.rows import AGE_UNDATED, to_frame
@@ -37,6 +38,14 @@ def carry_across(batches: Iterable[Scans]) -> list[Scans]:
     return [with_carried(scans, carried) for scans in batches]
 
 
+def needing(covariates: Sequence[str], layout: Layout, scans: Scans) -> Scans:
+    """Mark the scans' gaps as a reader would for a model that needs these covariates."""
+    values = {name: as_array(scans.table[name]) for name in covariates}
+    needed = values.keys() - {*layout.constants, *layout.may_be_empty}
+    marks = mark_unusual(values, (), needed, {}) | mark_uncarried(values, values.keys() - scans.present)
+    return replace(scans, marks=scans.marks | marks)
+
+
 def compared_columns(rows: pa.Table) -> pa.Table:
     return rows.select([name for name in COMPARED if name in rows.column_names])
 
@@ -44,7 +53,9 @@ def compared_columns(rows: pa.Table) -> pa.Table:
 def find_carried(rows: pa.Table) -> pl.DataFrame:
     """Find what changes for each eye and visit: the values that it takes and their distance in days, or its doubt."""
     scans = to_frame(rows, COMPARED)
-    names = [name for name in LASTING if scans.select(_has(name, Origin.LACKS).any() & _has(name, Origin.GIVES).any()).item()]
+    names = [
+        name for name in LASTING if scans.select(_has(name, Origin.LACKS).any() & _has(name, Origin.GIVES).any()).item()
+    ]
     is_distant = pl.any_horizontal(_has(name, Origin.DISTANT) for name in BIOMETRY)
     is_concerned = pl.any_horizontal(is_distant, *(_has(name, Origin.LACKS) for name in names))
     scans = scans.filter(pl.col("person_id").is_in(pl.col("person_id").filter(is_concerned).drop_nulls().implode()))

@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from octdx.conditions import Condition
 from octdx.models import Bundle
+from octdx.schema.carrying import ORIGINS
+from octdx.schema.columns import BIRTH_DATE
 from octdx.schema.rows import (
     AGE_UNDATED,
     MARKS,
@@ -29,6 +31,7 @@ from octdx.scoring.several_models import decide_by_model
 from octdx.scoring.visits import age_at_visit, choose_scans, may_be_two_people
 from octdx.stats.strata import decade_of
 
+_NOT_IN_RESULTS = (*REJECTION.names, MARKS.name, *ORIGINS, BIRTH_DATE.name)
 _EXAM = ["person_id", *TIMES, "eye"]
 
 
@@ -41,7 +44,7 @@ def decide_people(
     """
     condition, traits = bundle.condition, traits_of(bundle.condition, rows.column_names)
     order, rejects = choose_scans(rows, latest_date)
-    used = rows.select([name for name in rows.column_names if name not in (*REJECTION.names, MARKS.name)]).take(order)
+    used = rows.select([name for name in rows.column_names if name not in _NOT_IN_RESULTS]).take(order)
     results, unused = decide_by_model([bundle, *other_models], used)
 
     reject_columns = [*IDENTITY, *origin_columns(rows.column_names), OTHER_ID, *TIMES, *traits, *REJECTION.names]

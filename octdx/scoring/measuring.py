@@ -10,6 +10,7 @@ from octdx.inputs.images.sharing import IMAGE_DIGESTS
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.models import Bundle
+from octdx.schema.carrying import LASTING, ORIGINS
 from octdx.schema.rows import MARKS, SCAN, kept_columns
 from octdx.schema.scans import NOT_SIMULATED, Scans, add_note, encode_notes
 
@@ -17,7 +18,7 @@ IDENTITY = ["source_file", "source_row", "person_id", "eye"]  # the columns that
 _ONLY_SIMULATED = "The model was fitted on simulated data, and scores nothing else. Fit a model on real controls"
 
 
-def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = ()) -> Reader:
+def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = (), *, carrying: bool = False) -> Reader:
     """Make a reader of the columns that this model needs."""
     if bundle.device and layout.device and bundle.device.casefold() != layout.device.casefold():
         raise ConfigurationError(
@@ -26,7 +27,7 @@ def reader_for(bundle: Bundle, layout: Layout, keep: Iterable[str] = ()) -> Read
         )
     if layout.min_quality is None:
         layout = layout.model_copy(update={"min_quality": bundle.min_quality})
-    return Reader(bundle.condition, layout, partial(_choose_columns, bundle), tuple(keep))
+    return Reader(bundle.condition, layout, partial(_choose_columns, bundle), tuple(keep), carrying)
 
 
 def _choose_columns(bundle: Bundle, available: frozenset[str]) -> set[str]:
@@ -45,7 +46,8 @@ def measure_scans(bundle: Bundle, scans: Scans) -> pa.Table:
 def narrow_rows(scans: Scans, **measured: object) -> pa.Table:
     """Join the columns that every scan has, its kept columns, its measurements and its rejection."""
     names = scans.table.column_names
-    shared = [*SCAN.names, *kept_columns(names), *([IMAGE_DIGESTS] if IMAGE_DIGESTS in names else [])]
+    lasting = [name for name in (*LASTING, *ORIGINS) if name in names]
+    shared = [*SCAN.names, *lasting, *kept_columns(names), *([IMAGE_DIGESTS] if IMAGE_DIGESTS in names else [])]
     if "notes" in measured:
         for code, rows in scans.notes.items():
             measured["notes"] = add_note(measured["notes"], rows, code)

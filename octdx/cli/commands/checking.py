@@ -37,7 +37,7 @@ def check(
             raise ConfigurationError(f"The model is for {bundle.condition.name}, and not for {named.name}.")
         if feature:
             raise ConfigurationError("A model knows its own features. Leave out --feature or --model.")
-        inspector = Inspector(reader_for(bundle, Layout.of(layout)), bundle)
+        inspector = Inspector(reader_for(bundle, Layout.of(layout), carrying=True), bundle)
     bars = ProgressBars()
     inspection = bars.step("read", partial(inspector.inspect, inputs, bars, exclude or ()))
     show_inspection(inspection)

@@ -31,6 +31,7 @@ class Glaucoma(Condition):
     own_fields = columns.FIELDS
     own_stratifiers = columns.STRATIFIERS
     series = columns.PROFILE_SERIES
+    covariate_names = covariates.NAMES
     finds_controls = True
     min_quality = 15
     variants = {"model": ("score", "flagged"), "raw": ("raw_score", "raw_flagged")}

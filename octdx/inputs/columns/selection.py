@@ -9,12 +9,14 @@ from octdx.errors import ConfigurationError
 from octdx.inputs.columns.column_map import ColumnMap, EyeView, map_columns
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout
+from octdx.schema.carrying import BIOMETRY
 from octdx.schema.columns import (
     AGE,
     BIRTH_DATE,
     EXAM_DATE,
     EYE,
     PERSON_ID,
+    SEX,
     SHARED_COLUMNS,
     SITE,
     Image,
@@ -35,6 +37,7 @@ class Selection:
     present: frozenset[str]  # the columns that are read: from the file, a constant or a side table
     needed: frozenset[str]  # those that the model cannot do without
     fillable: frozenset[str]  # those whose gaps a side table or the fellow eye may fill
+    awaited: frozenset[str]  # those that the model needs, and that only the people's other scans can give
 
 
 def select(
@@ -44,8 +47,12 @@ def select(
     choose: ChooseColumns,
     keep: Sequence[str],
     joined: Collection[str],
+    carrying: bool = False,
 ) -> Selection:
-    """Choose the columns to read, from those of the file and those that side tables give (`joined`)."""
+    """Choose the columns to read, from those of the file and those that side tables give (`joined`).
+
+    With `carrying`, a file may lack a column that its people's other scans can give.
+    """
     column_map = map_columns(source, condition, layout, keep)
     scanned = tuple(view for view in column_map.views if _is_scan(view, column_map))
     _refuse_shared_measurements(scanned, column_map)
@@ -69,10 +76,21 @@ def select(
     elif BIRTH_DATE.name in available:
         available.add(AGE.name)
 
+    awaited = _awaited(condition, choose, frozenset(available)) if carrying else frozenset()
+    available |= awaited
     present = frozenset(choose(frozenset(available)) | available & _SHARED)
     optional = {*layout.constants, *layout.may_be_empty}
     needed = frozenset(name for name in present - optional if _is_refused(choose, frozenset(available - {name})))
-    return Selection(column_map.only(present), present, needed, present - own)
+    return Selection(column_map.only(present), present, needed, present - own, awaited)
+
+
+def _awaited(condition: Condition, choose: ChooseColumns, available: frozenset[str]) -> frozenset[str]:
+    """Name the columns that other scans can give, and without which the file would be refused."""
+    lasting = {*BIOMETRY, SEX.name, *([AGE.name] if EXAM_DATE.name in available else [])}
+    at_best = available | {each.name for each in condition.columns if each.name in lasting}
+    if not _is_refused(choose, available) or _is_refused(choose, at_best):
+        return frozenset()
+    return frozenset(name for name in at_best - available if _is_refused(choose, at_best - {name}))
 
 
 def require(available: Collection[str], names: Sequence[str]) -> None:

@@ -70,7 +70,10 @@ class Join:
         for table_name, matches in self._matches.items() if name in BIOMETRY else ():
             if name in matches.table.columns and matches.table.within_days is None and self._columns[name].null_count:
                 # Nearer rows that conflict are not settled by a distant one.
-                found, may_take = matches.look_up(name, fellow_eye, any_time=True), ~self._noted(f"{name}_conflict", *_DOUBTS)
+                found, may_take = (
+                    matches.look_up(name, fellow_eye, any_time=True),
+                    ~self._noted(f"{name}_conflict", *_DOUBTS),
+                )
                 gaps = self._gaps(name) & may_take
                 self._columns[name] = pc.if_else(gaps, found.values, self._columns[name])
                 filled = gaps & ~self._gaps(name)

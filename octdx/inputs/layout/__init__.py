@@ -143,12 +143,15 @@ class TableLayout(Settings):
         )
 
 
+_Days = Annotated[int, Field(ge=0, le=100_000)]
+
+
 class SideTable(TableLayout):
     """Says which files add columns to the scans, and how to read them."""
 
     input: Annotated[Texts, Field(min_length=1)]
     exclude: Texts = ()
-    within_days: Annotated[int, Field(ge=0, le=100_000)] = 365
+    within_days: _Days | None = None  # without it, biometry may be of any visit, and the rest of one within a year
 
 
 class Layout(TableLayout):
@@ -158,6 +161,7 @@ class Layout(TableLayout):
     covariates: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], SideTable] = {}  # the name goes into notes
     fellow_eye: Texts = ()
     may_be_empty: Texts = ()
+    within_days: _Days | None = None  # how far biometry may be carried from the other scans of an eye
 
     @classmethod
     def of(cls, given: LayoutLike) -> Layout:

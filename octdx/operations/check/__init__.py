@@ -1,9 +1,9 @@
 """Reads the input as fitting or scoring would, for `octdx check`. It goes on past errors, and writes nothing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.reader import Reader
+from octdx.learning.covariates import Covariates, values_in
 from octdx.models import Bundle
 from octdx.operations.check.advice import Advice, Draft, advise
 from octdx.operations.check.drafts import draft_layout
@@ -27,9 +28,9 @@ from octdx.operations.check.names import looks_like_record
 from octdx.operations.check.survey import Survey
 from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
-from octdx.schema.columns import EYE, SEX
-from octdx.schema.rows import MARKS, REJECTION, SCAN
+from octdx.schema.columns import EYE, SEX, is_measurement
 from octdx.schema.scans import Scans
+from octdx.scoring.carrying import carry_across, needing
 from octdx.scoring.measuring import measure_scans, narrow_rows
 from octdx.scoring.visits import choose_scans
 from octdx.storage import Location, explaining_store_errors
@@ -86,11 +87,12 @@ class Inspector:
         found.warnings += warn_of_unread_files(unread_files + sum(side.unread_files for side in reader.sides))
         loaded = [side for side in reader.sides if self._loads(side)]
         files = files if len(loaded) == len(reader.sides) else files[:1]  # each would fail for the same reason
-        narrow: list[pa.Table] = []
+        batches: list[Scans] = []
         for done, file in enumerate(files, start=1):
             with self._noting_problems():
-                narrow += self._read(file.location)
+                batches += self._read(file.location)
             observer.progress(done, len(files))
+        narrow = self._complete(batches)
         if narrow or not found.problems:
             with self._noting_problems():
                 check_files(count_rows(*narrow), reader.condition)
@@ -121,7 +123,7 @@ class Inspector:
             survey.record_origins(side.map_columns_in(source), self._reader, None)
             self._found.side_surveys[side.name] = survey
 
-    def _read(self, file: Location) -> list[pa.Table]:
+    def _read(self, file: Location) -> list[Scans]:
         reader = self._reader
         with self._advising_on_failure(file), reader.open(file) as source:
             if _lacks_header(source, reader.condition, reader.layout):
@@ -135,20 +137,27 @@ class Inspector:
                 selection = reader.select(source)
                 survey.origins.clear()
                 survey.record_origins(selection.column_map, reader, selection)
-            notes: Counter[str] = Counter()
-            narrow = [self._measure(scans, survey, notes) for scans in reader.read(source, file.url)]
-        self._found.scans += sum(map(len, narrow))
-        self._found.notes += notes
-        return narrow
+            return [self._screen(scans, survey) for scans in reader.read(source, file.url)]
 
-    def _measure(self, scans: Scans, survey: Survey, notes: Counter[str]) -> pa.Table:
+    def _screen(self, scans: Scans, survey: Survey) -> Scans:
+        """Reject what cannot be used, and let go of the measurements."""
         condition = self._reader.condition
         survey.add(scans, condition.series.name if condition.series else None)
-        notes.update({code: int(rows.sum()) for code, rows in scans.notes.items()})
-        if not self._bundle:
+        if self._bundle:
+            measure_scans(self._bundle, scans)
+        else:
             condition.screen([scans])
-        rows = measure_scans(self._bundle, scans) if self._bundle else narrow_rows(scans)
-        return rows.select([*SCAN.names, MARKS.name, *REJECTION.names])
+        measured = [each.name for each in condition.columns if is_measurement(each)]
+        return replace(scans, table=scans.table.drop_columns(measured), series=None, images={})
+
+    def _complete(self, batches: list[Scans]) -> list[pa.Table]:
+        """Carry values between the scans, count them and their notes, and give their rows for the file checks."""
+        batches = carry_across(batches)
+        covariates = [] if self._bundle else _likely_covariates(self._reader.condition, batches)
+        for scans in batches:
+            self._found.scans += len(scans)
+            self._found.notes += Counter({code: int(rows.sum()) for code, rows in scans.notes.items()})
+        return [narrow_rows(needing(covariates, self._reader.layout, scans)) for scans in batches]
 
     def _advise(self, table: str | None, file: Location, layout: TableLayout) -> None:
         """Draft for the file with one header row and with two, and keep the draft that finds more columns."""
@@ -177,6 +186,15 @@ class Inspector:
         except OctdxError as error:
             if str(error) not in map(str, self._found.problems):
                 self._found.problems.append(error)
+
+
+def _likely_covariates(condition: Condition, batches: Sequence[Scans]) -> list[str]:
+    """Name the covariates that a model would need if it were fitted on these scans."""
+    names = list(condition.covariate_names)
+    usable = [scans.table.select(names).filter(scans.rejections.usable) for scans in batches if names]
+    if not sum(map(len, usable)):
+        return []
+    return list(Covariates.of(values_in(pa.concat_tables(usable), names)).ranges)
 
 
 def _draft(file: Location, condition: Condition, layout: TableLayout) -> Draft:
