@@ -117,7 +117,7 @@ class ScanBuilder:
         join.fill({*selection.fillable, *(KEPT + name for name in self.keep)} - {AGE.name})
         join.fill_from_fellow_eye([name for name in self.layout.fellow_eye if name in selection.fillable], fellow)
 
-        born, rejections = columns[BIRTH_DATE.name], rows.cell_rejections.pop(BIRTH_DATE.name, [])
+        born, rejections = columns.pop(BIRTH_DATE.name), rows.cell_rejections.pop(BIRTH_DATE.name, [])
         lacking = mask_of(columns[AGE.name].is_null())
         if BIRTH_DATE.name in selection.present and lacking.any():
             ages, implausible = ages_at(born, columns[EXAM_DATE.name])
@@ -130,12 +130,14 @@ class ScanBuilder:
         for column in self.condition.columns:
             if column.required:
                 rows.require(column.name)
-        columns |= self._origins(rows, as_read, join)
+        columns |= self._origins(rows, as_read, join, born)
         return join, pc.if_else(lacking, born, None)
 
-    def _origins(self, rows: TypedRows, as_read: dict[str, pa.Array], join: Join) -> dict[str, pa.Array]:
+    def _origins(
+        self, rows: TypedRows, as_read: dict[str, pa.Array], join: Join, born: pa.Array
+    ) -> dict[str, pa.Array]:
         """Say for each lasting value whether a scan can give it to the person's other scans, or lacks it."""
-        columns, origins = rows.columns, {}
+        columns, origins = rows.columns | {BIRTH_DATE.name: born}, {}
         rejections = Rejections(len(columns[AGE.name]), rows.rejections)
         is_whole = Rejections(
             len(columns[AGE.name]), (each for each in rows.rejections if each.reason == MALFORMED_ROW)
@@ -164,6 +166,6 @@ def _small(blocks: Iterable[SeriesBlock], rows: int) -> Iterator[SeriesBlock]:
 def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:
     """Add the hash that breaks ties between scans."""
     # Only scans of one eye and visit are ever compared by it.
-    hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name, BIRTH_DATE.name, *UNDATED_TIMES}
+    hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name, *UNDATED_TIMES}
     columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed}
     return table.append_column(SCAN_HASH, pa.array(hash_scans(columns, values, table.num_rows)))

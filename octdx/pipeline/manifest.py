@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 from pydantic import BaseModel, ConfigDict
 
 from octdx.pipeline.findings import Finding
+from octdx.schema.carrying import Origin
 from octdx.scoring.analysis import Analysis
 from octdx.stats.totals import Totals
 
@@ -46,6 +47,8 @@ class PieceReceipt(_Record):
     rows_withdrawn: int = 0  # which the files' row counts include, and the blocks do not
     named_by_code: list[int] = []  # hashes of the ids that the list names only by a code, which other files may lack
     files: list[FileReceipt]
+    origins: dict[str, list[Origin]] = {}  # that its rows have, for each lasting value
+    carried_digest: str = ""  # of the values that its rows took from other scans
     blocks: list[PieceBlock] = []
     name: str | None = None  # of its file in `work/`; None for a piece without rows
     size: int = 0

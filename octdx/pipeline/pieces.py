@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.inputs.hashing import hash_texts
+from octdx.pipeline.failures import OutdatedPlanError
 from octdx.pipeline.manifest import PieceBlock, PieceReceipt
 from octdx.schema.scans import as_array
 from octdx.storage import Location
@@ -63,7 +64,11 @@ def read_share(work: Location, receipt: PieceReceipt, partition: int, partitions
     first = partition * len(receipt.blocks) // partitions
     blocks = receipt.blocks[first : first + max(1, len(receipt.blocks) // partitions)]
     start = receipt.blocks[first - 1].end if first else 0
-    rows = pa.concat_tables(_decode(_read(work / str(receipt.name), start, blocks[-1].end), start, blocks))
+    try:
+        rows = pa.concat_tables(_decode(_read(work / str(receipt.name), start, blocks[-1].end), start, blocks))
+    except DamagedPieceError:
+        message = "A scored piece was removed or damaged during the run. Leave `work/` alone, and run again."
+        raise OutdatedPlanError(message) from None
     return rows.filter(_share_of_row(rows, partitions) == partition) if len(receipt.blocks) < partitions else rows
 
 

@@ -54,7 +54,7 @@ def load_sources(
     def load(own: str) -> LoadedSource:
         settings, bundle = sources[own], models[sources[own].model]
         with naming_source(own, len(sources)):
-            return LoadedSource(own, settings, bundle, reader_for(bundle, settings.layout, keep))
+            return LoadedSource(own, settings, bundle, reader_for(bundle, settings.layout, keep, carrying=True))
 
     return dict(zip(sources, concurrently(load, list(sources)), strict=True))
 

@@ -24,6 +24,7 @@ from octdx.scoring.visits import age_at_visit, may_be_two_people
 
 COMPARED = (*KEYS, AGE.name, AGE_UNDATED, *LASTING, *ORIGINS)  # the columns that `find_carried` needs
 _IS_DOUBTFUL = "is_doubtful"
+_SAME_BIRTH_DAYS = 400  # allows for ages in whole years
 # Each scan finds the disc a little differently, so equally near values are averaged however far apart they are.
 _COLUMNS: dict[str, Column] = {name: Number(name, repeatability=np.inf) for name in BIOMETRY} | {
     each.name: each for each in (SEX, BIRTH_DATE, AXIAL_LENGTH)
@@ -62,7 +63,7 @@ def find_carried(rows: pa.Table) -> pl.DataFrame:
     if scans.is_empty():
         return pl.DataFrame()
     scans = _as_read(scans).with_columns(_is_doubtful().alias(_IS_DOUBTFUL))
-    givers = scans.filter(~pl.col(_IS_DOUBTFUL))
+    givers = scans.filter(~pl.col(_IS_DOUBTFUL)).with_columns(pl.col(BIRTH_DATE.name).min().over("person"))
     takers = (
         scans.filter(pl.when(_IS_DOUBTFUL).then(is_distant).otherwise(is_concerned))
         .group_by(*KEYS, _IS_DOUBTFUL)
@@ -122,8 +123,12 @@ def _days_to(name: str) -> str:
 
 
 def _as_read(scans: pl.DataFrame) -> pl.DataFrame:
-    """Leave each scan only the values that it may give, so that nothing is carried twice."""
-    return scans.with_columns(
+    """Leave each scan only the values that it may give, so that nothing is carried twice.
+
+    A birth date is never stored, so it is worked out again, to within 18 days, from the age that it gave.
+    """
+    days_old = ((pl.col(AGE.name).cast(pl.Float64) + 0.048) * 365.25).round()  # an age is cut off at its tenth
+    return scans.with_columns(birth_date=pl.col(EXAM_DATE.name) - pl.duration(days=days_old)).with_columns(
         *(pl.when(_has(name, Origin.GIVES)).then(name).alias(name) for name in LASTING),
         age=pl.when(~_has(BIRTH_DATE.name, Origin.LACKS)).then(age_at_visit()),
         person="person_id",
@@ -131,8 +136,9 @@ def _as_read(scans: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_doubtful() -> pl.Expr:
-    born = pl.col(BIRTH_DATE.name).cast(pl.Date).dt.strftime("%y-%m-%d")  # some exports leave the century out
-    return may_be_two_people() | (born.drop_nulls().n_unique() > 1).over("person")
+    born = pl.col(BIRTH_DATE.name)
+    has_two_births = (born.max() - born.min()).dt.total_days().over("person") > _SAME_BIRTH_DAYS
+    return may_be_two_people() | has_two_births.fill_null(False)
 
 
 def _nearest_values(givers: pl.DataFrame, takers: pl.DataFrame) -> list[pl.Series]:

@@ -10,7 +10,6 @@ import pyarrow as pa
 from octdx.conditions import Condition
 from octdx.models import Bundle
 from octdx.schema.carrying import ORIGINS
-from octdx.schema.columns import BIRTH_DATE
 from octdx.schema.rows import (
     AGE_UNDATED,
     MARKS,
@@ -31,7 +30,7 @@ from octdx.scoring.several_models import decide_by_model
 from octdx.scoring.visits import age_at_visit, choose_scans, may_be_two_people
 from octdx.stats.strata import decade_of
 
-_NOT_IN_RESULTS = (*REJECTION.names, MARKS.name, *ORIGINS, BIRTH_DATE.name)
+_NOT_IN_RESULTS = (*REJECTION.names, MARKS.name, *ORIGINS)
 _EXAM = ["person_id", *TIMES, "eye"]
 
 

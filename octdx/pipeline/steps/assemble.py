@@ -8,10 +8,9 @@ import pyarrow as pa
 
 from octdx.inputs.images.sharing import IMAGE_DIGESTS, reject_shared_images, shared_images
 from octdx.pipeline.context import Run, ScoringRun, StepRunner
-from octdx.pipeline.failures import OutdatedPlanError
 from octdx.pipeline.manifest import InputRecord, PieceReceipt, WithdrawnRecord
 from octdx.pipeline.partitions import StoredPartitions
-from octdx.pipeline.pieces import DamagedPieceError, count_shares, read_share
+from octdx.pipeline.pieces import count_shares, read_share
 from octdx.pipeline.steps.score import ScoredInput
 from octdx.pipeline.withdrawn_list import check_none_named_by_code, totals_of_withdrawn
 from octdx.scoring.deciding import decide_people
@@ -56,7 +55,7 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int) -> Ass
 
 def _assemble_partition(work: _Assembling, number: int) -> Totals:
     rows = pa.concat_tables(
-        concurrently(lambda piece: _read(work.run, piece, number, len(work.partitions)), work.pieces),
+        concurrently(lambda piece: read_share(work.run.output.work, piece, number, len(work.partitions)), work.pieces),
         promote_options="default",  # each model measures its own columns
     )
     check_none_named_by_code(rows, work.named_by_code)
@@ -68,15 +67,7 @@ def _assemble_partition(work: _Assembling, number: int) -> Totals:
 
 def _find_shared_images(run: Run, pieces: list[PieceReceipt]) -> np.ndarray:
     def images_named(piece: PieceReceipt) -> pa.Table:
-        rows = _read(run, piece, 0, 1)
+        rows = read_share(run.output.work, piece, 0, 1)
         return rows.select([name for name in ("person_id", IMAGE_DIGESTS) if name in rows.column_names])
 
     return shared_images(pa.concat_tables(map(images_named, pieces), promote_options="default"))
-
-
-def _read(run: Run, piece: PieceReceipt, partition: int, partitions: int) -> pa.Table:
-    try:
-        return read_share(run.output.work, piece, partition, partitions)
-    except DamagedPieceError:
-        message = "A scored piece was removed or damaged during the run. Leave `work/` alone, and run again."
-        raise OutdatedPlanError(message) from None

@@ -4,9 +4,9 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,11 +17,13 @@ from octdx.pipeline.failures import expecting_no_change, file_changed
 from octdx.pipeline.findings import NEAR_MISS, Finding, FindingKind
 from octdx.pipeline.manifest import FileReceipt, InputRecord, PieceReceipt, digest
 from octdx.pipeline.pieces import DamagedPieceError, fingerprint_in, read_piece, write_piece
+from octdx.pipeline.steps.carry import NOTHING, carried_digest, find_outdated, origins_in
 from octdx.pipeline.steps.images import look_up_reduced, reduce_images, still_to_reduce
 from octdx.pipeline.steps.plan import Piece, Plan, file_key
 from octdx.pipeline.withdrawn_list import hash_ids
 from octdx.schema.rows import MARKS
-from octdx.schema.scans import as_array
+from octdx.schema.scans import Scans, as_array
+from octdx.scoring.carrying import with_carried
 from octdx.scoring.measuring import measure_scans
 from octdx.stats.disclosure import disclose
 from octdx.storage import SMALL_FILE_BYTES, StoredFile, concurrently, list_all
@@ -38,6 +40,7 @@ class ScoredInput:
 class _PieceTask(NamedTuple):
     piece: Piece
     stored: list[str]  # the files in `work/` with its fingerprint, of which one may still be right
+    carried: pl.DataFrame | None = None  # the values that its scans take from others; None until they are known
 
 
 def score(plan: Plan, steps: StepRunner, trust_index: bool = True) -> ScoredInput:
@@ -55,8 +58,13 @@ def score(plan: Plan, steps: StepRunner, trust_index: bool = True) -> ScoredInpu
     tasks = [_PieceTask(piece, stored[piece.fingerprint]) for piece in plan.pieces if piece.fingerprint not in receipts]
     done = steps.map("score", _score_or_reuse, run, tasks)
     receipts |= {receipt.fingerprint: receipt for receipt, _ in done}
+    outdated = find_outdated(run.output.work, list(receipts.values()), steps)
+    if again := [piece for piece in plan.pieces if piece.fingerprint in outdated]:
+        tasks = [_PieceTask(piece, stored[piece.fingerprint], outdated[piece.fingerprint]) for piece in again]
+        done += steps.map("score again", _score_or_reuse, run, tasks)
+        receipts |= {receipt.fingerprint: receipt for receipt, _ in done}
     in_order = [receipts[piece.fingerprint] for piece in plan.pieces]
-    pieces_scored = sum(not is_reused for _, is_reused in done)
+    pieces_scored = len({receipt.fingerprint for receipt, is_reused in done if not is_reused})
     log.info("Pieces: %s scored, %s reused.", disclose(pieces_scored), disclose(len(in_order) - pieces_scored))
 
     rows_read = check_files(_row_counts(plan.pieces, in_order), run.condition)
@@ -96,14 +104,16 @@ def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bo
             receipt, rows = read_piece(run.output.work / name)
         except DamagedPieceError:
             continue
+        if task.carried is not None and receipt.carried_digest != carried_digest(task.carried):
+            continue
         is_up_to_date = receipt.people_digest == _people_digest(run, task.piece, rows, receipt.list_length)
         if is_up_to_date and not run.withdrawn.with_other_ids(rows).includes_any(rows["person_id"]):
             return _noting_near_miss(run, receipt, rows), True
-    return _score_piece(run, task.piece), False
+    return _score_piece(run, task.piece, NOTHING if task.carried is None else task.carried), False
 
 
-def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
-    batches = list(filter(len, _measure(run, piece)))
+def _score_piece(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> PieceReceipt:
+    batches = list(filter(len, _measure(run, piece, carried)))
     if not batches:
         return PieceReceipt(source=piece.source, fingerprint=piece.fingerprint, files=_file_receipts(piece, []))
     rows, withdrawn = run.sources[piece.source].add_origin(pa.concat_tables(batches)), []
@@ -122,13 +132,19 @@ def _score_piece(run: ScoringRun, piece: Piece) -> PieceReceipt:
         rows_withdrawn=sum(count.rows for count in withdrawn),
         named_by_code=hash_ids(listed.people.filter(pc.invert(run.withdrawn.includes(listed.people)))).tolist(),
         files=_file_receipts(piece, [*count_rows(rows), *withdrawn]),
+        origins=origins_in(rows),
+        carried_digest=carried_digest(carried),
     )
     return _noting_near_miss(run, write_piece(run.output.work, receipt, rows.drop_columns(MARKS.name)), rows)
 
 
-def _measure(run: ScoringRun, piece: Piece) -> Iterator[pa.Table]:
+def _measure(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> Iterator[pa.Table]:
     source = run.sources[piece.source]
-    measure, look, small_files = partial(measure_scans, source.bundle), look_up_reduced(run, piece.images), SmallFiles()
+
+    def measure(scans: Scans) -> pa.Table:
+        return measure_scans(source.bundle, with_carried(scans, carried))
+
+    look, small_files = look_up_reduced(run, piece.images), SmallFiles()
     small = [
         each.file for each in piece.slices if each.file.size <= SMALL_FILE_BYTES and not each.file.location.is_local
     ]

@@ -84,7 +84,7 @@ def test_a_persons_traits_come_from_any_of_their_rows_and_own_values_first(side)
     tables |= side("person_id,label_R,label_L,Ward\n007,1,0,02\n", "clinic")
     rows = read(SCANS, covariates=tables, keep=["ward"])
     names = ("sex", "age", "axial_length_mm", "label", "keep:ward")
-    assert [[row[name] for name in names] for row in rows[:2]] == [["F", 60, None, 1, "02"], ["F", 60, None, 0, "02"]]
+    assert [[row[name] for name in names] for row in rows[:2]] == [["F", 60, 23, 1, "02"], ["F", 60, None, 0, "02"]]
     assert "birth_date" not in rows[0]
     (row,) = read("person_id,eye,sex,AL\n007,OD,M,25\n", covariates=tables)
     assert (row["sex"], row["axial_length_mm"], row["notes"]) == ("M", 25, "sex_differs")
