@@ -137,8 +137,8 @@ def test_check_and_fit_pass_and_fail_as_score_does(lacks, same_people, waves, mo
     write(second.dropna(axis=1) if lacks == "the columns" else second, tmp_path / "in/2.csv")
     for command in (
         ["score", "--model", model, "--output", tmp_path / "out"],
-        ["check", "--model", model],
-        ["check", "--condition", "glaucoma"],
+        ["check", "glaucoma", "--model", model],
+        ["check", "glaucoma"],
         ["fit", "glaucoma", "--method", "paper", "--model", tmp_path / "fitted"],
     ):
         done = CliRunner().invoke(app, [*map(str, command), str(tmp_path / "in")])

@@ -116,8 +116,8 @@ class Matches:
             .join(nearest, on="scan", how="left", maintain_order="left")
             .select("days", value=pl.when(~conflict).then(value), averaged=differ & ~conflict, conflict=conflict)
         )
-        masks = (found[each].fill_null(False).to_numpy() for each in ("averaged", "conflict"))
-        return Lookup(found["value"].to_arrow().cast(column.type), *masks, found["days"].to_numpy())
+        averaged, conflicting = (found[each].fill_null(False).to_numpy() for each in ("averaged", "conflict"))
+        return Lookup(found["value"].to_arrow().cast(column.type), averaged, conflicting, found["days"].to_numpy())
 
     def _candidates(self, names: set[str], fellow_eye: bool = False, any_time: bool = False) -> pl.DataFrame:
         """Keep the pairs whose row may give these columns to its scan."""
