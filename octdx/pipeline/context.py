@@ -119,17 +119,15 @@ def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, M
         output.current,
     ]
     withdrawn, models, standard, current = concurrently(operator.call, reads)
-    bundle = next(iter(models.values()))
-    condition = bundle.condition
+    condition = next(iter(models.values())).condition
     if current and current.condition != condition.name:
         raise ConfigurationError(f"This cohort holds {current.condition} results. Give the new one another name.")
     check_keep(keep, condition)
     summaries = list(dict.fromkeys(map(ModelSummary.of, models.values())))
-    analysis = Analysis(
-        cohort.strata, cohort.layout.decimal_for(""), list(standard), bundle.scorer.reference, summaries
-    )
-    analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
     sources = load_sources(output.cohort, cohort, models, keep)
+    references = {name: source.bundle.scorer.reference for name, source in sources.items()}
+    analysis = Analysis(cohort.strata, cohort.layout.decimal_for(""), list(standard), references, summaries)
+    analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
     model_id = ";".join(sorted({each.model_id for each in models.values()}))
     shared = (run_id, output, condition, model_id, keep, analysis, withdrawn)
     return ScoringRun(*shared, sources, latest_possible_date()), current

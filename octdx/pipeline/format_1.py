@@ -32,7 +32,8 @@ def migrate(stored: dict[str, Any]) -> dict[str, Any]:
     """Convert a manifest. Its pieces are of another format, so the next run scores the input again."""
     summary = stored["summary"]
     unchanged = ("format_version", "octdx_version", "cohort", "run_id", "finished_at", "condition", "model_id", "keep")
-    return {name: stored[name] for name in (*unchanged, "tables", "sizes", "analysis")} | {
+    return {name: stored[name] for name in (*unchanged, "tables", "sizes")} | {
+        "analysis": stored["analysis"] | {"references": {stored["cohort"]: stored["analysis"]["reference"]}},
         "partitions": min(math.ceil(stored["rows_read"] / _PARTITION_ROWS), _BUCKETS),
         "totals": {
             "rows_used": stored["rows_used"],

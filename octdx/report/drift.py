@@ -6,11 +6,13 @@ from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.report.charts import COLOURS
 from octdx.schema.pages import Axis, Band, Chart, Grid, Line, Section
+from octdx.schema.rows import to_frame, with_columns
 from octdx.stats.disclosure import disclose
 from octdx.stats.drift import FEWEST_VISITS, LEAST_SHIFT_SD
 from octdx.stats.reference import FLAG_RATE
@@ -23,15 +25,15 @@ def drift_warnings(drift: pa.Table) -> list[str]:
     """Warn of each site whose latest month has drifted. A covariate that has long differed is left out."""
     if not pc.any(drift["drifted"]).as_py():
         return []
-    months = drift.group_by("site").aggregate([("month", "max")])
-    latest = dict(zip(months["site"].to_pylist(), months["month_max"].to_pylist(), strict=True))
+    months = drift.group_by(["source", "site"]).aggregate([("month", "max")]).to_pylist()
+    latest = {(row["source"], row["site"]): row["month_max"] for row in months}
     by_site = defaultdict(list)
     for row in drift.filter(drift["drifted"]).to_pylist():
         is_news = row["kind"] != "covariate" or (row["since"] and row["since"] >= _start(row["month"]) - RECENT)
-        if is_news and row["month"] == latest[row["site"]]:
-            by_site[row["site"]].append(row)
+        if is_news and row["month"] == latest[row["source"], row["site"]]:
+            by_site[row["source"], row["site"]].append(row)
     worst = sorted(by_site.values(), key=lambda rows: -max(abs(row["shift"]) for row in rows))
-    warnings = list(map(_warning, worst[:MOST_SITES]))
+    warnings = [_warning(rows, _has_several_sources(drift)) for rows in worst[:MOST_SITES]]
     if len(worst) > MOST_SITES:
         warnings.append(f"More sites have drifted: {len(worst) - MOST_SITES:,}. See the drift table.")
     return warnings
@@ -41,12 +43,17 @@ def _start(month: str) -> date:
     return date.fromisoformat(f"{month}-01")
 
 
-def _warning(rows: list[dict[str, Any]]) -> str:
+def _has_several_sources(drift: pa.Table) -> bool:
+    return len(pc.unique(drift["source"])) > 1
+
+
+def _warning(rows: list[dict[str, Any]], names_source: bool) -> str:
     site, since = rows[0]["site"], next((row["since"] for row in rows if row["since"]), None)
     changes = ", ".join(f"{row['quantity']} {_amount(row)}" for row in rows[:MOST_QUANTITIES])
     others = f" and {len(rows) - MOST_QUANTITIES} more" * (len(rows) > MOST_QUANTITIES)
+    where = f" in source {rows[0]['source']}" * names_source + f" at site {site!r}" * bool(site)
     return (
-        f"Drift{f' at site {site!r}' * bool(site)} {f'since {since}' if since else 'from the training controls'}: "
+        f"Drift{where} {f'since {since}' if since else 'from the training controls'}: "
         f"{changes}{others}. Check the device and who is scanned."
     )
 
@@ -59,6 +66,9 @@ def _amount(row: dict[str, Any]) -> str:
 
 
 def drift_section(drift: pa.Table) -> Section:
+    if _has_several_sources(drift):  # each then has its own line for a site
+        places = pl.concat_str("source", "site", separator=": ", ignore_nulls=True)
+        drift = with_columns(drift, to_frame(drift, ["source", "site"]).select(site=places))
     shown = drift.filter(pc.greater_equal(drift["n"], 2 * FEWEST_VISITS))
     drifted = drift.filter(drift["drifted"]).sort_by([("month", "descending"), ("site", "ascending")])
     latest: dict[tuple[str | None, str], dict[str, Any]] = {}

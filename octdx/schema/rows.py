@@ -58,6 +58,9 @@ PRECEDENCE = Field("precedence", INT32, "Of one eye and visit's scans, the lowes
 # A result has these besides the columns of its scan and the condition's published ones.
 N_SCANS = Field("n_scans", INT64, "The scans behind the result: 2 where it rests on both eyes.")
 
+# In a cohort with several models, results and referrals have this too.
+DEVIATION = Field("scan:deviation", FLOAT, "How far the measurements lie from the model's controls, in their SDs.")
+
 
 class Partition(NamedTuple):
     """All that a run has found about some of the cohort's people. Nobody is in two partitions.

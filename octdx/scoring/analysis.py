@@ -1,7 +1,7 @@
 """How a cohort is to be summarised. The manifest keeps it, so that a run can be summarised again without a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, suggest
 from octdx.models import Bundle
 from octdx.programme import Stratum
-from octdx.schema.fields import FLOAT, INT32, TEXT, Table
+from octdx.schema.fields import FLOAT, INT32, SOURCE, TEXT, Table
 from octdx.schema.stratifiers import ALL, Categories, Crossed, Deciles, Edges, Percentiles, Stratifier, TopDeciles
 from octdx.stats.rates import Cell
 from octdx.stats.reference import Reference
@@ -47,20 +47,22 @@ class Analysis:
     strata: Sequence[str | Stratum] | None = None
     decimal: str = "."
     standard: Sequence[Cell] = ()
-    reference: Reference | None = None
+    references: Mapping[str, Reference | None] = field(default_factory=dict)  # of each source's model
     models: Sequence[ModelSummary] = ()  # a run of format 1 has none
 
     def stratifiers(self, condition: Condition, keep: Sequence[str] = ()) -> tuple[Stratifier, ...]:
         """Resolve the entries of `strata`, after `all`. A mistake in one raises a ConfigurationError."""
         table = condition.results_table(keep)
         unusable = {*_NO_STRATA, *(each.name for each in condition.stratifiers if isinstance(each, Deciles))}
-        types = {field.name: field.type for field in table.fields if field.name not in unusable}
+        types = {each.name: each.type for each in table.fields if each.name not in unusable}
         known: dict[str, Stratifier] = {
             name: Categories(name, table.column_of(name)) for name in types if types[name] != FLOAT
         }
         known |= {each.name: each for each in (ALL, *condition.stratifiers)}
         chosen = {ALL.name: known[ALL.name]}
-        for given in [each.name for each in condition.stratifiers] if self.strata is None else self.strata:
+        usual = [each.name for each in condition.stratifiers]
+        usual += [SOURCE.name] if len(self.references) > 1 and SOURCE in table.fields else []
+        for given in usual if self.strata is None else self.strata:
             if isinstance(given, str):
                 stratifier = _known(given, known, types)
             elif (stratifier := self._defined(given, known, types, table)).name in known:
@@ -76,7 +78,7 @@ class Analysis:
             for part in (part for part in parts if isinstance(part, TopDeciles) or part == ALL):
                 raise ConfigurationError(f"Stratifier {part.name} does not divide the cohort, so it cannot be crossed.")
             return Crossed(given.name or "_by_".join(given.cross), parts[0].column, parts)
-        numeric = [name for name, type_ in types.items() if type_ in (FLOAT, INT32, TEXT)]
+        numeric = [name for name, type_ in types.items() if type_ in (FLOAT, INT32, SOURCE, TEXT)]
         if (column := str(given.column)) not in numeric:
             raise ConfigurationError(
                 f"The results have no column {column!r} to put in bands. {suggest(column, numeric)} {_TO_KEEP}"

@@ -1,7 +1,7 @@
 """Computes a cohort's strata, performance and drift, reading a few columns of one partition at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import Condition
+from octdx.schema.fields import SOURCE
 from octdx.schema.rows import Partition, to_frame, with_columns
 from octdx.schema.stratifiers import ALL, Categories, Deciles, Stratifier
-from octdx.schema.tables import DRIFT, UNGRADABLE
+from octdx.schema.tables import DRIFT, MODEL_ID, UNGRADABLE
 from octdx.scoring.analysis import Analysis
 from octdx.scoring.out_of_fold import IS_HELD_OUT, IS_OUT_OF_FOLD, held_out, held_out_inputs
 from octdx.stats.drift import measure_drift
@@ -37,15 +38,18 @@ def compute_statistics(
     cohort = _CohortResults(partitions, condition, analysis.standard)
     # Before the labelled results are gathered, so that a column of percentiles is never in memory beside them.
     groupings = {each: cohort.groupings(each) for each in dict.fromkeys([*chosen, condition.roc_stratifier])}
-    labelled = cohort.labelled()
+    labelled = cohort.labelled([each.model_id for each in analysis.models])
     strata: list[Row] = []
     performance: list[Row] = []
     curves: list[Curve] = []
     for stratifier in groupings:
+        # Two models' scores are on different scales.
+        undefined = {"mean_score": None} if len(analysis.models) > 1 and SOURCE.name not in stratifier.columns else {}
         for stratum in cohort.strata(stratifier, groupings[stratifier]):
             key = {"stratifier": stratifier.name, "stratum": stratum.label.name, "stratum_order": stratum.order}
             if stratifier in chosen:
-                strata.append({**key, "lower": stratum.label.lower, "upper": stratum.label.upper, **stratum.figures})
+                edges = {"lower": stratum.label.lower, "upper": stratum.label.upper}
+                strata.append({**key, **edges, **stratum.figures, **undefined})
             if stratifier in chosen and stratum.n_labelled:
                 figures = labelled.figures(stratum.labelled_rows, stratum.verification)
                 performance += [{**key, **stratum.training, **row} for row in figures]
@@ -55,10 +59,21 @@ def compute_statistics(
     return Statistics(strata, performance, curves, list(cohort.warn_of_empty_cells()))
 
 
-def compute_drift(partitions: Sequence[Partition], reference: Reference | None) -> pa.Table:
+def compute_drift(partitions: Iterable[Partition], reference: Reference | None) -> pa.Table:
     """Compare each site and month with the model's training controls."""
     drift = reference and measure_drift(reference, (partition.results for partition in partitions))
     return drift or DRIFT.without_run().from_records([])
+
+
+def drift_by_source(partitions: Sequence[Partition], references: Mapping[str, Reference | None]) -> pa.Table:
+    """Compare each source with the controls of its own model."""
+
+    def of_source(name: str) -> pa.Table:
+        own = (each._replace(results=each.results.filter(pc.field(SOURCE.name) == name)) for each in partitions)
+        drift = compute_drift(own if len(references) > 1 else partitions, references[name])
+        return drift.append_column(SOURCE.name, pa.repeat(name, len(drift)))
+
+    return pa.concat_tables(map(of_source, references), promote_options="permissive")
 
 
 def results_with_deciles(partitions: Sequence[Partition], condition: Condition) -> Iterator[pa.Table]:
@@ -137,7 +152,7 @@ class _CohortResults:
                     labelled_rows=slice(None) if stratifier == ALL else np.flatnonzero(stratum_of_labelled == number),
                 )
 
-    def labelled(self) -> Labelled:
+    def labelled(self, model_ids: Sequence[str]) -> Labelled:
         """Gather the labelled results that have a score from a model which never saw their person."""
         is_case = self._of_tested(pl.col("is_case"))
         whole, is_at_biased_site = np.zeros(len(Verification._fields), int), np.zeros(len(is_case), bool)
@@ -152,7 +167,8 @@ class _CohortResults:
         person = self._of_tested(pl.col("person").diff().fill_null(1) > 0).astype(np.int32)  # 1 where a person starts
         person[:1] = 0
         np.cumsum(person, out=person)
-        return Labelled(is_case, person, variants, is_at_biased_site, Verification(*whole).is_biased())
+        model = self._models_of_tested(model_ids) if len(model_ids) > 1 else None
+        return Labelled(is_case, person, variants, is_at_biased_site, Verification(*whole).is_biased(), model)
 
     def warn_of_empty_cells(self) -> Iterator[str]:
         filled = {number for held in self._held if self._standard for number in held["cell"].unique()}
@@ -184,6 +200,11 @@ class _CohortResults:
 
     def _of_tested(self, value: pl.Expr) -> np.ndarray:
         return np.concatenate([held.filter(_IS_TESTED).select(value).to_series().to_numpy() for held in self._held])
+
+    def _models_of_tested(self, model_ids: Sequence[str]) -> np.ndarray:
+        number = pl.col(MODEL_ID.name).cast(pl.Enum(model_ids)).to_physical().filter(_IS_TESTED)
+        parts = zip(self._held, self._read([MODEL_ID.name]), strict=True)
+        return np.concatenate([held.hstack(read).select(number).to_series().to_numpy() for held, read in parts])
 
     def _tested_flags(self, flag: str) -> np.ndarray | None:
         flags = pl.col(f"held-out {flag}")

@@ -13,15 +13,17 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from octdx.schema.rows import N_SCANS, kept_columns, to_frame
+from octdx.schema.rows import DEVIATION, N_SCANS, kept_columns, to_frame
 from octdx.schema.scans import IN_THE_FUTURE, NOT_SCANNED, SUPERSEDED
 from octdx.schema.tables import FLAGGED, UNGRADABLE
 from octdx.schema.visit_order import TIMES, UNORDERED, scale_of, visit_order
+from octdx.scoring.several_models import comparable_scores
 from octdx.stats.strata import decade_of
 
 IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the results of an id that may be two people's
 
 _ORDER = visit_order()
+_PRIORITY = "scan:priority"
 _EYES = ("OD", "OS", None)  # None stands for scans without an eye, such as those of the brain
 
 
@@ -83,18 +85,22 @@ def find_ungraded(rejects: pa.Table, used: pa.Table, traits: Sequence[str]) -> p
 def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_eye: bool) -> pa.Table:
     """List the people who need action, each with the result or the rejected scan that says so."""
     described = ["person_id", "eye", *TIMES, *traits]
+    deviation = [DEVIATION.name] if DEVIATION.name in results.column_names else []
     flags = _standing_flags(results, ungraded)
     # Each person's latest ungraded scan.
     recalls = _latest_first(ungraded, traits).unique("person_id", keep="first", maintain_order=True)
 
-    # Each person's highest score; of equal ones the latest, and then the right eye's.
+    # Each person's highest score; of equal ones the latest, and then the right eye's. Between two models, whose scores
+    # cannot be compared, the deviation chooses.
     worst_flags = (
         flags.filter(~pl.col("is_overtaken"))
         .sort("person", "score", _ORDER, "eye", descending=[False, True, True, False], nulls_last=True)
+        .filter(pl.struct("person", "model_id").is_first_distinct())
+        .sort("person", DEVIATION.name, descending=[False, True], maintain_order=True)
         .filter(pl.col("person").is_first_distinct())
     )
     flagged = (
-        to_frame(results, [*described, "score", "notes"])[worst_flags["position"]]
+        to_frame(results, [*described, "score", "notes", *deviation])[worst_flags["position"]]
         .with_columns(status=pl.lit(FLAGGED), eye=pl.col("eye") if per_eye else pl.lit(None, pl.String))
         .join(recalls.select("person_id", "reason"), on="person_id", how="left")  # why the other eye has no result
     )
@@ -109,12 +115,14 @@ def rank_referrals(referrals: pa.Table) -> pa.Table:
     """Rank the flagged by score, and then the ungradable: those flagged before come first, then the oldest scans."""
     order = [
         ("status", "ascending"),  # which puts `flagged` first
+        (_PRIORITY, "descending"),
         ("score", "descending"),
         ("was_flagged", "descending"),
         ("exam_date", "ascending"),
         ("person_id", "ascending"),
     ]
-    return referrals.combine_chunks().sort_by(order).append_column("rank", pa.array(np.arange(len(referrals)) + 1))
+    ranked = referrals.append_column(_PRIORITY, comparable_scores(referrals).to_arrow()).combine_chunks().sort_by(order)
+    return ranked.drop_columns(_PRIORITY).append_column("rank", pa.array(np.arange(len(referrals)) + 1))
 
 
 def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
@@ -123,6 +131,7 @@ def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
     Such a flag `is_overtaken` if each eye that it is the latest result of has a later scan, which was rejected.
     """
     columns = ["person_id", "eye", *TIMES, "score", "flagged", "notes", "is_latest_exam", N_SCANS.name]
+    columns += ["model_id", DEVIATION.name]
     frame = to_frame(results, columns).with_row_index("position").with_columns(person=pl.col("person_id").rle_id())
     # Nothing shows that an undated scan is older than a dated one, or that a doubtful id's later scan is one person's.
     is_unordered = (_ORDER == UNORDERED) | (scale_of(_ORDER) < scale_of(_ORDER.max().over("person")))
@@ -144,7 +153,7 @@ def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
     return (
         frame.filter("flagged")
         .filter(pl.col("is_latest_exam") | is_lasting)
-        .select("position", "person", "person_id", "eye", *TIMES, "score")
+        .select("position", "person", "person_id", "eye", *TIMES, "score", "model_id", DEVIATION.name)
         .with_columns(is_overtaken=pl.col("position").is_in(overtaken["position"].implode()))
     )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from octdx.stats import verification
-from octdx.stats.performance import performance, roc_curve
+from octdx.stats.performance import auroc_within_groups, performance, roc_curve
 from octdx.stats.statistics import Curve, Row
 from octdx.stats.verification import Verification
 
@@ -31,6 +31,7 @@ class Labelled:
     variants: Mapping[str, Variant]  # the flags of `model` are the ones that decide who is examined
     is_at_biased_site: np.ndarray
     is_cohort_biased: bool
+    model: np.ndarray | None = None  # a number for the model that gave each score, if there are several
 
     def figures(self, rows: Selected, verified: Verification) -> Iterator[Row]:
         """Compute a stratum's rows of the `performance` table."""
@@ -40,17 +41,26 @@ class Labelled:
         people = self.person if len(cases) == len(self.person) else _number_from_zero(self.person[rows])
         for name, (ranks, flags) in self.variants.items():
             found: Row = performance(cases, ranks[rows], None if flags is None else flags[rows], people)
+            if (models := self._mixed_models(rows)) is not None:
+                found = {key: value for key, value in found.items() if not key.startswith("auroc")}
+                found |= auroc_within_groups(cases, ranks[rows], people, models)
             if is_biased:
                 sound = (*verification.COUNTS, *(verification.UNBIASED if name == "model" else ()))
                 found = {key: found[key] for key in sound if key in found} | {"caveat": verification.REASON}
             yield {"variant": name, **shares, **found}
 
     def curves(self, name: str, rows: Selected, verified: Verification) -> Iterator[Curve]:
-        """Compute a stratum's ROC curves, if it has enough unbiased labels."""
+        """Compute a stratum's ROC curves, if it has enough unbiased labels and one model's scores."""
+        if self._mixed_models(rows) is not None:
+            return
         cases = self.is_case[rows]
         if min(cases.sum(), (~cases).sum()) >= FEWEST_FOR_A_CURVE and not self._is_biased(rows, verified):
             for variant, (ranks, _) in self.variants.items():
                 yield Curve(variant, name, *roc_curve(cases, ranks[rows]))
+
+    def _mixed_models(self, rows: Selected) -> np.ndarray | None:
+        """Give the rows' models if they differ, since their scores cannot then be compared."""
+        return self.model[rows] if self.model is not None and len(np.unique(self.model[rows])) > 1 else None
 
     def _is_biased(self, rows: Selected, verified: Verification) -> bool:
         # Other sites' labels can dilute one site's bias in the shares, and leave it in the figures.

@@ -71,6 +71,21 @@ def auroc_with_interval(auroc: float, influence: np.ndarray, people: np.ndarray)
     return _defined({"auroc": auroc, "auroc_low": low, "auroc_high": high})
 
 
+def auroc_within_groups(
+    cases: np.ndarray, ranks: np.ndarray, people: np.ndarray, groups: np.ndarray
+) -> dict[str, float]:
+    """Compute the AUROC with each case compared only with its own group's controls. A group needs two of each."""
+    members = (groups == group for group in np.unique(groups))
+    usable = [own for own in members if min(cases[own].sum(), (~cases[own]).sum()) > 1]
+    n_cases = sum(cases[own].sum() for own in usable)
+    auroc, influence = 0.0, np.zeros(len(cases))
+    for own in usable:
+        of_group, own_influence = auroc_and_influence(cases[own], ranks[own])
+        weight = cases[own].sum() / n_cases
+        auroc, influence[own] = auroc + weight * of_group, weight * own_influence
+    return auroc_with_interval(float(auroc), influence, people) if usable else {}
+
+
 def roc_curve(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray]:
     """Compute the AUROC, and the sensitivity at each of ROC_STEPS. Counts are rounded, so no step is one person."""
     counts = _count_by_rank(cases, ranks)

@@ -18,7 +18,7 @@ from octdx.report.drift import drift_warnings
 from octdx.schema.fields import KEPT, Table
 from octdx.schema.pages import Section
 from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
-from octdx.scoring.cohort_statistics import compute_drift, compute_statistics, load_column, results_with_deciles
+from octdx.scoring.cohort_statistics import compute_statistics, drift_by_source, load_column, results_with_deciles
 from octdx.scoring.referrals import rank_referrals
 from octdx.stats.statistics import Statistics
 from octdx.storage import concurrently
@@ -67,7 +67,7 @@ def _write_rows(stored: StoredPartitions, rows_withdrawn: int, run: Run) -> tupl
     withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
     with stored.download_locally() as partitions:
         sections = list(run.condition.report(partial(load_column, partitions)))
-        drift = compute_drift(partitions, run.analysis.reference)
+        drift = drift_by_source(partitions, run.analysis.references)
         tables: TableRows = {
             run.condition.results_table(run.keep): results_with_deciles(partitions, run.condition),
             REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
