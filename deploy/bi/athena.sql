@@ -218,7 +218,7 @@ CREATE EXTERNAL TABLE `octdx`.`strata` (
   `flagged_rate` DOUBLE COMMENT 'n_flagged / n.',
   `flagged_rate_low` DOUBLE COMMENT 'The lower end of the 95% interval of flagged_rate.',
   `flagged_rate_high` DOUBLE COMMENT 'The upper end of the 95% interval of flagged_rate.',
-  `mean_score` DOUBLE COMMENT 'The mean of score.',
+  `mean_score` DOUBLE COMMENT 'The mean of score. With several models, it is null except by `source`.',
   `n_people_flagged` BIGINT COMMENT 'People with a flagged result in the stratum.',
   `people_flagged_rate` DOUBLE COMMENT 'n_people_flagged / n_people.',
   `people_flagged_rate_low` DOUBLE COMMENT 'The lower end of the 95% interval of people_flagged_rate.',
@@ -248,7 +248,7 @@ CREATE EXTERNAL TABLE `octdx`.`performance` (
   `variant` STRING COMMENT '`model`; for glaucoma also `compensated`, the paper’s rule, and `raw`, without that step.',
   `n_cases` BIGINT COMMENT 'Results labelled as diseased.',
   `n_controls` BIGINT COMMENT 'Results labelled as healthy.',
-  `auroc` DOUBLE COMMENT 'The area under the ROC curve of the score.',
+  `auroc` DOUBLE COMMENT 'The area under the ROC curve of the score; of several models, within each.',
   `auroc_low` DOUBLE COMMENT 'The lower end of the 95% interval of auroc.',
   `auroc_high` DOUBLE COMMENT 'The upper end of the 95% interval of auroc.',
   `sensitivity` DOUBLE COMMENT 'The share of cases that are flagged.',
@@ -273,6 +273,7 @@ DROP TABLE IF EXISTS `octdx`.`drift`;
 CREATE EXTERNAL TABLE `octdx`.`drift` (
   `cohort` STRING COMMENT 'The cohort’s name.',
   `run_id` STRING COMMENT 'The run that wrote the row.',
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.',
   `site` STRING COMMENT 'As in the input.',
   `month` STRING COMMENT 'Of the exams, such as 2026-01; null for undated ones.',
   `quantity` STRING COMMENT 'A measurement, a covariate, or `flag_rate`.',
@@ -284,7 +285,7 @@ CREATE EXTERNAL TABLE `octdx`.`drift` (
   `since` DATE COMMENT 'The exam day on which the site moved, if it did and has not come back.',
   `change` DOUBLE COMMENT 'By how much: its mean since then, minus its mean before.'
 )
-COMMENT 'One row for each site, month and quantity.'
+COMMENT 'One row for each source, site, month and quantity.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/drift/';
 
@@ -297,7 +298,12 @@ CREATE EXTERNAL TABLE `octdx`.`rejects` (
   `person_id` STRING COMMENT 'As in the input.',
   `eye` STRING COMMENT 'OD or OS.',
   `reason` STRING COMMENT 'A code for why the scan was not used.',
-  `detail` STRING COMMENT 'The same in words, with the way out.'
+  `detail` STRING COMMENT 'The same in words, with the way out.',
+  `site` STRING COMMENT 'As in the input. This and the next three are null where they could not be read.',
+  `exam_date` DATE COMMENT 'The visit’s date.',
+  `age` DOUBLE COMMENT 'Years at the visit.',
+  `sex` STRING COMMENT 'F or M.',
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.'
 )
 COMMENT 'One row for each scan that was not used.'
 STORED AS PARQUET

@@ -407,7 +407,7 @@ COMMENT ON COLUMN "strata"."n_flagged" IS 'Flagged results.';
 COMMENT ON COLUMN "strata"."flagged_rate" IS 'n_flagged / n.';
 COMMENT ON COLUMN "strata"."flagged_rate_low" IS 'The lower end of the 95% interval of flagged_rate.';
 COMMENT ON COLUMN "strata"."flagged_rate_high" IS 'The upper end of the 95% interval of flagged_rate.';
-COMMENT ON COLUMN "strata"."mean_score" IS 'The mean of score.';
+COMMENT ON COLUMN "strata"."mean_score" IS 'The mean of score. With several models, it is null except by `source`.';
 COMMENT ON COLUMN "strata"."n_people_flagged" IS 'People with a flagged result in the stratum.';
 COMMENT ON COLUMN "strata"."people_flagged_rate" IS 'n_people_flagged / n_people.';
 COMMENT ON COLUMN "strata"."people_flagged_rate_low" IS 'The lower end of the 95% interval of people_flagged_rate.';
@@ -460,7 +460,7 @@ COMMENT ON COLUMN "performance"."stratum_order" IS 'Sorts a stratifier''s strata
 COMMENT ON COLUMN "performance"."variant" IS '`model`; for glaucoma also `compensated`, the paper''s rule, and `raw`, without that step.';
 COMMENT ON COLUMN "performance"."n_cases" IS 'Results labelled as diseased.';
 COMMENT ON COLUMN "performance"."n_controls" IS 'Results labelled as healthy.';
-COMMENT ON COLUMN "performance"."auroc" IS 'The area under the ROC curve of the score.';
+COMMENT ON COLUMN "performance"."auroc" IS 'The area under the ROC curve of the score; of several models, within each.';
 COMMENT ON COLUMN "performance"."auroc_low" IS 'The lower end of the 95% interval of auroc.';
 COMMENT ON COLUMN "performance"."auroc_high" IS 'The upper end of the 95% interval of auroc.';
 COMMENT ON COLUMN "performance"."sensitivity" IS 'The share of cases that are flagged.';
@@ -478,10 +478,11 @@ COMMENT ON COLUMN "performance"."labelled_share_unflagged" IS 'The share of its 
 COMMENT ON COLUMN "performance"."caveat" IS 'Why figures are null, where those two shares differ much.';
 
 CREATE OR REPLACE VIEW "drift" AS
-SELECT "cohort", "run_id", "site", "month", "quantity", "kind", "n", "difference", "shift", "drifted", "since", "change"
+SELECT "cohort", "run_id", "source", "site", "month", "quantity", "kind", "n", "difference", "shift", "drifted", "since", "change"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
+  NULL::VARCHAR AS "source",
   NULL::VARCHAR AS "site",
   NULL::VARCHAR AS "month",
   NULL::VARCHAR AS "quantity",
@@ -493,9 +494,10 @@ FROM (SELECT
   NULL::DATE AS "since",
   NULL::DOUBLE AS "change"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/drift/*.parquet', union_by_name = true, hive_partitioning = false));
-COMMENT ON VIEW "drift" IS 'One row for each site, month and quantity.';
+COMMENT ON VIEW "drift" IS 'One row for each source, site, month and quantity.';
 COMMENT ON COLUMN "drift"."cohort" IS 'The cohort''s name.';
 COMMENT ON COLUMN "drift"."run_id" IS 'The run that wrote the row.';
+COMMENT ON COLUMN "drift"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
 COMMENT ON COLUMN "drift"."site" IS 'As in the input.';
 COMMENT ON COLUMN "drift"."month" IS 'Of the exams, such as 2026-01; null for undated ones.';
 COMMENT ON COLUMN "drift"."quantity" IS 'A measurement, a covariate, or `flag_rate`.';
@@ -508,7 +510,7 @@ COMMENT ON COLUMN "drift"."since" IS 'The exam day on which the site moved, if i
 COMMENT ON COLUMN "drift"."change" IS 'By how much: its mean since then, minus its mean before.';
 
 CREATE OR REPLACE VIEW "rejects" AS
-SELECT "cohort", "run_id", "source_file", "source_row", "person_id", "eye", "reason", "detail"
+SELECT "cohort", "run_id", "source_file", "source_row", "person_id", "eye", "reason", "detail", "site", "exam_date", "age", "sex", "source"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -517,7 +519,12 @@ FROM (SELECT
   NULL::VARCHAR AS "person_id",
   NULL::VARCHAR AS "eye",
   NULL::VARCHAR AS "reason",
-  NULL::VARCHAR AS "detail"
+  NULL::VARCHAR AS "detail",
+  NULL::VARCHAR AS "site",
+  NULL::DATE AS "exam_date",
+  NULL::DOUBLE AS "age",
+  NULL::VARCHAR AS "sex",
+  NULL::VARCHAR AS "source"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/rejects/*.parquet', union_by_name = true, hive_partitioning = false));
 COMMENT ON VIEW "rejects" IS 'One row for each scan that was not used.';
 COMMENT ON COLUMN "rejects"."cohort" IS 'The cohort''s name.';
@@ -528,6 +535,11 @@ COMMENT ON COLUMN "rejects"."person_id" IS 'As in the input.';
 COMMENT ON COLUMN "rejects"."eye" IS 'OD or OS.';
 COMMENT ON COLUMN "rejects"."reason" IS 'A code for why the scan was not used.';
 COMMENT ON COLUMN "rejects"."detail" IS 'The same in words, with the way out.';
+COMMENT ON COLUMN "rejects"."site" IS 'As in the input. This and the next three are null where they could not be read.';
+COMMENT ON COLUMN "rejects"."exam_date" IS 'The visit''s date.';
+COMMENT ON COLUMN "rejects"."age" IS 'Years at the visit.';
+COMMENT ON COLUMN "rejects"."sex" IS 'F or M.';
+COMMENT ON COLUMN "rejects"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
 
 CREATE OR REPLACE VIEW "files" AS
 SELECT "cohort", "run_id", "source", "source_file", "state", "detail", "rows_read", "rows_used", "rows_held"

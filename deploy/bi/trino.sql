@@ -213,7 +213,7 @@ CREATE TABLE "octdx"."strata" (
   "flagged_rate" DOUBLE COMMENT 'n_flagged / n.',
   "flagged_rate_low" DOUBLE COMMENT 'The lower end of the 95% interval of flagged_rate.',
   "flagged_rate_high" DOUBLE COMMENT 'The upper end of the 95% interval of flagged_rate.',
-  "mean_score" DOUBLE COMMENT 'The mean of score.',
+  "mean_score" DOUBLE COMMENT 'The mean of score. With several models, it is null except by `source`.',
   "n_people_flagged" BIGINT COMMENT 'People with a flagged result in the stratum.',
   "people_flagged_rate" DOUBLE COMMENT 'n_people_flagged / n_people.',
   "people_flagged_rate_low" DOUBLE COMMENT 'The lower end of the 95% interval of people_flagged_rate.',
@@ -242,7 +242,7 @@ CREATE TABLE "octdx"."performance" (
   "variant" VARCHAR COMMENT '`model`; for glaucoma also `compensated`, the paper''s rule, and `raw`, without that step.',
   "n_cases" BIGINT COMMENT 'Results labelled as diseased.',
   "n_controls" BIGINT COMMENT 'Results labelled as healthy.',
-  "auroc" DOUBLE COMMENT 'The area under the ROC curve of the score.',
+  "auroc" DOUBLE COMMENT 'The area under the ROC curve of the score; of several models, within each.',
   "auroc_low" DOUBLE COMMENT 'The lower end of the 95% interval of auroc.',
   "auroc_high" DOUBLE COMMENT 'The upper end of the 95% interval of auroc.',
   "sensitivity" DOUBLE COMMENT 'The share of cases that are flagged.',
@@ -266,6 +266,7 @@ DROP TABLE IF EXISTS "octdx"."drift";
 CREATE TABLE "octdx"."drift" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
   "run_id" VARCHAR COMMENT 'The run that wrote the row.',
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.',
   "site" VARCHAR COMMENT 'As in the input.',
   "month" VARCHAR COMMENT 'Of the exams, such as 2026-01; null for undated ones.',
   "quantity" VARCHAR COMMENT 'A measurement, a covariate, or `flag_rate`.',
@@ -277,7 +278,7 @@ CREATE TABLE "octdx"."drift" (
   "since" DATE COMMENT 'The exam day on which the site moved, if it did and has not come back.',
   "change" DOUBLE COMMENT 'By how much: its mean since then, minus its mean before.'
 )
-COMMENT 'One row for each site, month and quantity.'
+COMMENT 'One row for each source, site, month and quantity.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/drift');
 
 DROP TABLE IF EXISTS "octdx"."rejects";
@@ -289,7 +290,12 @@ CREATE TABLE "octdx"."rejects" (
   "person_id" VARCHAR COMMENT 'As in the input.',
   "eye" VARCHAR COMMENT 'OD or OS.',
   "reason" VARCHAR COMMENT 'A code for why the scan was not used.',
-  "detail" VARCHAR COMMENT 'The same in words, with the way out.'
+  "detail" VARCHAR COMMENT 'The same in words, with the way out.',
+  "site" VARCHAR COMMENT 'As in the input. This and the next three are null where they could not be read.',
+  "exam_date" DATE COMMENT 'The visit''s date.',
+  "age" DOUBLE COMMENT 'Years at the visit.',
+  "sex" VARCHAR COMMENT 'F or M.',
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.'
 )
 COMMENT 'One row for each scan that was not used.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/rejects');

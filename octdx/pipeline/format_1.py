@@ -19,6 +19,7 @@ from octdx.schema.fields import KEPT
 from octdx.schema.rows import N_SCANS, OTHER_ID, Partition, to_frame
 from octdx.schema.scans import as_array
 from octdx.schema.stratifiers import Deciles
+from octdx.schema.tables import REJECTS
 from octdx.schema.visit_order import visit_order
 from octdx.scoring.deciding import describe_results, traits_of
 from octdx.scoring.referrals import refer
@@ -105,7 +106,10 @@ class RebuiltPartitions(StoredPartitions):
         rejects = self._read("rejects", number).drop_columns(["cohort", "run_id"])
         rejects = rejects.filter(np.asarray(rejects["reason"]) != "withdrawn")  # the manifest counts those
         rejects = rejects.append_column(OTHER_ID, pa.nulls(len(rejects), pa.string()))
-        return rejects.append_column("exam_date", pa.nulls(len(rejects), pa.date32()))
+        for name, type_, _ in REJECTS.without_run().fields:
+            if name not in rejects.column_names:
+                rejects = rejects.append_column(name, pa.nulls(len(rejects), type_))
+        return rejects.append_column("source", pa.repeat(self._manifest.cohort, len(rejects)))
 
     def _with_prefixes(self, rows: pa.Table) -> pa.Table:
         names = (KEPT + name if name in self._manifest.keep else name for name in rows.column_names)

@@ -136,7 +136,7 @@ STRATA = Table(
         Field("n_people", INT64, "Distinct people. One person can be in several strata."),
         Field("n_flagged", INT64, "Flagged results."),
         *_rate("flagged_rate", "n_flagged / n."),
-        Field("mean_score", FLOAT, "The mean of score."),
+        Field("mean_score", FLOAT, "The mean of score. With several models, it is null except by `source`."),
         Field("n_people_flagged", INT64, "People with a flagged result in the stratum."),
         *_rate("people_flagged_rate", "n_people_flagged / n_people."),
         Field("n_compensated_flagged", INT64, "Results that the paper's rule flags; glaucoma only."),
@@ -159,7 +159,7 @@ PERFORMANCE = Table(
         ),
         Field("n_cases", INT64, "Results labelled as diseased."),
         Field("n_controls", INT64, "Results labelled as healthy."),
-        *_rate("auroc", "The area under the ROC curve of the score."),
+        *_rate("auroc", "The area under the ROC curve of the score; of several models, within each."),
         Field("sensitivity", FLOAT, "The share of cases that are flagged."),
         Field("specificity", FLOAT, "The share of controls that are not."),
         Field("ppv", FLOAT, "The share of cases among the flagged that have a label; null unless both labels occur."),
@@ -185,6 +185,7 @@ DRIFT = Table(
     "drift",
     (
         *RUN,
+        SOURCE,
         Field("site", TEXT, "As in the input."),
         Field("month", TEXT, "Of the exams, such as 2026-01; null for undated ones."),
         Field("quantity", TEXT, "A measurement, a covariate, or `flag_rate`."),
@@ -198,7 +199,7 @@ DRIFT = Table(
         Field("since", DATE, "The exam day on which the site moved, if it did and has not come back."),
         Field("change", FLOAT, "By how much: its mean since then, minus its mean before."),
     ),
-    "One row for each site, month and quantity.",
+    "One row for each source, site, month and quantity.",
 )
 
 REJECTS = Table(
@@ -211,6 +212,11 @@ REJECTS = Table(
         EYE,
         Field("reason", TEXT, "A code for why the scan was not used."),
         Field("detail", TEXT, "The same in words, with the way out."),
+        Field("site", TEXT, "As in the input. This and the next three are null where they could not be read."),
+        Field("exam_date", DATE, "The visit's date."),
+        Field("age", FLOAT, "Years at the visit."),
+        Field("sex", TEXT, "F or M."),
+        SOURCE,
     ),
     "One row for each scan that was not used.",
 )

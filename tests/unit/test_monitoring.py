@@ -37,7 +37,7 @@ def read_low(eyes, rows, by=5):
 
 def drift_of(model, eyes):
     drift = model.score(eyes).drift
-    return drift, drift_warnings(pa.Table.from_pandas(drift))
+    return drift, drift_warnings(pa.Table.from_pandas(drift.assign(source="study")))
 
 
 def test_large_steady_sites_do_not_drift_even_when_they_differ_a_little(model, screened):
