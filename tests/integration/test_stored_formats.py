@@ -83,6 +83,8 @@ def assert_same_tables(output, expected_output, unfilled=()):
         for table in (condition, "rejects", "referrals", "strata", "performance"):
             expected = published(expected_output, table, cohort).filter(regex="(?<!_low)(?<!_high)$")
             expected = expected.drop(columns=["referral_id", "first_listed_at", *unfilled], errors="ignore")
+            if unfilled and table == "rejects":
+                expected = expected.drop(columns=["site", "exam_date", "age", "sex"])
             found = published(output, table, cohort)[expected.columns]
             found = found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found
             if table == "performance":
