@@ -41,6 +41,7 @@ def remembering_outages() -> Iterator[None]:
 def watch_for_outages(client: Any) -> None:
     """Make a botocore client give up on a store that stays down."""
     client.meta.events.register_first("needs-retry.s3", _give_up_if_overdue, unique_id="octdx-give-up")
+    client.meta.events.register_first("needs-retry.s3", _retry_expired_token_once, unique_id="octdx-expired")
     client.meta.events.register("before-call.s3", _fail_during_outage, unique_id="octdx-outage")
 
 
@@ -60,6 +61,12 @@ def _give_up_if_overdue(
             outage.cause, outage.until = cause, now + 3 * RETRY_SECONDS  # longer than botocore's longest wait
         raise StoreDown(cause)
     _fail_during_outage()
+
+
+def _retry_expired_token_once(response: Any, attempts: int, **_: Any) -> bool | None:
+    """Refuse a second retry. One lets botocore renew what credentials it can, and waiting longer mends no others."""
+    has_expired = response and response[1].get("Error", {}).get("Code") == "ExpiredToken"
+    return False if has_expired and attempts > 1 else None
 
 
 def _fail_during_outage(**_: Any) -> None:
