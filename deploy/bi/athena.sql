@@ -325,6 +325,37 @@ COMMENT 'One row for each file that the input names, apart from images and hidde
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/files/';
 
+DROP TABLE IF EXISTS `octdx`.`lost_scans`;
+CREATE EXTERNAL TABLE `octdx`.`lost_scans` (
+  `cohort` STRING COMMENT 'The cohort’s name.',
+  `run_id` STRING COMMENT 'The run that wrote the row.',
+  `found_by` STRING COMMENT 'The run that found it gone. A run that only withdraws people keeps the rows before.',
+  `source_file` STRING COMMENT 'The input file.',
+  `source_row` BIGINT COMMENT 'The data record in that file, counted from 1.',
+  `person_id` STRING COMMENT 'As in the input.',
+  `eye` STRING COMMENT 'OD or OS.',
+  `exam_date` DATE COMMENT 'The visit’s date.',
+  `visit` DOUBLE COMMENT 'The visit’s number. It orders a person’s visits where there are no dates.',
+  `follow_up_years` DOUBLE COMMENT 'Years since the person’s first visit. It orders those without dates or numbers.',
+  `cause` STRING COMMENT '`scan_expired` if it is older than the layout’s `rolling_days`, or `scan_removed`.'
+)
+COMMENT 'One row for each scan of the run before that has left the input.'
+STORED AS PARQUET
+LOCATION 's3://screening/results/tables/lost_scans/';
+
+DROP TABLE IF EXISTS `octdx`.`removed_referrals`;
+CREATE EXTERNAL TABLE `octdx`.`removed_referrals` (
+  `cohort` STRING COMMENT 'The cohort’s name.',
+  `run_id` STRING COMMENT 'The run that wrote the row.',
+  `found_by` STRING COMMENT 'The run that found it gone. A run that only withdraws people keeps the rows before.',
+  `person_id` STRING COMMENT 'As in the input; null for a person who withdrew.',
+  `status` STRING COMMENT 'Their status in `referrals` until then; null for a person who withdrew.',
+  `cause` STRING COMMENT '`new_scan`, `correction`, `model`, `scan_removed`, `scan_expired` or `withdrawn`.'
+)
+COMMENT 'One row for each person whom the run before referred, and this one does not.'
+STORED AS PARQUET
+LOCATION 's3://screening/results/tables/removed_referrals/';
+
 DROP TABLE IF EXISTS `octdx`.`runs`;
 CREATE EXTERNAL TABLE `octdx`.`runs` (
   `cohort` STRING COMMENT 'The cohort’s name.',

@@ -565,6 +565,52 @@ COMMENT ON COLUMN "files"."rows_read" IS 'Its scans among the run''s `rows_read`
 COMMENT ON COLUMN "files"."rows_used" IS 'Its scans behind the results.';
 COMMENT ON COLUMN "files"."rows_held" IS 'A held file''s scans, as far as they could be counted. They are in no other table.';
 
+CREATE OR REPLACE VIEW "lost_scans" AS
+SELECT "cohort", "run_id", "found_by", "source_file", "source_row", "person_id", "eye", "exam_date", "visit", "follow_up_years", "cause"
+FROM (SELECT
+  NULL::VARCHAR AS "cohort",
+  NULL::VARCHAR AS "run_id",
+  NULL::VARCHAR AS "found_by",
+  NULL::VARCHAR AS "source_file",
+  NULL::BIGINT AS "source_row",
+  NULL::VARCHAR AS "person_id",
+  NULL::VARCHAR AS "eye",
+  NULL::DATE AS "exam_date",
+  NULL::DOUBLE AS "visit",
+  NULL::DOUBLE AS "follow_up_years",
+  NULL::VARCHAR AS "cause"
+WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/lost_scans/*.parquet', union_by_name = true, hive_partitioning = false));
+COMMENT ON VIEW "lost_scans" IS 'One row for each scan of the run before that has left the input.';
+COMMENT ON COLUMN "lost_scans"."cohort" IS 'The cohort''s name.';
+COMMENT ON COLUMN "lost_scans"."run_id" IS 'The run that wrote the row.';
+COMMENT ON COLUMN "lost_scans"."found_by" IS 'The run that found it gone. A run that only withdraws people keeps the rows before.';
+COMMENT ON COLUMN "lost_scans"."source_file" IS 'The input file.';
+COMMENT ON COLUMN "lost_scans"."source_row" IS 'The data record in that file, counted from 1.';
+COMMENT ON COLUMN "lost_scans"."person_id" IS 'As in the input.';
+COMMENT ON COLUMN "lost_scans"."eye" IS 'OD or OS.';
+COMMENT ON COLUMN "lost_scans"."exam_date" IS 'The visit''s date.';
+COMMENT ON COLUMN "lost_scans"."visit" IS 'The visit''s number. It orders a person''s visits where there are no dates.';
+COMMENT ON COLUMN "lost_scans"."follow_up_years" IS 'Years since the person''s first visit. It orders those without dates or numbers.';
+COMMENT ON COLUMN "lost_scans"."cause" IS '`scan_expired` if it is older than the layout''s `rolling_days`, or `scan_removed`.';
+
+CREATE OR REPLACE VIEW "removed_referrals" AS
+SELECT "cohort", "run_id", "found_by", "person_id", "status", "cause"
+FROM (SELECT
+  NULL::VARCHAR AS "cohort",
+  NULL::VARCHAR AS "run_id",
+  NULL::VARCHAR AS "found_by",
+  NULL::VARCHAR AS "person_id",
+  NULL::VARCHAR AS "status",
+  NULL::VARCHAR AS "cause"
+WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/removed_referrals/*.parquet', union_by_name = true, hive_partitioning = false));
+COMMENT ON VIEW "removed_referrals" IS 'One row for each person whom the run before referred, and this one does not.';
+COMMENT ON COLUMN "removed_referrals"."cohort" IS 'The cohort''s name.';
+COMMENT ON COLUMN "removed_referrals"."run_id" IS 'The run that wrote the row.';
+COMMENT ON COLUMN "removed_referrals"."found_by" IS 'The run that found it gone. A run that only withdraws people keeps the rows before.';
+COMMENT ON COLUMN "removed_referrals"."person_id" IS 'As in the input; null for a person who withdrew.';
+COMMENT ON COLUMN "removed_referrals"."status" IS 'Their status in `referrals` until then; null for a person who withdrew.';
+COMMENT ON COLUMN "removed_referrals"."cause" IS '`new_scan`, `correction`, `model`, `scan_removed`, `scan_expired` or `withdrawn`.';
+
 CREATE OR REPLACE VIEW "runs" AS
 SELECT "cohort", "run_id", "model_id", "finished_at", "rows_read", "rows_used", "rows_rejected", "pieces_scored", "pieces_reused", "simulated"
 FROM (SELECT

@@ -315,6 +315,35 @@ CREATE TABLE "octdx"."files" (
 COMMENT 'One row for each file that the input names, apart from images and hidden files.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/files');
 
+DROP TABLE IF EXISTS "octdx"."lost_scans";
+CREATE TABLE "octdx"."lost_scans" (
+  "cohort" VARCHAR COMMENT 'The cohort''s name.',
+  "run_id" VARCHAR COMMENT 'The run that wrote the row.',
+  "found_by" VARCHAR COMMENT 'The run that found it gone. A run that only withdraws people keeps the rows before.',
+  "source_file" VARCHAR COMMENT 'The input file.',
+  "source_row" BIGINT COMMENT 'The data record in that file, counted from 1.',
+  "person_id" VARCHAR COMMENT 'As in the input.',
+  "eye" VARCHAR COMMENT 'OD or OS.',
+  "exam_date" DATE COMMENT 'The visit''s date.',
+  "visit" DOUBLE COMMENT 'The visit''s number. It orders a person''s visits where there are no dates.',
+  "follow_up_years" DOUBLE COMMENT 'Years since the person''s first visit. It orders those without dates or numbers.',
+  "cause" VARCHAR COMMENT '`scan_expired` if it is older than the layout''s `rolling_days`, or `scan_removed`.'
+)
+COMMENT 'One row for each scan of the run before that has left the input.'
+WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/lost_scans');
+
+DROP TABLE IF EXISTS "octdx"."removed_referrals";
+CREATE TABLE "octdx"."removed_referrals" (
+  "cohort" VARCHAR COMMENT 'The cohort''s name.',
+  "run_id" VARCHAR COMMENT 'The run that wrote the row.',
+  "found_by" VARCHAR COMMENT 'The run that found it gone. A run that only withdraws people keeps the rows before.',
+  "person_id" VARCHAR COMMENT 'As in the input; null for a person who withdrew.',
+  "status" VARCHAR COMMENT 'Their status in `referrals` until then; null for a person who withdrew.',
+  "cause" VARCHAR COMMENT '`new_scan`, `correction`, `model`, `scan_removed`, `scan_expired` or `withdrawn`.'
+)
+COMMENT 'One row for each person whom the run before referred, and this one does not.'
+WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/removed_referrals');
+
 DROP TABLE IF EXISTS "octdx"."runs";
 CREATE TABLE "octdx"."runs" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',

@@ -12,13 +12,16 @@ _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 def hash_texts(texts: pa.Array) -> np.ndarray:
     """Return one uint64 for each text. A null counts as empty."""
-    _, offsets, data = (texts := texts.fill_null("")).buffers()
+    _, offsets, data = (texts := texts.cast(pa.string()).fill_null("")).buffers()
     bounds = np.frombuffer(offsets, np.int32)[texts.offset : texts.offset + len(texts) + 1]
     return _mix(_hash_bytes(np.frombuffer(data, np.uint8), bounds))
 
 
 def hash_scans(columns: dict[str, pa.Array], series: np.ndarray | None, rows: int) -> np.ndarray:
-    """Return one int64 for each scan. A null counts for nothing, like a column that the file lacks."""
+    """Return one int64 for each scan. A null counts for nothing, like a column that the file lacks.
+
+    The hashes of some columns and of the others add up to that of all.
+    """
     hashes = np.zeros(rows, np.uint64)
     for name, column in columns.items():
         if column.type == pa.string():

@@ -29,9 +29,20 @@ from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_i
 from octdx.inputs.layout import Layout
 from octdx.inputs.rows import TypedRows, not_scanned, type_rows
 from octdx.schema.carrying import BIOMETRY, LASTING, Origin, origin_of
-from octdx.schema.columns import AGE, BIRTH_DATE, EXAM_DATE, EYE, PERSON_ID, UNDATED_TIMES, Image
+from octdx.schema.columns import (
+    AGE,
+    BIRTH_DATE,
+    COVARIATES,
+    EXAM_DATE,
+    EYE,
+    PERSON_ID,
+    SEX,
+    UNDATED_TIMES,
+    Image,
+    is_measurement,
+)
 from octdx.schema.fields import KEPT
-from octdx.schema.rows import AGE_UNDATED, SCAN_HASH
+from octdx.schema.rows import AGE_UNDATED, MEASUREMENT_HASH, N_COVARIATES, SCAN_HASH
 from octdx.schema.scans import MALFORMED_ROW, Rejections, Scans, mask_of
 
 
@@ -81,7 +92,7 @@ class ScanBuilder:
                 rejections = Rejections(len(part), [*(each.at(at) for each in rows.rejections), *block.rejections])
                 part, images = read_images(part, self.images, rejections, file, look)
                 yield Scans(
-                    _with_hashes(part, block.values, self.selection.present),
+                    _with_hashes(part, block.values, self.selection.present, self.condition),
                     block.values,
                     self.selection.present,
                     rejections,
@@ -163,9 +174,21 @@ def _small(blocks: Iterable[SeriesBlock], rows: int) -> Iterator[SeriesBlock]:
             yield SeriesBlock(positions[at], None if values is None else values[at], own)
 
 
-def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str]) -> pa.Table:
-    """Add the hash that breaks ties between scans."""
-    # Only scans of one eye and visit are ever compared by it.
+def _with_hashes(table: pa.Table, values: np.ndarray | None, present: frozenset[str], condition: Condition) -> pa.Table:
+    """Add what it takes to tell copies of one scan from rescans, and to choose among either."""
+    # A scan keeps its hashes when its id, eye or date is corrected.
     hashed = present - {PERSON_ID.name, EYE.name, EXAM_DATE.name, *UNDATED_TIMES}
     columns = {name: table[name].chunk(0) for name in table.column_names if name in hashed}
-    return table.append_column(SCAN_HASH, pa.array(hash_scans(columns, values, table.num_rows)))
+    names = [each.name for each in condition.columns if is_measurement(each) and each.name in columns]
+    measured = hash_scans({name: _as_float32(columns.pop(name)) for name in names}, values, len(table))
+    covariates = (mask_of(columns[name].is_valid()) for name in (*COVARIATES, SEX.name) if name in columns)
+    return (
+        table.append_column(SCAN_HASH, pa.array(measured + hash_scans(columns, None, len(table))))
+        .append_column(MEASUREMENT_HASH, pa.array(measured))
+        .append_column(N_COVARIATES, pa.array(sum(covariates, np.zeros(len(table), np.int32))))
+    )
+
+
+def _as_float32(cells: pa.Array) -> pa.Array:
+    """Round numbers, since a CSV file's copy of a float32 column differs from it in the further digits."""
+    return cells.cast(pa.float32(), safe=False) if pa.types.is_floating(cells.type) else cells

@@ -9,9 +9,11 @@ from functools import partial
 from typing import Any
 
 from octdx.errors import OctdxError
+from octdx.pipeline.comparison import Baseline
 from octdx.pipeline.context import Options, ScoringRun, StepRunner, check_same_keep, start_run
 from octdx.pipeline.failures import OutdatedPlanError
-from octdx.pipeline.loss import check_list_not_shortened, check_no_loss
+from octdx.pipeline.findings import LATER_RUN_STAYS
+from octdx.pipeline.loss import check_list_not_shortened, judge_loss
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.outcome import Outcome, RunState, RunSummary
 from octdx.pipeline.output import CohortOutput
@@ -54,11 +56,17 @@ def score_cohort(
             return unchanged
 
         with run.cleaning_up_on_failure():
-            assembly = assemble(scored, steps, options.partition_rows)
-            if baseline:
-                check_no_loss(assembly, baseline)
-            summary = summarise(assembly, steps)
-            return publish(summary, steps, partial(_may_replace, run, current)).with_findings(*plan.findings)
+            return replace_current(scored, current).with_findings(*plan.findings)
+
+    def replace_current(scored: ScoredInput, current: Manifest | None) -> Outcome:
+        baseline = Baseline.of(scored.run, current, programme.withdrawn) if current else None
+        assembly = assemble(scored, steps, options.partition_rows, baseline)
+        summary = summarise(judge_loss(assembly, current, options.accept_loss), steps)
+        outcome = publish(summary, steps, may_replace=partial(operator.eq, current and current.run_id))
+        # Of two runs that overlap, the one that started later stays current, and counts its loss from the other.
+        if LATER_RUN_STAYS in outcome.findings and (other := output.current()) and other.run_id < scored.run.run_id:
+            return replace_current(scored, other)
+        return outcome
 
     while True:
         run, current = start_run(programme, output)
@@ -71,14 +79,6 @@ def score_cohort(
         log.info("The input or a scored piece changed during the run, so it is planned again.")
         time.sleep(pauses.pop(0))
         is_first_try = False
-
-
-def _may_replace(run: ScoringRun, current_at_start: Manifest | None, run_id: str) -> bool:
-    """Of two runs that overlap, let the one that started later stay current.
-
-    Comparing only with a run that is new since the start keeps one wrong clock from blocking every later run.
-    """
-    return run_id < run.run_id or (current_at_start is not None and run_id == current_at_start.run_id)
 
 
 def _unchanged(current: Manifest | None, plan: Plan, scored: ScoredInput | None = None) -> Outcome | None:

@@ -7,6 +7,9 @@ from typing import NamedTuple
 class FindingKind(StrEnum):
     UNREAD_FILES = "unread_files"
     HELD_FILES = "held_files"
+    LOST_SCANS = "lost_scans"
+    LOST_REFERRALS = "lost_referrals"
+    NOT_COMPARED = "not_compared"
     SIDE_TABLE = "side_table"
     NEAR_MISS = "near_miss"
     DRIFT = "drift"
@@ -24,7 +27,10 @@ class FindingKind(StrEnum):
 ATTENTION_WHILE_IT_LASTS: set[FindingKind] = {
     FindingKind.HELD_FILES,
 }
-ATTENTION_ONCE: set[FindingKind] = set()
+ATTENTION_ONCE: set[FindingKind] = {
+    FindingKind.LOST_REFERRALS,
+    FindingKind.NOT_COMPARED,
+}
 
 
 class Finding(NamedTuple):

@@ -14,9 +14,10 @@ from octdx.inputs.hashing import hash_texts
 from octdx.pipeline.findings import FindingKind
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.partitions import StoredPartitions
+from octdx.pipeline.pieces import select_share
 from octdx.schema.columns import UNDATED_TIMES
 from octdx.schema.fields import KEPT
-from octdx.schema.rows import N_SCANS, OTHER_ID, Partition, to_frame
+from octdx.schema.rows import LISTED_SCAN, N_SCANS, OTHER_ID, Partition, to_frame
 from octdx.schema.scans import as_array
 from octdx.schema.stratifiers import Deciles
 from octdx.schema.tables import REJECTS
@@ -43,7 +44,7 @@ def migrate(stored: dict[str, Any]) -> dict[str, Any]:
             "simulated": stored["simulated"],
             "latest_exam_date": stored["latest_exam_date"],
         },
-        "matched": stored["matched"],
+        "side_tables": list(stored["matched"]),
         "findings": [(FindingKind.RESULTS, warning) for warning in summary["warnings"]],
         "withdrawn": {
             "id_layout": stored["id_layout"],
@@ -76,10 +77,28 @@ class RebuiltPartitions(StoredPartitions):
             traits,
             self._condition.per_eye,
         )
-        return Partition(results, self._rejects(number), referrals)
+        return Partition(results, self._rejects(number), referrals, self._scans(results, ungraded))
+
+    def load_share(self, number: int, partitions: int, tables: Sequence[str]) -> list[pa.Table]:
+        """Pass over all partitions, since these divide people in another way than today's."""
+        parts = [[select_share(getattr(each, table), number, partitions) for table in tables] for each in self]
+        return [pa.concat_tables(own, promote_options="permissive") for own in zip(*parts, strict=True)]
 
     def load_columns(self, number: int, table: str, columns: Sequence[str]) -> pa.Table:
+        if table in Partition._field_defaults:
+            return Partition._field_defaults[table].select(columns)
         return (self._results(number) if table == "results" else self._rejects(number)).select(columns)
+
+    def _scans(self, results: pa.Table, ungraded: pl.DataFrame) -> pa.Table:
+        """List the scans that results and recalls rest on. No other rejected scan kept its date."""
+        used = to_frame(results, [*LISTED_SCAN.names, N_SCANS.name])
+        pairs = used.filter(pl.col(N_SCANS.name) > 1)
+        scans = [
+            used.filter(pl.col(N_SCANS.name) == 1),
+            *(pairs.with_columns(eye=pl.lit(eye)) for eye in ("OD", "OS")),
+            ungraded.select("person_id", "eye", "exam_date", "reason", model_id=pl.lit(self._manifest.model_id)),
+        ]
+        return LISTED_SCAN.conform(pl.concat(scans, how="diagonal_relaxed").to_arrow())
 
     def _results(self, number: int) -> pa.Table:
         stored = self._read(self._condition.name, number)

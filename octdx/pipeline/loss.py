@@ -1,12 +1,19 @@
-"""Fails a run that has lost much of what the current run holds. `--accept-loss` skips these checks."""
+"""Judges what a run has lost of the current run. docs/loss.md has the rules in words."""
+
+from collections.abc import Iterator
+from dataclasses import replace
 
 from octdx.errors import OctdxError
+from octdx.pipeline.comparison import Comparison
 from octdx.pipeline.context import Run
+from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.steps.assemble import Assembly
-from octdx.pipeline.withdrawal import ScanCounts, count_withdrawn_scans
-from octdx.pipeline.withdrawn_list import WithdrawnList, rows_withdrawn
+from octdx.pipeline.withdrawn_list import WithdrawnList
+from octdx.schema.tables import SCAN_REMOVED
+from octdx.stats.disclosure import disclose
 
+_MOST_LOST = 0.01  # of the scans
 _IF_MEANT = "run once with --accept-loss (accept_loss=true for the flow)"
 
 
@@ -23,32 +30,53 @@ def check_list_not_shortened(run: Run, current: Manifest, listed: str | None) ->
         )
 
 
-def check_no_loss(assembly: Assembly, current: Manifest) -> None:
-    """Fail on a tenth fewer rows or side-table matches, or on no usable scan. Withdrawn people are no loss."""
-    run, totals, leaving = assembly.run, assembly.totals, ScanCounts()
-    if not run.withdrawn.is_applied_in(current) and run.output.is_whole(current):
-        leaving = count_withdrawn_scans(run.output, current, run.withdrawn)
+def judge_loss(assembly: Assembly, current: Manifest | None, is_accepted: bool) -> Assembly:
+    """Fail a run that has lost too much, unless that is accepted. Add what it has lost to its findings."""
+    if current and not is_accepted:
+        _refuse_loss(assembly, current)
+    return replace(assembly, findings=(*assembly.findings, *_describe_loss(assembly.comparison, is_accepted)))
 
-    # An export is meant to lose the rows of people who withdraw.
-    erased = max(0, rows_withdrawn(current.totals) + leaving.total - rows_withdrawn(totals))
-    if share := _share_lost(assembly.input.rows_read, current.input.rows_read - erased):
+
+def _refuse_loss(assembly: Assembly, current: Manifest) -> None:
+    found = assembly.comparison
+    if (lost := found.lost_by_file.total()) > _MOST_LOST * found.scans:
         raise OctdxError(
-            f"The input has {share:.0%} fewer rows than the current run read. Restore the missing files, or if the "
-            f"loss is meant, {_IF_MEANT}."
+            f"The input has lost {lost / found.scans:.1%} of the scans in the current run: a file was removed or cut "
+            "short, or its ids have changed. Restore it, or if the loss is meant, "
+            f"{_IF_MEANT}. If exports hold only recent scans, add their span to the layout, such as: rolling_days = 90",
+            max(found.lost_by_file, key=found.lost_by_file.__getitem__),
         )
-    if current.totals.rows_used > leaving.used and not totals.rows_used:
+    if not found.is_complete and assembly.input.rows_read < current.input.rows_read:
+        raise OctdxError(
+            "The input has fewer rows than the current run read, and that run is too damaged to show which are gone. "
+            f"Restore its folder, or {_IF_MEANT}."
+        )
+    if found.used and not assembly.totals.rows_used:
         raise OctdxError(
             "Every scan was rejected, which would empty the published tables. If the quality scale or the circle has "
             "changed, say so in the layout. To see the reasons, score into another output, or use --accept-loss."
         )
-    for table, matched in assembly.matched.items():
-        if share := _share_lost(matched, current.matched.get(table, 0) - leaving.used):
+    for table, unmatched in found.unmatched.items():
+        if 10 * unmatched >= found.matched[table]:
             raise OctdxError(
-                f"Side table {table} matches {share:.0%} fewer scans than in the current run. Restore its rows, or if "
-                f"the loss is meant, {_IF_MEANT}."
+                f"Side table {table} matches {unmatched / found.matched[table]:.0%} fewer scans than in the current "
+                f"run. Restore its rows, or if the loss is meant, {_IF_MEANT}."
             )
 
 
-def _share_lost(now: int, before: int) -> float | None:
-    """Give the share that was lost, if it is a tenth or more."""
-    return 1 - now / before if before > 0 and 10 * now <= 9 * before else None
+def _describe_loss(found: Comparison, is_accepted: bool) -> Iterator[Finding]:
+    if lost := found.lost_by_file.total():
+        message = f"Scans of the run before have left the input ({disclose(lost)}). `lost_scans` lists them."
+        yield Finding(FindingKind.LOST_SCANS, message)
+    if removed := found.removed_referrals[SCAN_REMOVED]:
+        yield Finding(
+            FindingKind.LOST_SCANS if is_accepted else FindingKind.LOST_REFERRALS,
+            f"People have left the referrals only because a scan of theirs is gone ({disclose(removed)}). "
+            "`removed_referrals` lists them. Unless their ids were corrected, restore their scans.",
+        )
+    if not found.is_complete and not is_accepted:
+        yield Finding(
+            FindingKind.NOT_COMPARED,
+            "The run before is damaged, so `lost_scans` and `removed_referrals` may lack rows. To see who has left "
+            "the referrals, compare them with that run's, in `runs/`.",
+        )

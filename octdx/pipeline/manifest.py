@@ -118,7 +118,7 @@ class Manifest(_Record):
     sizes: dict[str, int]  # of every other file in the run's folder, by its path there
     analysis: Analysis
     totals: Totals
-    matched: dict[str, int]  # the results that each side table has a row for
+    side_tables: list[str]
     findings: list[Finding]
     withdrawn: WithdrawnRecord
     input: InputRecord

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import batched
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
 
+from octdx.pipeline.pieces import select_share
 from octdx.schema.rows import Partition
 from octdx.storage import Location, concurrently
 from octdx.storage.arrow import read_arrow, write_arrow
@@ -35,6 +37,15 @@ class StoredPartitions(Sequence[Partition]):
 
     def load_columns(self, number: int, table: str, columns: Sequence[str]) -> pa.Table:
         return read_arrow(self._file(number, table), columns=columns)
+
+    def load_share(self, number: int, partitions: int, tables: Sequence[str]) -> list[pa.Table]:
+        """Load some tables' rows of the people who are in one partition of another run, which has `partitions`."""
+        first = number * len(self) // partitions
+        own = range(first, first + max(1, len(self) // partitions))
+        files = [self._file(each, table) for table in tables for each in own]
+        loaded = batched(concurrently(read_arrow, files), len(own), strict=True)
+        joined = [pa.concat_tables(parts, promote_options="permissive") for parts in loaded]
+        return [select_share(rows, number, partitions) for rows in joined] if len(self) < partitions else joined
 
     def save(self, number: int, partition: Partition) -> None:
         files = dict(zip(self._files_of(number), partition, strict=True))

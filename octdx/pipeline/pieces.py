@@ -69,7 +69,12 @@ def read_share(work: Location, receipt: PieceReceipt, partition: int, partitions
     except DamagedPieceError:
         message = "A scored piece was removed or damaged during the run. Leave `work/` alone, and run again."
         raise OutdatedPlanError(message) from None
-    return rows.filter(_share_of_row(rows, partitions) == partition) if len(receipt.blocks) < partitions else rows
+    return select_share(rows, partition, partitions) if len(receipt.blocks) < partitions else rows
+
+
+def select_share(rows: pa.Table, partition: int, partitions: int) -> pa.Table:
+    """Select the rows of the people who belong to one partition."""
+    return rows.filter(_share_of_row(rows, partitions) == partition)
 
 
 def fingerprint_in(name: str) -> str:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import find_condition
+from octdx.pipeline.comparison import record_withdrawn
 from octdx.pipeline.context import Run, StepRunner
 from octdx.pipeline.findings import NEAR_MISS, ONLY_WITHDRAWAL, Finding
 from octdx.pipeline.manifest import InputRecord, Manifest, WithdrawnRecord
@@ -33,6 +34,7 @@ from octdx.storage import concurrently
 class ScanCounts(NamedTuple):
     used: int = 0
     rejected: int = 0
+    lost: int = 0  # rows about scans and referrals of the run before
 
     @property
     def total(self) -> int:
@@ -45,7 +47,7 @@ def remove_withdrawn(output: CohortOutput, listed: str, observer: Observer) -> O
     while current := output.current():  # again after publishing, since another run may have been committed meanwhile
         withdrawn = WithdrawnList.read_for_run(listed, current)
         leaving = count_withdrawn_scans(output, current, withdrawn)
-        if not leaving.total:
+        if not any(leaving):
             break
         condition = find_condition(current.condition)
         run = Run(new_run_id(), output, condition, current.model_id, current.keep, current.analysis, withdrawn)
@@ -61,12 +63,13 @@ def count_withdrawn_scans(output: CohortOutput, manifest: Manifest, withdrawn: W
     """Count the scans in a run that name someone on the list."""
     if withdrawn.is_applied_in(manifest):
         return ScanCounts()
-    used = rejected = 0
-    for results, rejects in _people_in(output.partitions(manifest)):
-        listed = withdrawn.with_other_ids(results, rejects)
+    used = rejected = lost = 0
+    for results, rejects, *records in _people_in(output.partitions(manifest)):
+        listed = withdrawn.with_other_ids(results, rejects, *records)
         used += pc.sum(results[N_SCANS.name].filter(listed.includes(results["person_id"])), min_count=0).as_py()
         rejected += pc.sum(listed.includes(rejects["person_id"]), min_count=0).as_py()
-    return ScanCounts(used, rejected)
+        lost += sum(pc.sum(listed.includes(each["person_id"]), min_count=0).as_py() for each in records)
+    return ScanCounts(used, rejected, lost)
 
 
 def find_near_misses(output: CohortOutput, listed: str | None) -> list[Finding]:
@@ -83,7 +86,10 @@ def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: 
 
     def filter_partition(withdrawn: WithdrawnList, number: int) -> Totals:
         stored = old[number]
-        partition = Partition(*map(withdrawn.with_other_ids(stored.results, stored.rejects).remove_from, stored))
+        listed = withdrawn.with_other_ids(stored.results, stored.rejects, stored.lost_scans, stored.removed_referrals)
+        partition = Partition(*map(listed.remove_from, stored))
+        removed = record_withdrawn(len(stored.referrals) - len(partition.referrals), run.run_id)
+        partition = partition._replace(removed_referrals=pa.concat_tables([partition.removed_referrals, removed]))
         new.save(number, partition)
         return Totals.of(partition)
 
@@ -92,7 +98,7 @@ def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: 
         run=run,
         partitions=new,
         totals=sum(totals, totals_of_withdrawn(rows_withdrawn(current.totals) + leaving.total)),
-        matched={table: count - leaving.used for table, count in current.matched.items()},
+        side_tables=current.side_tables,
         withdrawn=_record_list(run.withdrawn, current.withdrawn, old),
         input=InputRecord(rows_read=current.input.rows_read, index=current.input.index),
     )
@@ -113,10 +119,10 @@ def _record_list(withdrawn: WithdrawnList, before: WithdrawnRecord, partitions: 
 
 
 def _people_in(partitions: StoredPartitions) -> Iterator[list[pa.Table]]:
-    """Read the ids of each partition's results, with their numbers of scans, and of its rejects."""
+    """Read the ids of each partition's results, with their numbers of scans, and of its other tables."""
     for number in range(len(partitions)):
         reads = [
             (number, "results", ["person_id", OTHER_ID, N_SCANS.name]),
-            (number, "rejects", ["person_id", OTHER_ID]),
+            *((number, table, ["person_id", OTHER_ID]) for table in ("rejects", "lost_scans", "removed_referrals")),
         ]
         yield concurrently(lambda read: partitions.load_columns(*read), reads)

@@ -164,7 +164,7 @@ SHARED_COLUMNS: tuple[Column, ...] = (
 UNDATED_TIMES = (VISIT.name, FOLLOW_UP.name)
 SCAN_DIAMETER = "scan_diameter_mm"
 # Of the person or the eye, whichever scan or instrument they come from.
-_COVARIATES = (
+COVARIATES = (
     AGE.name,
     AXIAL_LENGTH.name,
     "disc_fovea_distance_mm",
@@ -176,4 +176,4 @@ _COVARIATES = (
 
 def is_measurement(column: Column) -> bool:
     """Tell whether a column is what one scan found, so that no other source can stand in for it."""
-    return isinstance(column, Number | Image) and column.name not in (*_COVARIATES, *UNDATED_TIMES, "quality")
+    return isinstance(column, Number | Image) and column.name not in (*COVARIATES, *UNDATED_TIMES, "quality")

@@ -4,16 +4,28 @@ They are held as Arrow tables, which also carry the model's own columns and the 
 columns that it needs as a Polars frame.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 
-from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, KEPT, SOURCE, SOURCE_FILE, TEXT, Field, Table
-from octdx.schema.tables import EYE, MODEL_ID, PERSON_ID, SOURCE_ROW, UNDATED_VISIT
+from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, KEPT, RUN, SOURCE, SOURCE_FILE, TEXT, Field, Table
+from octdx.schema.tables import (
+    EYE,
+    LOST_SCANS,
+    MODEL_ID,
+    NOTES,
+    PERSON_ID,
+    REMOVED_REFERRALS,
+    SOURCE_ROW,
+    UNDATED_VISIT,
+)
 
 SCAN_HASH = "scan:hash"  # no column of the user's can have a name with this prefix
+MEASUREMENT_HASH = "scan:measurement_hash"
+N_COVARIATES = "scan:n_covariates"
+FILE_RANK = "scan:file_rank"  # only where later files correct earlier ones
 OTHER_ID = "scan:other_id"
 AGE_UNDATED = "scan:age_undated"
 COMPENSATED = "compensated:"  # a result may have a measurement again under this prefix, without its covariates
@@ -36,6 +48,8 @@ SCAN = Table(
         Field("label", INT32, "The input's diagnosis, 0 for a control."),
         Field("simulated", BOOL, "Whether the scan is marked as simulated."),
         Field(SCAN_HASH, INT64, "A hash of the values that were read, without the kept ones. It breaks ties."),
+        Field(MEASUREMENT_HASH, INT64, "A hash of the measurements alone. Copies of one scan have the same."),
+        Field(N_COVARIATES, INT32, "The covariates that have a value. Of copies, the one with the most is used."),
     ),
     "What every measured scan has, besides its measurements and its rejection.",
 )
@@ -61,6 +75,20 @@ N_SCANS = Field("n_scans", INT64, "The scans behind the result: 2 where it rests
 # In a cohort with several models, results and referrals have this too.
 DEVIATION = Field("scan:deviation", FLOAT, "How far the measurements lie from the model's controls, in their SDs.")
 
+_OF_SCAN = {field.name: field for field in SCAN.fields}
+_OTHER_ID = _OF_SCAN[OTHER_ID]
+
+LISTED_SCAN = Table(
+    "listed_scan",
+    (
+        *(SOURCE, SOURCE_FILE, SOURCE_ROW, MODEL_ID, PERSON_ID, _OTHER_ID, EYE, _OF_SCAN["exam_date"], *UNDATED_VISIT),
+        *(_OF_SCAN[SCAN_HASH], _OF_SCAN[MEASUREMENT_HASH], REJECTION.fields[0], NOTES),
+    ),
+    "What the next run needs to know of a scan, used or not, to tell what has changed.",
+)
+LOST_SCAN = Table("lost_scan", (*LOST_SCANS.fields[len(RUN) :], _OTHER_ID))
+REMOVED_REFERRAL = Table("removed_referral", (*REMOVED_REFERRALS.fields[len(RUN) :], _OTHER_ID))
+
 
 class Partition(NamedTuple):
     """All that a run has found about some of the cohort's people. Nobody is in two partitions.
@@ -71,6 +99,10 @@ class Partition(NamedTuple):
     results: pa.Table  # sorted by person, visit and eye
     rejects: pa.Table
     referrals: pa.Table  # not yet ranked
+    scans: pa.Table  # each as a LISTED_SCAN
+    # Since the run before.
+    lost_scans: pa.Table = LOST_SCAN.schema.empty_table()
+    removed_referrals: pa.Table = REMOVED_REFERRAL.schema.empty_table()
 
 
 def kept_columns(names: Iterable[str]) -> list[str]:
@@ -93,6 +125,12 @@ def to_frame(rows: pa.Table, columns: Iterable[str]) -> pl.DataFrame:
         return pl.Series(name, rows[name].cast(rows[name].type.value_type) if is_encoded else rows[name])
 
     return pl.DataFrame([column(name) for name in dict.fromkeys(columns)])
+
+
+def take_frame(rows: pa.Table, positions: pl.Series, columns: Sequence[str]) -> pl.DataFrame:
+    """Take some columns of a few rows as a Polars frame."""
+    present = [name for name in dict.fromkeys(columns) if name in rows.column_names]
+    return to_frame(rows.select(present).take(positions.to_numpy()), columns)
 
 
 def with_columns(rows: pa.Table, columns: pl.DataFrame) -> pa.Table:

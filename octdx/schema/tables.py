@@ -24,6 +24,9 @@ PERSON = (
 FLAGGED, PROGRESSING, UNGRADABLE = "flagged", "progressing", "ungradable"
 IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the rows of an id that may be two people's
 NO_AGEING_MODEL = "no_ageing_model"  # the note on a series that the model cannot judge
+# Why a referral has changed.
+NEW_SCAN, CORRECTION, MODEL, WITHDRAWN = "new_scan", "correction", "model", "withdrawn"
+SCAN_REMOVED, SCAN_EXPIRED = "scan_removed", "scan_expired"
 STRATUM = (
     Field("stratifier", TEXT, "How the cohort is divided. Filter on one before summing."),
     Field("stratum", TEXT, "The group; `missing` holds results without a value."),
@@ -242,6 +245,42 @@ FILES = Table(
     "One row for each file that the input names, apart from images and hidden files.",
 )
 
+_FOUND_BY = Field(
+    "found_by", TEXT, "The run that found it gone. A run that only withdraws people keeps the rows before."
+)
+
+LOST_SCANS = Table(
+    "lost_scans",
+    (
+        *RUN,
+        _FOUND_BY,
+        SOURCE_FILE,
+        SOURCE_ROW,
+        PERSON_ID,
+        EYE,
+        Field("exam_date", DATE, "The visit's date."),
+        *UNDATED_VISIT,
+        Field("cause", TEXT, f"`{SCAN_EXPIRED}` if it is older than the layout's `rolling_days`, or `{SCAN_REMOVED}`."),
+    ),
+    "One row for each scan of the run before that has left the input.",
+)
+
+REMOVED_REFERRALS = Table(
+    "removed_referrals",
+    (
+        *RUN,
+        _FOUND_BY,
+        Field("person_id", TEXT, "As in the input; null for a person who withdrew."),
+        Field("status", TEXT, "Their status in `referrals` until then; null for a person who withdrew."),
+        Field(
+            "cause",
+            TEXT,
+            f"`{NEW_SCAN}`, `{CORRECTION}`, `{MODEL}`, `{SCAN_REMOVED}`, `{SCAN_EXPIRED}` or `{WITHDRAWN}`.",
+        ),
+    ),
+    "One row for each person whom the run before referred, and this one does not.",
+)
+
 RUNS = Table(
     "runs",
     (
@@ -278,4 +317,15 @@ STATUS = Table(
 )
 
 # What an output holds besides each condition's results.
-SHARED_TABLES = (referrals_table(), STRATA, PERFORMANCE, DRIFT, REJECTS, FILES, RUNS, STATUS)
+SHARED_TABLES = (
+    referrals_table(),
+    STRATA,
+    PERFORMANCE,
+    DRIFT,
+    REJECTS,
+    FILES,
+    LOST_SCANS,
+    REMOVED_REFERRALS,
+    RUNS,
+    STATUS,
+)

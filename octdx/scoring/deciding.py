@@ -12,6 +12,7 @@ from octdx.models import Bundle
 from octdx.schema.carrying import ORIGINS
 from octdx.schema.rows import (
     AGE_UNDATED,
+    LISTED_SCAN,
     MARKS,
     N_SCANS,
     OTHER_ID,
@@ -24,6 +25,7 @@ from octdx.schema.rows import (
 )
 from octdx.schema.scans import add_note
 from octdx.schema.visit_order import TIMES, visit_order
+from octdx.scoring.copies import fill_from_copies
 from octdx.scoring.measuring import IDENTITY
 from octdx.scoring.referrals import IDENTITY_DOUBTFUL, find_ungraded, is_latest_of_an_eye, refer
 from octdx.scoring.several_models import decide_by_model
@@ -44,7 +46,9 @@ def decide_people(
     condition, traits = bundle.condition, traits_of(bundle.condition, rows.column_names)
     order, rejects = choose_scans(rows, latest_date)
     used = rows.select([name for name in rows.column_names if name not in _NOT_IN_RESULTS]).take(order)
-    results, unused = decide_by_model([bundle, *other_models], used)
+    listed = [name for name in LISTED_SCAN.names if name in rows.column_names]
+    scans = pa.concat_tables([rows.select(listed).take(order), rejects.select(listed)])
+    results, unused = decide_by_model([bundle, *other_models], fill_from_copies(used, rejects))
 
     reject_columns = [*IDENTITY, *origin_columns(rows.column_names), OTHER_ID, *TIMES, *traits, *REJECTION.names]
     rejects = rejects.select(reject_columns)
@@ -54,7 +58,7 @@ def decide_people(
 
     results = describe_results(results)
     referrals = refer(results, find_ungraded(rejects, used, traits), traits, condition.per_eye)
-    return Partition(results, rejects, referrals)
+    return Partition(results, rejects, referrals, scans)
 
 
 def traits_of(condition: Condition, columns: Iterable[str]) -> list[str]:

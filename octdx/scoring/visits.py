@@ -9,9 +9,21 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.inputs.images.sharing import reject_shared_images, shared_images
-from octdx.schema.rows import AGE_UNDATED, PRECEDENCE, REJECTION, SCAN_HASH, kept_columns, to_frame, with_columns
+from octdx.schema.rows import (
+    AGE_UNDATED,
+    MEASUREMENT_HASH,
+    N_COVARIATES,
+    PRECEDENCE,
+    REJECTION,
+    SCAN_HASH,
+    kept_columns,
+    take_frame,
+    to_frame,
+    with_columns,
+)
 from octdx.schema.scans import IDENTITY_CONFLICT, IMPLAUSIBLE_VALUE, IN_THE_FUTURE, SUPERSEDED
 from octdx.schema.visit_order import TIMES, visit_order
+from octdx.scoring.copies import COPIES, reject_copies_of_poor_scans
 
 _CORRECT_THE_ID = "Correct the record, or make person_id unique across sites"
 _SAME_AGE = 0.1 + 1e-6  # years: allows for rounding
@@ -29,7 +41,7 @@ def latest_possible_date() -> date:
 
 def choose_scans(rows: pa.Table, latest_date: date | None = None) -> ChosenScans:
     """Choose among all the scans of some people. The choice never depends on the order of the rows."""
-    rows = reject_shared_images(rows, shared_images(rows))
+    rows = reject_copies_of_poor_scans(reject_shared_images(rows, shared_images(rows)))
     scans = (
         to_frame(rows, ["person_id", *TIMES, "eye", "age", AGE_UNDATED, "sex", "site"])
         .select("person_id", "exam_date", "eye", "sex", "site", order=visit_order(), age=age_at_visit())
@@ -93,17 +105,22 @@ def _identity_conflicts(scans: pl.DataFrame) -> Iterator[pl.DataFrame]:
 def _superseded(scans: pl.DataFrame, rows: pa.Table) -> Iterator[pl.DataFrame]:
     """Reject the scans that lose to another of the same eye and visit.
 
-    The condition's precedence comes first, then the best quality, and then the lowest hash. Kept values and the source
-    choose only between copies of one scan.
+    The condition's precedence comes first, then the best quality, and then the lowest hash of the measurements. Of
+    copies of one scan, the one with the fewest blanks wins. Kept values and the source choose only between equal ones.
     """
     repeats = scans.select("exam", "eye", "position").filter(pl.len().over("exam") > 1)
     tie_breakers = [SCAN_HASH, *kept_columns(rows.column_names), "source_file", "source_row"]
-    compared = [PRECEDENCE.name, "quality", *tie_breakers]
-    repeated = rows.select([name for name in compared if name in rows.column_names]).take(
-        repeats["position"].to_numpy()
-    )
-    best_first = repeats.hstack(to_frame(repeated, compared)).sort(
-        "exam", PRECEDENCE.name, -pl.col("quality"), *tie_breakers, nulls_last=True
+    compared = [PRECEDENCE.name, "quality", MEASUREMENT_HASH, N_COVARIATES, "label", *tie_breakers]
+    best_first = repeats.hstack(take_frame(rows, repeats["position"], compared)).sort(
+        "exam",
+        PRECEDENCE.name,
+        -pl.col("quality").max().over(COPIES),
+        MEASUREMENT_HASH,
+        -pl.col(N_COVARIATES).cast(pl.Int32),
+        pl.col("label").is_null(),
+        -pl.col("quality"),
+        *tie_breakers,
+        nulls_last=True,
     )
     for has_eye, exam in ((True, "eye and visit"), (False, "visit")):
         loses = _repeats("exam") & (pl.col("eye").is_not_null() == has_eye)

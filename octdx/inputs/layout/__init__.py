@@ -161,6 +161,7 @@ class Layout(TableLayout):
     covariates: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], SideTable] = {}  # the name goes into notes
     fellow_eye: Texts = ()
     may_be_empty: Texts = ()
+    rolling_days: Annotated[int, Field(ge=1, le=36_500, strict=True)] | None = None  # older scans may leave the input
     within_days: _Days | None = None  # how far biometry may be carried from the other scans of an eye
 
     @classmethod

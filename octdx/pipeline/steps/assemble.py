@@ -1,13 +1,15 @@
 """Step 3, on workers: gathers each partition's people from every piece, and decides their results and referrals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from octdx.inputs.images.sharing import IMAGE_DIGESTS, reject_shared_images, shared_images
+from octdx.pipeline.comparison import Baseline, Comparison, compare
 from octdx.pipeline.context import Run, ScoringRun, StepRunner
+from octdx.pipeline.findings import Finding
 from octdx.pipeline.manifest import InputRecord, PieceReceipt, WithdrawnRecord
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.pieces import count_shares, read_share
@@ -25,9 +27,11 @@ class Assembly:
     run: Run
     partitions: StoredPartitions
     totals: Totals
-    matched: dict[str, int]  # the results that each side table has a row for
+    side_tables: list[str]
     withdrawn: WithdrawnRecord
     input: InputRecord
+    comparison: Comparison = field(default_factory=Comparison)  # with the current run
+    findings: tuple[Finding, ...] = ()
 
 
 class _Assembling(NamedTuple):
@@ -36,24 +40,27 @@ class _Assembling(NamedTuple):
     partitions: StoredPartitions
     named_by_code: list[int]  # hashes of withdrawn ids
     shared_images: np.ndarray  # the digests of images that several people name, who may be in different partitions
+    baseline: Baseline | None
 
 
-def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int) -> Assembly:
-    """Make as many partitions as the cohort's size calls for."""
+def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseline: Baseline | None) -> Assembly:
+    """Make as many partitions as the cohort's size calls for, and compare each with the current run."""
     run, index = scored.run, scored.record.index
     partitions = StoredPartitions(run.folder, count_shares(scored.record.rows_read, partition_rows))
     pieces = [receipt.model_copy(update={"files": []}) for receipt in index.receipts if receipt.name]  # to travel light
     shared = _find_shared_images(run, pieces) if index.images else np.empty(0, np.uint64)
     named_by_code = [each for receipt in index.receipts for each in receipt.named_by_code]
-    work = _Assembling(run, pieces, partitions, named_by_code, shared)
-    of_partitions = steps.map("assemble", _assemble_partition, work, range(len(partitions)))
+    work = _Assembling(run, pieces, partitions, named_by_code, shared, baseline)
+    of_partitions, comparisons = zip(
+        *steps.map("assemble", _assemble_partition, work, range(len(partitions))), strict=True
+    )
     totals = sum(of_partitions, totals_of_withdrawn(sum(receipt.rows_withdrawn for receipt in index.receipts)))
-    sides = (side.name for source in run.sources.values() for side in source.reader.sides)
-    matched = {side: totals.results - totals.notes[f"{side}_unmatched"] for side in sides}
-    return Assembly(run, partitions, totals, matched, run.withdrawn.record(), scored.record)
+    sides = sorted({side.name for source in run.sources.values() for side in source.reader.sides})
+    comparison = sum(comparisons, Comparison())
+    return Assembly(run, partitions, totals, sides, run.withdrawn.record(), scored.record, comparison)
 
 
-def _assemble_partition(work: _Assembling, number: int) -> Totals:
+def _assemble_partition(work: _Assembling, number: int) -> tuple[Totals, Comparison]:
     rows = pa.concat_tables(
         concurrently(lambda piece: read_share(work.run.output.work, piece, number, len(work.partitions)), work.pieces),
         promote_options="default",  # each model measures its own columns
@@ -61,8 +68,9 @@ def _assemble_partition(work: _Assembling, number: int) -> Totals:
     check_none_named_by_code(rows, work.named_by_code)
     first, *others = work.run.bundles
     partition = decide_people(first, reject_shared_images(rows, work.shared_images), work.run.latest_date, others)
+    partition, comparison = compare(partition, work.baseline, number, len(work.partitions))
     work.partitions.save(number, partition)
-    return Totals.of(partition)
+    return Totals.of(partition), comparison
 
 
 def _find_shared_images(run: Run, pieces: list[PieceReceipt]) -> np.ndarray:

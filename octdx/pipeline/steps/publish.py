@@ -41,7 +41,7 @@ def _publish(summary: Summary, may_replace: MayReplace) -> Outcome:
         sizes={},
         analysis=run.analysis,
         totals=totals,
-        matched=assembly.matched,
+        side_tables=assembly.side_tables,
         findings=summary.findings,
         withdrawn=assembly.withdrawn,
         input=assembly.input,

@@ -17,7 +17,7 @@ from octdx.pipeline.steps.assemble import Assembly
 from octdx.report.drift import drift_warnings
 from octdx.schema.fields import KEPT, Table
 from octdx.schema.pages import Section
-from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
+from octdx.schema.tables import DRIFT, LOST_SCANS, PERFORMANCE, REJECTS, REMOVED_REFERRALS, STRATA, referrals_table
 from octdx.scoring.cohort_statistics import compute_statistics, drift_by_source, load_column, results_with_deciles
 from octdx.scoring.referrals import rank_referrals
 from octdx.stats.statistics import Statistics
@@ -50,6 +50,7 @@ def summarise(assembly: Assembly, steps: StepRunner) -> Summary:
     on_any_started = replace(steps, workers=steps.workers.if_started())
     (of_rows, drift, sections), (of_strata, statistics) = on_any_started.map("summarise", _do, assembly.run, tasks)
     findings = [
+        *assembly.findings,
         *(Finding(FindingKind.DRIFT, warning) for warning in drift_warnings(drift)),
         *(Finding(FindingKind.STRATA, warning) for warning in statistics.warnings),
         *(Finding(FindingKind.RESULTS, warning) for warning in _warn_of_results(assembly, statistics)),
@@ -72,6 +73,8 @@ def _write_rows(stored: StoredPartitions, rows_withdrawn: int, run: Run) -> tupl
             run.condition.results_table(run.keep): results_with_deciles(partitions, run.condition),
             REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
             referrals_table(run.keep): [rank_referrals(pa.concat_tables(each.referrals for each in partitions))],
+            LOST_SCANS: (each.lost_scans for each in partitions),
+            REMOVED_REFERRALS: (each.removed_referrals for each in partitions),
             DRIFT: [drift],
         }
         return _write_tables(run, tables), drift, sections

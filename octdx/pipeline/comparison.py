@@ -1,0 +1,124 @@
+"""Compares a new partition with the same people's share of the current run, on the worker that made it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from octdx.pipeline.context import ScoringRun
+from octdx.pipeline.manifest import Manifest
+from octdx.pipeline.partitions import StoredPartitions
+from octdx.pipeline.withdrawn_list import WithdrawnList
+from octdx.schema.rows import LOST_SCAN, OTHER_ID, REMOVED_REFERRAL, Partition, to_frame
+from octdx.schema.scans import SUPERSEDED
+from octdx.schema.tables import SCAN_REMOVED, WITHDRAWN
+from octdx.scoring.changes import compare_scans, count_newly_noted, explain_referrals
+
+
+class Baseline(NamedTuple):
+    """The current run, as a worker needs to know it."""
+
+    run_id: str  # of the new run
+    partitions: StoredPartitions
+    withdrawn: WithdrawnList  # with each id as the current run has it
+    side_tables: list[str]
+    expiry_dates: dict[str, date]  # by source: the last day whose scans its rolling window no longer holds
+
+    @classmethod
+    def of(cls, run: ScoringRun, current: Manifest, listed: str | None) -> Baseline:
+        has_same_ids = current.withdrawn.id_layout == run.withdrawn.id_layout
+        withdrawn = run.withdrawn if has_same_ids else WithdrawnList.read_for_run(listed, current)
+        windows = {name: source.reader.layout.rolling_days for name, source in run.sources.items()}
+        # `latest_date` is tomorrow, which allows for the exporter's time zone and for a day's rounding.
+        expiry_dates = {name: run.latest_date - timedelta(days) for name, days in windows.items() if days}
+        return cls(run.run_id, run.output.partitions(current), withdrawn, current.side_tables, expiry_dates)
+
+    def read(self, number: int, partitions: int) -> Earlier | None:
+        """Read what the current run has of one new partition's people. None if that is lost or damaged."""
+        try:
+            scans, referrals = self.partitions.load_share(number, partitions, ["scans", "referrals"])
+        except FileNotFoundError, pa.ArrowInvalid:
+            return None
+        withdrawn = self.withdrawn.with_other_ids(scans)
+        if not withdrawn.includes_any(scans["person_id"]):
+            return Earlier(scans, referrals, 0)
+        remaining = withdrawn.remove_from(referrals)
+        return Earlier(withdrawn.remove_from(scans), remaining, len(referrals) - len(remaining))
+
+
+class Earlier(NamedTuple):
+    """The current run's scans and referrals of some people. Withdrawn people are no loss, and so are set apart."""
+
+    scans: pa.Table
+    referrals: pa.Table
+    withdrawn_referrals: int
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Counts of what the current run has and the new one lacks. Those of the partitions add up."""
+
+    scans: int = 0  # in the current run, without superseded ones and those of withdrawn people
+    used: int = 0  # of those
+    lost_by_file: Counter[str] = field(default_factory=Counter)  # without expired scans
+    matched: Counter[str] = field(default_factory=Counter)  # the used scans that each side table had a row for
+    unmatched: Counter[str] = field(default_factory=Counter)  # those of them that it no longer has one for
+    removed_referrals: Counter[str] = field(default_factory=Counter)  # by cause
+    is_complete: bool = True  # false if some of the current run could not be read
+
+    def __add__(self, other: Comparison) -> Comparison:
+        return Comparison(
+            self.scans + other.scans,
+            self.used + other.used,
+            self.lost_by_file + other.lost_by_file,
+            self.matched + other.matched,
+            self.unmatched + other.unmatched,
+            self.removed_referrals + other.removed_referrals,
+            self.is_complete and other.is_complete,
+        )
+
+
+def compare(
+    partition: Partition, baseline: Baseline | None, number: int, partitions: int
+) -> tuple[Partition, Comparison]:
+    """Record in the partition which scans it has lost, and who has left the referrals and why."""
+    if not baseline or not (earlier := baseline.read(number, partitions)):
+        return partition, Comparison(is_complete=not baseline)
+    changes = compare_scans(earlier.scans, partition.scans, baseline.expiry_dates)
+    has_left = pc.invert(pc.is_in(earlier.referrals["person_id"], partition.referrals["person_id"].combine_chunks()))
+    left = earlier.referrals.filter(has_left)
+    removed = to_frame(left, ["person_id", "status"]).with_columns(cause=explain_referrals(left, changes))
+    other_ids = changes.old.group_by("person_id").agg(pl.max(OTHER_ID))
+    removed_referrals = pa.concat_tables(
+        [
+            REMOVED_REFERRAL.conform(removed.join(other_ids, "person_id", "left").to_arrow(), found_by=baseline.run_id),
+            record_withdrawn(earlier.withdrawn_referrals, baseline.run_id),
+        ]
+    )
+    lost_scans = LOST_SCAN.conform(changes.lost.to_arrow(), found_by=baseline.run_id)
+
+    reason = to_frame(earlier.scans, ["reason"]).to_series()
+    notes = {name: f"{name}_unmatched" for name in baseline.side_tables}
+    comparison = Comparison(
+        scans=int(reason.ne_missing(SUPERSEDED).sum()),
+        used=reason.null_count(),
+        lost_by_file=Counter(changes.lost.filter(cause=SCAN_REMOVED)["source_file"]),
+        matched=Counter({name: _count_used_without(earlier.scans, note) for name, note in notes.items()}),
+        unmatched=Counter({name: count_newly_noted(changes, note) for name, note in notes.items()}),
+        removed_referrals=Counter(removed_referrals["cause"].to_pylist()),
+    )
+    return partition._replace(lost_scans=lost_scans, removed_referrals=removed_referrals), comparison
+
+
+def record_withdrawn(referrals: int, run_id: str) -> pa.Table:
+    """Record that so many referrals were removed by a withdrawal, with nothing about their people."""
+    return REMOVED_REFERRAL.from_records([{"cause": WITHDRAWN, "found_by": run_id}] * referrals)
+
+
+def _count_used_without(scans: pa.Table, note: str) -> int:
+    notes = to_frame(scans, ["reason", "notes"]).filter(pl.col("reason").is_null())["notes"]
+    return sum(count for codes, count in notes.value_counts().iter_rows() if note not in (codes or "").split(";"))
