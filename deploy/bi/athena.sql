@@ -183,7 +183,7 @@ DROP TABLE IF EXISTS `octdx`.`referrals`;
 CREATE EXTERNAL TABLE `octdx`.`referrals` (
   `cohort` STRING COMMENT 'The cohort’s name.',
   `run_id` STRING COMMENT 'The run that wrote the row.',
-  `rank` BIGINT COMMENT 'From 1: the flagged by score, then the ungradable.',
+  `rank` BIGINT COMMENT 'From 1: the flagged by score, with models’ lists merged, then the ungradable.',
   `person_id` STRING COMMENT 'As in the input.',
   `status` STRING COMMENT '`flagged`, or `ungradable` when an eye has no usable scan.',
   `eye` STRING COMMENT 'The worse eye, or the one without a usable scan; null for a person’s result.',
@@ -197,7 +197,9 @@ CREATE EXTERNAL TABLE `octdx`.`referrals` (
   `score` DOUBLE COMMENT 'The worse eye’s; null for the ungradable.',
   `reason` STRING COMMENT 'Why an eye has no usable scan, as in `rejects`. A flagged person’s other eye may have one.',
   `was_flagged` BOOLEAN COMMENT 'For the ungradable: whether the last result before was a flag.',
-  `notes` STRING COMMENT 'Sorted codes joined by `;`; null if there are none.'
+  `notes` STRING COMMENT 'Sorted codes joined by `;`; null if there are none.',
+  `model_id` STRING COMMENT 'The model that gave the score, or that would have.',
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.'
 )
 COMMENT 'One row for each person who needs action.'
 STORED AS PARQUET

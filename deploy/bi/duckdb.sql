@@ -322,7 +322,7 @@ COMMENT ON COLUMN "dementia"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "dementia"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "referrals" AS
-SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "visit", "follow_up_years", "age", "age_band", "sex", "site", "score", "reason", "was_flagged", "notes"
+SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "visit", "follow_up_years", "age", "age_band", "sex", "site", "score", "reason", "was_flagged", "notes", "model_id", "source"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -340,12 +340,14 @@ FROM (SELECT
   NULL::DOUBLE AS "score",
   NULL::VARCHAR AS "reason",
   NULL::BOOLEAN AS "was_flagged",
-  NULL::VARCHAR AS "notes"
+  NULL::VARCHAR AS "notes",
+  NULL::VARCHAR AS "model_id",
+  NULL::VARCHAR AS "source"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/referrals/*.parquet', union_by_name = true, hive_partitioning = false));
 COMMENT ON VIEW "referrals" IS 'One row for each person who needs action.';
 COMMENT ON COLUMN "referrals"."cohort" IS 'The cohort''s name.';
 COMMENT ON COLUMN "referrals"."run_id" IS 'The run that wrote the row.';
-COMMENT ON COLUMN "referrals"."rank" IS 'From 1: the flagged by score, then the ungradable.';
+COMMENT ON COLUMN "referrals"."rank" IS 'From 1: the flagged by score, with models'' lists merged, then the ungradable.';
 COMMENT ON COLUMN "referrals"."person_id" IS 'As in the input.';
 COMMENT ON COLUMN "referrals"."status" IS '`flagged`, or `ungradable` when an eye has no usable scan.';
 COMMENT ON COLUMN "referrals"."eye" IS 'The worse eye, or the one without a usable scan; null for a person''s result.';
@@ -360,6 +362,8 @@ COMMENT ON COLUMN "referrals"."score" IS 'The worse eye''s; null for the ungrada
 COMMENT ON COLUMN "referrals"."reason" IS 'Why an eye has no usable scan, as in `rejects`. A flagged person''s other eye may have one.';
 COMMENT ON COLUMN "referrals"."was_flagged" IS 'For the ungradable: whether the last result before was a flag.';
 COMMENT ON COLUMN "referrals"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
+COMMENT ON COLUMN "referrals"."model_id" IS 'The model that gave the score, or that would have.';
+COMMENT ON COLUMN "referrals"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
 
 CREATE OR REPLACE VIEW "strata" AS
 SELECT "cohort", "run_id", "stratifier", "stratum", "stratum_order", "lower", "upper", "n", "n_people", "n_flagged", "flagged_rate", "flagged_rate_low", "flagged_rate_high", "mean_score", "n_people_flagged", "people_flagged_rate", "people_flagged_rate_low", "people_flagged_rate_high", "n_compensated_flagged", "n_raw_flagged", "n_ungradable", "n_standardised", "standardised_rate", "standardised_rate_low", "standardised_rate_high", "people_standardised_rate", "people_standardised_rate_low", "people_standardised_rate_high"

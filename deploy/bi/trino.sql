@@ -179,7 +179,7 @@ DROP TABLE IF EXISTS "octdx"."referrals";
 CREATE TABLE "octdx"."referrals" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
   "run_id" VARCHAR COMMENT 'The run that wrote the row.',
-  "rank" BIGINT COMMENT 'From 1: the flagged by score, then the ungradable.',
+  "rank" BIGINT COMMENT 'From 1: the flagged by score, with models'' lists merged, then the ungradable.',
   "person_id" VARCHAR COMMENT 'As in the input.',
   "status" VARCHAR COMMENT '`flagged`, or `ungradable` when an eye has no usable scan.',
   "eye" VARCHAR COMMENT 'The worse eye, or the one without a usable scan; null for a person''s result.',
@@ -193,7 +193,9 @@ CREATE TABLE "octdx"."referrals" (
   "score" DOUBLE COMMENT 'The worse eye''s; null for the ungradable.',
   "reason" VARCHAR COMMENT 'Why an eye has no usable scan, as in `rejects`. A flagged person''s other eye may have one.',
   "was_flagged" BOOLEAN COMMENT 'For the ungradable: whether the last result before was a flag.',
-  "notes" VARCHAR COMMENT 'Sorted codes joined by `;`; null if there are none.'
+  "notes" VARCHAR COMMENT 'Sorted codes joined by `;`; null if there are none.',
+  "model_id" VARCHAR COMMENT 'The model that gave the score, or that would have.',
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.'
 )
 COMMENT 'One row for each person who needs action.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/referrals');

@@ -90,7 +90,7 @@ class Model:
             _announce_rejects(everyone.rejects, frame, "the result's `rejects`"),
             _to_frame(STRATA, STRATA.from_records(statistics.strata)),
             _to_frame(PERFORMANCE, PERFORMANCE.from_records(statistics.performance)),
-            _to_frame(referrals_table(), rank_referrals(everyone.referrals)),
+            _to_frame(referrals_table(), rank_referrals(everyone.referrals), model_id=self.model_id),
             _to_frame(DRIFT, compute_drift([everyone], bundle.scorer.reference)),
         )
 

@@ -71,9 +71,10 @@ class RebuiltPartitions(StoredPartitions):
         ungraded = ungraded.with_columns(pl.lit(None, pl.Float64).alias(name) for name in UNDATED_TIMES)
         day = pl.col("referral:day")
         scan_order = ungraded.with_columns(exam_date=pl.when(day > _UNDATED).then(day)).select(visit_order())
+        origin = {"model_id": pl.lit(self._manifest.model_id), "source": pl.lit(self._manifest.cohort)}
         referrals = refer(
             results,
-            ungraded.with_columns(scan_order=scan_order.to_series(), is_misdated=False),
+            ungraded.with_columns(scan_order=scan_order.to_series(), is_misdated=False, **origin),
             traits,
             self._condition.per_eye,
         )

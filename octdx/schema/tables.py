@@ -85,7 +85,7 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
     """Declare the referrals. A kept column that has the name of one of their own is in the results only."""
     fields = (
         *RUN,
-        Field("rank", INT64, "From 1: the flagged by score, then the ungradable."),
+        Field("rank", INT64, "From 1: the flagged by score, with models' lists merged, then the ungradable."),
         PERSON_ID,
         Field("status", TEXT, f"`{FLAGGED}`, or `{UNGRADABLE}` when an eye has no usable scan."),
         Field("eye", TEXT, "The worse eye, or the one without a usable scan; null for a person's result."),
@@ -98,6 +98,8 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
         ),
         Field("was_flagged", BOOL, "For the ungradable: whether the last result before was a flag."),
         NOTES,
+        MODEL_ID._replace(meaning="The model that gave the score, or that would have."),
+        *_unless_kept([SOURCE], keep),
     )
     taken = {plain(field.name) for field in fields}
     kept = tuple(name for name in keep if plain(name) not in taken)

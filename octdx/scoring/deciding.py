@@ -28,7 +28,7 @@ from octdx.schema.visit_order import TIMES, visit_order
 from octdx.scoring.copies import fill_from_copies
 from octdx.scoring.measuring import IDENTITY
 from octdx.scoring.referrals import IDENTITY_DOUBTFUL, find_ungraded, is_latest_of_an_eye, refer
-from octdx.scoring.several_models import decide_by_model
+from octdx.scoring.several_models import decide_by_model, prefer_one_model
 from octdx.scoring.visits import age_at_visit, choose_scans, may_be_two_people
 from octdx.stats.strata import decade_of
 
@@ -44,16 +44,17 @@ def decide_people(
     With `other_models`, each scan goes to the one that its `model_id` names.
     """
     condition, traits = bundle.condition, traits_of(bundle.condition, rows.column_names)
-    order, rejects = choose_scans(rows, latest_date)
+    bundles = [bundle, *other_models]
+    order, rejects = choose_scans(prefer_one_model(bundles, rows), latest_date)
     used = rows.select([name for name in rows.column_names if name not in _NOT_IN_RESULTS]).take(order)
     listed = [name for name in LISTED_SCAN.names if name in rows.column_names]
     scans = pa.concat_tables([rows.select(listed).take(order), rejects.select(listed)])
-    results, unused = decide_by_model([bundle, *other_models], fill_from_copies(used, rejects))
+    results, unused = decide_by_model(bundles, fill_from_copies(used, rejects))
 
-    reject_columns = [*IDENTITY, *origin_columns(rows.column_names), OTHER_ID, *TIMES, *traits, *REJECTION.names]
+    reject_columns = [*IDENTITY, OTHER_ID, *TIMES, *traits, *REJECTION.names]
     rejects = rejects.select(reject_columns)
     if unused is not None:
-        rejects = pa.concat_tables([rejects, unused.select(reject_columns)])
+        rejects = pa.concat_tables([rejects, unused.select(reject_columns).cast(rejects.schema)])
         used = to_frame(used, _EXAM).join(to_frame(unused, _EXAM), on=_EXAM, how="anti", nulls_equal=True).to_arrow()
 
     results = describe_results(results)
@@ -64,7 +65,7 @@ def decide_people(
 def traits_of(condition: Condition, columns: Iterable[str]) -> list[str]:
     """Pick the columns that describe a scan in the referrals, and that place even a rejected one in its strata."""
     columns = list(columns)
-    return [*(name for name in condition.traits if name in columns), *kept_columns(columns)]
+    return [*(name for name in condition.traits if name in columns), *origin_columns(columns), *kept_columns(columns)]
 
 
 def describe_results(results: pa.Table) -> pa.Table:

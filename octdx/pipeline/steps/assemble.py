@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from octdx.inputs.images.sharing import IMAGE_DIGESTS, reject_shared_images, shared_images
@@ -16,6 +17,7 @@ from octdx.pipeline.pieces import count_shares, read_share
 from octdx.pipeline.steps.score import ScoredInput
 from octdx.pipeline.withdrawn_list import check_none_named_by_code, totals_of_withdrawn
 from octdx.scoring.deciding import decide_people
+from octdx.scoring.shared_ids import check_shared_ids, count_shared_ids
 from octdx.stats.totals import Totals
 from octdx.storage import concurrently
 
@@ -51,26 +53,28 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
     shared = _find_shared_images(run, pieces) if index.images else np.empty(0, np.uint64)
     named_by_code = [each for receipt in index.receipts for each in receipt.named_by_code]
     work = _Assembling(run, pieces, partitions, named_by_code, shared, baseline)
-    of_partitions, comparisons = zip(
+    of_partitions, comparisons, shared_ids = zip(
         *steps.map("assemble", _assemble_partition, work, range(len(partitions))), strict=True
     )
+    check_shared_ids(each for each in shared_ids if each is not None)
     totals = sum(of_partitions, totals_of_withdrawn(sum(receipt.rows_withdrawn for receipt in index.receipts)))
     sides = sorted({side.name for source in run.sources.values() for side in source.reader.sides})
     comparison = sum(comparisons, Comparison())
     return Assembly(run, partitions, totals, sides, run.withdrawn.record(), scored.record, comparison)
 
 
-def _assemble_partition(work: _Assembling, number: int) -> tuple[Totals, Comparison]:
+def _assemble_partition(work: _Assembling, number: int) -> tuple[Totals, Comparison, pl.DataFrame | None]:
     rows = pa.concat_tables(
         concurrently(lambda piece: read_share(work.run.output.work, piece, number, len(work.partitions)), work.pieces),
-        promote_options="default",  # each model measures its own columns
+        promote_options="permissive",  # each model measures its own columns
     )
     check_none_named_by_code(rows, work.named_by_code)
-    first, *others = work.run.bundles
+    sources = [work.run.sources[name] for name in dict.fromkeys(piece.source for piece in work.pieces)]
+    first, *others = {source.bundle.model_id: source.bundle for source in sources}.values()
     partition = decide_people(first, reject_shared_images(rows, work.shared_images), work.run.latest_date, others)
     partition, comparison = compare(partition, work.baseline, number, len(work.partitions))
     work.partitions.save(number, partition)
-    return Totals.of(partition), comparison
+    return Totals.of(partition), comparison, count_shared_ids(rows) if len(sources) > 1 else None
 
 
 def _find_shared_images(run: Run, pieces: list[PieceReceipt]) -> np.ndarray:
