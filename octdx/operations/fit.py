@@ -23,6 +23,7 @@ from octdx.schema.scans import Scans
 from octdx.scoring.carrying import carry_across, needing
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.measuring import IDENTITY, measure_scans, narrow_rows, reader_for
+from octdx.scoring.out_of_fold import with_fit_scores
 from octdx.scoring.training import remember_training
 from octdx.scoring.visits import choose_scans
 from octdx.storage import Location, StoredFile, explaining_store_errors
@@ -109,7 +110,7 @@ class Trainer:
         method = scorer.method or self.method
         bundle = Bundle(condition.scored_by(scorer), scorer, method, device, simulated, layout.min_quality, origin)
         with threadpool_limits(1):
-            measured = pa.concat_tables(measure_scans(bundle, each) for each in batches)
+            measured = with_fit_scores(pa.concat_tables(measure_scans(bundle, each) for each in batches), order, fit)
             scans, results = measured.take(choose_scans(measured)[0]), decide_people(bundle, measured).results
             bundle = replace(bundle, scorer=remember_training(condition, fit, scans, results, set_aside))
         return Fitted(bundle, rows_read, rejects, set_aside, fit.warnings)

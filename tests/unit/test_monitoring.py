@@ -73,15 +73,15 @@ def test_older_people_are_no_fault_of_the_device(model, screened):
 
 
 @pytest.mark.parametrize(("name", "method"), [("ms", "kenney"), ("keratoconus", None)])
-def test_known_cases_are_no_drift_and_training_scans_are_left_out(name, method):
+def test_known_cases_are_no_drift_and_training_scans_are_known(name, method):
     training, others = simulated(name, 300, seed=1), simulated(name, 1500, seed=2)
     same_ids = others[:600].assign(person_id=training.person_id, exam_date=pd.Timestamp("2020-01-01").date())
     scored = octdx.fit(name, training, method=method).score(pd.concat([training, others[600:]], ignore_index=True))
     assert not scored.drift.drifted.any()
     assert scored.results.in_training.tolist() == (scored.results.source_row <= 600).tolist()
     overall = scored.performance.iloc[0]
-    assert overall.n_training == scored.results.in_training.sum()
-    assert overall.n_cases + overall.n_controls == (~scored.results.in_training).sum()
+    assert overall.n_out_of_fold + overall.n_training == scored.results.in_training.sum()
+    assert overall.n_cases + overall.n_controls == len(scored.results) - overall.n_training
     assert not octdx.fit(name, training, method=method).score(same_ids).results.in_training.any()
 
 
