@@ -12,7 +12,7 @@ FROM python:3.15-slim
 # A new volume takes the owner of the folder that it covers, so Prefect's must exist.
 RUN useradd --create-home --uid 10001 octdx && install --directory --owner octdx /home/octdx/.prefect
 COPY --from=build /opt/octdx /opt/octdx
-COPY deploy/prefect.yaml /home/octdx/prefect.yaml
+COPY flows/prefect.yaml /home/octdx/prefect.yaml
 ENV PATH=/opt/octdx/bin:$PATH DO_NOT_TRACK=1 PREFECT_SERVER_ANALYTICS_ENABLED=false
 USER 10001
 WORKDIR /home/octdx

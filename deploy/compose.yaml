@@ -3,8 +3,7 @@ name: octdx
 
 x-octdx: &octdx
   image: octdx
-  build: { context: .., dockerfile: deploy/Dockerfile }
-  pull_policy: build # an image of that name in a registry is not ours
+  pull_policy: never # an image of that name in a registry is not ours
   env_file: services.env
   init: true
   restart: unless-stopped
@@ -38,6 +37,9 @@ services:
 
   prefect:
     <<: *octdx
+    # Only this service builds the image: Compose builds in parallel, and builds of one name can collide.
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    pull_policy: build
     command: prefect server start --host 0.0.0.0
     environment:
       PREFECT_SERVER_API_AUTH_STRING: &login octdx:${OCTDX_PREFECT_PASSWORD:?set it in deploy/.env}

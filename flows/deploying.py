@@ -1,6 +1,9 @@
-"""The steps that deploy/prefect.yaml runs."""
+"""Deploys the flows: `python -m octdx_flows.deploying`. The functions are steps that prefect.yaml runs."""
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 from typing import Any
 
 from prefect.client.orchestration import get_client
@@ -28,3 +31,8 @@ def put_automation(**definition: Any) -> None:
             client.update_automation(existing[0].id, automation)
         else:
             client.create_automation(automation)
+
+
+if __name__ == "__main__":
+    arguments = ["--no-prompt", "deploy", "--all", "--prefect-file", str(Path(__file__).with_name("prefect.yaml"))]
+    sys.exit(subprocess.call([sys.executable, "-m", "prefect", *arguments]))

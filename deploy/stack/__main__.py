@@ -32,7 +32,7 @@ The stack is running. Its data, logs and passwords are in {folder}
 In another terminal, deploy the flows, fit a model on simulated people, and score some more:
 
   . {variables}
-  prefect deploy --all --prefect-file {deployments}
+  python -m octdx_flows.deploying
   octdx simulate glaucoma s3://{bucket}/controls --seed 1
   octdx simulate glaucoma s3://{bucket}/exports --seed 2
   prefect deployment run fit-model/on-demand --watch \\
@@ -71,12 +71,7 @@ def _serve(stack: Stack, stops: ExitStack) -> None:
     print("Starting Prefect, Dask and SeaweedFS...", flush=True)
     servers = stack.start(stops)
     stops.callback(print, "Stopping...", flush=True)
-    paths = {
-        "folder": stack.folder,
-        "variables": variables,
-        "programme": programme,
-        "deployments": Path(__file__).parents[1] / "prefect.yaml",
-    }
+    paths = {"folder": stack.folder, "variables": variables, "programme": programme}
     typed = {name: shlex.quote(os.path.relpath(path)) for name, path in paths.items()}
     print(GUIDE.format(stack=stack, pool=POOL, bucket=BUCKET, **typed), flush=True)
     while True:

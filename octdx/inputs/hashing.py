@@ -2,10 +2,11 @@
 
 import zlib
 
-import numba
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+from octdx.compiling import compiled
 
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
@@ -40,7 +41,7 @@ def _mix(numbers: np.ndarray) -> np.ndarray:
     return np.asarray(pd.util.hash_array(numbers))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _hash_bytes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Compute FNV-1a on Arrow's own buffer. Making Python strings to hash would cost ten times as much."""
     hashes = np.full(len(bounds) - 1, _FNV_START)
@@ -50,7 +51,7 @@ def _hash_bytes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return hashes
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _weighted_bits(series: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Sum each series' bit patterns, with a weight for each point."""
     bits = series.view(np.uint32)

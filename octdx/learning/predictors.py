@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from octdx.compiling import compiled
 from octdx.stats.ranks import count_below
 
 _BLOCK = 512  # rows whose features stay in the first-level cache
@@ -68,7 +69,7 @@ Predictor = Linear | GaussianKernel | Trees
 PREDICTORS: dict[str, type[Predictor]] = {kind.__name__: kind for kind in (Linear, GaussianKernel, Trees)}
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _kernel_sums(rows: np.ndarray, support: np.ndarray, weights: np.ndarray, gamma: float) -> np.ndarray:
     sums = np.zeros(len(rows))
     for row in range(len(rows)):
@@ -80,7 +81,7 @@ def _kernel_sums(rows: np.ndarray, support: np.ndarray, weights: np.ndarray, gam
     return sums
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _sum_leaves(
     columns: np.ndarray, first_split: np.ndarray, splits: np.ndarray, first_node: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:

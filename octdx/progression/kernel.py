@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from octdx.compiling import compiled
+
 _LOSS_VARIANCE = 4.0  # of the rate of loss, in squared standard errors: so the evidence means the same for any interval
 _SHRINK = _LOSS_VARIANCE / (1 + _LOSS_VARIANCE)
 _LEAST_RATIO = 1e-4
@@ -34,7 +36,7 @@ class Weighed(NamedTuple):
     is_bad: np.ndarray  # a probability
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
+@compiled(error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
 def weigh(
     starts: np.ndarray,
     stretch: np.ndarray,

@@ -2,9 +2,9 @@
 
 import math
 
-import numba
 import numpy as np
 
+from octdx.compiling import compiled
 from octdx.stats.disclosure import rounded
 from octdx.stats.intervals import logit_interval, sandwich_variance, variance_by_person
 from octdx.stats.ranks import count_below
@@ -96,7 +96,7 @@ def roc_curve(cases: np.ndarray, ranks: np.ndarray) -> tuple[float, np.ndarray]:
 # These three are loops so that nothing as long as the cohort is allocated.
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _count_by_rank(cases: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """Count the controls and the cases at each rank."""
     counts = np.zeros((ranks.max() + 1, 2), np.int64)
@@ -105,7 +105,7 @@ def _count_by_rank(cases: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return counts
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _placements(counts: np.ndarray) -> tuple[float, np.ndarray]:
     """Compute the AUROC, and the share of its error that a control and a case have at each rank."""
     below = np.empty(counts.shape)  # for a control the cases below it, and for a case the controls
@@ -123,7 +123,7 @@ def _placements(counts: np.ndarray) -> tuple[float, np.ndarray]:
     return auroc, influence
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _sum_by_person(influence: np.ndarray, cases: np.ndarray, ranks: np.ndarray, people: np.ndarray) -> np.ndarray:
     totals = np.zeros(people.max() + 1)
     for row in range(len(ranks)):

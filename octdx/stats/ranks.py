@@ -1,12 +1,13 @@
 """Places millions of values among a sorted few."""
 
-import numba
 import numpy as np
+
+from octdx.compiling import compiled
 
 _AT_ONCE = 256
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def count_below(steps: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Count the steps below each value, as `np.searchsorted` does. The steps must hold no NaN.
 

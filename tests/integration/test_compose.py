@@ -47,5 +47,11 @@ def test_only_prefect_and_s3_are_published_and_on_loopback(services):
 
 def test_no_service_runs_as_root(services):
     own = re.findall(r"^USER (\S+)", (CHECKOUT / "deploy/Dockerfile").read_text(), re.MULTILINE)[-1]
-    users = {each.get("user", own if "build" in each else "root") for each in services.values()}
+    users = {each.get("user", own if each["image"] == "octdx" else "root") for each in services.values()}
     assert not users & {"root", "0"}
+
+
+def test_one_service_builds_the_image_and_none_pulls_it(services):
+    own = {name: each for name, each in services.items() if each["image"] == "octdx"}
+    assert [name for name, each in own.items() if "build" in each] == ["prefect"]
+    assert {each["pull_policy"] for each in own.values()} == {"build", "never"}

@@ -69,3 +69,13 @@ def test_the_demo_runs_both_flows_and_opens_only_loopback_sockets(from_wheel, el
     # The trace does follow children: the demo, the Prefect server and a Dask worker each listen.
     assert len({each.process for each in contacts if each.call == "bind"}) >= 3
     assert any(each.call == "connect" and each.address == "127.0.0.1" for each in contacts)
+
+
+def test_the_command_runs_where_numba_can_cache_nothing(elsewhere):
+    # Permissions would not stop root, so Numba's only folder is one that cannot be made.
+    Path("file").touch()
+    read_only = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": "file/cache"}
+    succeed("simulate", "keratoconus", "in", "--people", 300, "--format", "csv")
+    succeed("fit", "keratoconus", "in", "--model", "model")
+    succeed("score", "in", "--model", "model", "--output", "out", **read_only)
+    assert published("out", "runs", "keratoconus").rows_used.item() >= 300

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-import numba
 import numpy as np
+
+from octdx.compiling import compiled
 
 Arc = tuple[int, int]  # degrees, from the first up to but without the second
 
@@ -71,7 +72,7 @@ def interpolate(values: np.ndarray, angles: np.ndarray, points: int) -> np.ndarr
     return _blend(np.ascontiguousarray(values, np.float32), left, (left + 1) % len(angles), position - left)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _blend(values: np.ndarray, left: np.ndarray, right: np.ndarray, fraction: np.ndarray) -> np.ndarray:
     curves = np.empty((len(values), len(left)), np.float32)
     for eye in range(len(values)):

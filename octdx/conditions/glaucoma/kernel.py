@@ -10,10 +10,11 @@ import numba
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
+from octdx.compiling import compiled
+
+FAST_MATH = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 # Within the function that allocated them, the compiler can see that working arrays do not overlap.
-inlined = numba.njit(inline="always", **_OPTIONS)
+inlined = numba.njit(inline="always", **FAST_MATH)
 
 BASES = 12  # a constant, so that the loop over them is unrolled and the one over points vectorised
 CELL = 8  # points; a constant for the same reason
@@ -47,7 +48,7 @@ class Measures(NamedTuple):
     cells: np.ndarray  # (eyes, cells) the compensated curve, coarsely
 
 
-@compiled
+@compiled(**FAST_MATH)
 def measure_eyes(
     curves: np.ndarray,
     age: np.ndarray,
@@ -80,7 +81,7 @@ def measure_eyes(
     return measures
 
 
-@compiled
+@compiled(**FAST_MATH)
 def compensate_eyes(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, model: Compensation) -> np.ndarray:
     compensated, scratch = np.empty_like(curves), _scratch(model)
     for eye in range(len(curves)):
@@ -88,7 +89,7 @@ def compensate_eyes(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, m
     return compensated
 
 
-@compiled
+@compiled(**FAST_MATH)
 def span_means(curves: np.ndarray, spans: np.ndarray) -> np.ndarray:
     means = np.empty((len(curves), len(spans)))
     for eye in range(len(curves)):

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from octdx.conditions.glaucoma.kernel import compiled, inlined
+from octdx.compiling import compiled
+from octdx.conditions.glaucoma.kernel import FAST_MATH, inlined
 
 BINS = 48  # of two cells each
 _EYES, _FEATURES = 16, 8  # at a time, so that their filters and fits stay in the first-level cache
@@ -55,7 +56,7 @@ def align(cells: np.ndarray, alignment: Alignment, bins: int) -> np.ndarray:
     return _align(cells, alignment, np.sin(np.linspace(0, 2 * np.pi, bins + 1)).astype(np.float32))
 
 
-@compiled
+@compiled(**FAST_MATH)
 def _align(cells: np.ndarray, alignment: Alignment, sines: np.ndarray) -> np.ndarray:
     (eyes, around), bins = cells.shape, len(sines) - 1
     aligned, shape = np.empty((eyes, bins), np.float32), np.empty(BINS, np.float32)
@@ -91,7 +92,7 @@ def _limited(cells: float) -> float:
     return np.float32(WIDEST_TURN_CELLS if cells > 0 else -WIDEST_TURN_CELLS)  # type: ignore[return-value]
 
 
-@compiled
+@compiled(**FAST_MATH)
 def evidence(features: np.ndarray, design: np.ndarray, patterns: Patterns) -> np.ndarray:
     """Return each eye's log likelihood ratio of the mixture of all patterns against health."""
     count, kinds = patterns.filters.shape

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
+from octdx.compiling import compiled
 from octdx.conditions.glaucoma.columns import GCIPL, THICKEST_UM
 from octdx.schema.scans import IMPLAUSIBLE_VALUE, MISSING_VALUE
 
@@ -76,7 +76,7 @@ def check_global_mean(excess: np.ndarray, reject: Reject) -> Notes:
     return {"sectors_below_global_mean": excess.max(axis=1) < -MISMATCH_UM}
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _clean(profiles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     eyes, points = profiles.shape
     verdicts, bridged, zero = np.zeros(eyes, np.int8), np.zeros(eyes, np.bool_), np.zeros(eyes, np.bool_)
@@ -102,7 +102,7 @@ def _clean(profiles: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return verdicts, bridged, zero
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _survey(profile: np.ndarray) -> tuple[int, int, int, float]:
     """Count a profile's odd points. Counting is vectorised where searching is not, and most profiles have none."""
     positive, too_thick, total = 0, 0, np.float32(0)
@@ -118,7 +118,7 @@ def _survey(profile: np.ndarray) -> tuple[int, int, int, float]:
     return positive, too_thick, cliffs, float(total)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _bridge(profile: np.ndarray) -> tuple[int, int]:
     """Draw a line across each gap, and set lost tissue to 0. Returns the longest gap and their sum, in points."""
     points = len(profile)

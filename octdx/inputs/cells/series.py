@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from octdx.compiling import compiled
 from octdx.errors import OctdxError
 from octdx.inputs.cells import refusing_other_types
 from octdx.inputs.cells.numbers import type_numbers
@@ -111,7 +111,7 @@ def _empty(rows: int, points: int) -> np.ndarray:
     return np.frombuffer(pa.allocate_buffer(4 * rows * points), np.float32).reshape(rows, points)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _transpose(columns: np.ndarray, values: np.ndarray, first_point: int) -> None:
     """Copy `columns`, which lie end to end, into each scan's row, a whole line of the cache at a time."""
     scans, at = len(values), np.uint64  # unsigned indices are not checked for being negative

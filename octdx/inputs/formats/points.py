@@ -6,9 +6,9 @@ gives hundreds of columns that still have to be turned into rows.
 
 from collections.abc import Collection, Sequence
 
-import numba
 import numpy as np
 
+from octdx.compiling import compiled
 from octdx.inputs.cells.texts import as_code
 from octdx.inputs.formats.source import Points
 
@@ -36,7 +36,7 @@ def parse_points(
     return (Points(tuple(positions), values), rest[:length].tobytes()) if are_missing else None
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _parse(
     text: np.ndarray,
     delimiter: int,

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
 
-import numba
 import numpy as np
 
+from octdx.compiling import compiled
 from octdx.inputs.formats.limits import LINES_IN_RECORD
 
 _QUOTE, _SPACE = b'" '
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def are_plain(text: np.ndarray, ends: np.ndarray, delimiter: np.uint8, width: int) -> bool:
     """Return whether every line is one record: not blank, `width` cells wide, and with quotes only around cells."""
     start = 0

@@ -1,9 +1,9 @@
 """What the compensation's network is trained to lower."""
 
-import numba
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from octdx.compiling import compiled
 from octdx.conditions.glaucoma.kernel import BASES
 
 HIDDEN = 8
@@ -68,7 +68,7 @@ class WarpLoss:
         return float(loss), gradient + 2 * self.decay * weights
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _differentiate(
     curves: np.ndarray, at: np.ndarray, variance: float, shifts: np.ndarray, scales: np.ndarray, stretches: np.ndarray
 ) -> np.ndarray:
