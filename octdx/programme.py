@@ -67,6 +67,17 @@ def _name_or_stratum(given: Any) -> Any:
     return given if isinstance(given, str) else Stratum.model_validate(given)
 
 
+Keep = Annotated[tuple[str, ...], ONE_OR_MANY, AfterValidator(_check_distinct)]
+Strata = Annotated[list[Annotated[str | Stratum, BeforeValidator(_name_or_stratum)]] | None, ONE_OR_MANY]
+
+
+class Summarising(Settings):
+    """The keys that `model.score` takes from a programme."""
+
+    keep: Keep = ()
+    strata: Strata = None
+
+
 class SourceSettings(Settings):
     """One source of a cohort. Its layout and its model already include what it inherits."""
 
@@ -80,7 +91,7 @@ class Cohort(Settings):
     input: Places = []
     exclude: Places = []
     model: Where | None = None
-    strata: Annotated[list[Annotated[str | Stratum, BeforeValidator(_name_or_stratum)]] | None, ONE_OR_MANY] = None
+    strata: Strata = None
     standard_population: Where | None = None
     layout: Layout = Layout()
     sources: Annotated[dict[Name, SourceSettings], AfterValidator(_check_distinct)] = {}
@@ -141,7 +152,7 @@ def _id_layout(layouts: Sequence[Layout]) -> Layout:
 
 class Programme(Settings):
     output: Where
-    keep: Annotated[tuple[str, ...], ONE_OR_MANY, AfterValidator(_check_distinct)] = ()
+    keep: Keep = ()
     withdrawn: Where | None = None
     cohorts: Annotated[dict[Name, Cohort], Field(min_length=1), AfterValidator(_check_distinct)]
 

@@ -3,8 +3,9 @@
 import datetime
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -14,14 +15,17 @@ from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.images.looking import looking_only_at
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.models import Bundle, load_bundle
+from octdx.operations.compensate import compensate_scans
 from octdx.operations.explain import explain
 from octdx.operations.fit import Trainer
+from octdx.programme import Summarising
 from octdx.schema.fields import Table
 from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
 from octdx.scoring.analysis import Analysis
 from octdx.scoring.carrying import carry_across
 from octdx.scoring.cohort_statistics import compute_drift, compute_statistics, results_with_deciles
 from octdx.scoring.deciding import decide_people
+from octdx.scoring.keeping import check_keep
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.scoring.referrals import rank_referrals
 from octdx.stats.totals import count_rejects
@@ -76,23 +80,42 @@ class Model:
     def save(self, url: str | os.PathLike[str]) -> None:
         self.bundle.save(Location.of(url))
 
-    def score(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> Scored:
-        """Score a frame of scans, as a run would."""
-        bundle, condition = self.bundle, self.bundle.condition
-        batches = carry_across(reader_for(bundle, Layout.of(layout), carrying=True).read(FrameSource(frame), None))
+    def score(
+        self,
+        frame: pd.DataFrame,
+        *,
+        layout: LayoutLike = None,
+        keep: Sequence[str] = (),
+        strata: Sequence[str | Mapping[str, Any]] | None = None,
+    ) -> Scored:
+        """Score a frame of scans, as a run would. `keep` and `strata` are as in a programme."""
+        bundle, condition, reading = self.bundle, self.bundle.condition, Layout.of(layout)
+        asked = Summarising.parse({"keep": keep, "strata": strata}, "the call")
+        keep, analysis = asked.keep, Analysis(asked.strata, reading.decimal_for(""))
+        check_keep(keep, condition)
+        analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
+        batches = carry_across(reader_for(bundle, reading, keep, carrying=True).read(FrameSource(frame), None))
         measured = [measure_scans(bundle, scans) for scans in batches]
         check_files(count_rows(*measured), condition)
         everyone = decide_people(bundle, pa.concat_tables(measured))
-        statistics = compute_statistics([everyone], condition, Analysis())
+        statistics = compute_statistics([everyone], condition, analysis, keep)
         (results,) = results_with_deciles([everyone], condition)
         return Scored(
-            _in_input_order(_to_frame(condition.results_table(), results, model_id=self.model_id), frame),
+            _in_input_order(_to_frame(condition.results_table(keep), results, model_id=self.model_id), frame),
             _announce_rejects(everyone.rejects, frame, "the result's `rejects`"),
             _to_frame(STRATA, STRATA.from_records(statistics.strata)),
             _to_frame(PERFORMANCE, PERFORMANCE.from_records(statistics.performance)),
-            _to_frame(referrals_table(), rank_referrals(everyone.referrals), model_id=self.model_id),
+            _to_frame(referrals_table(keep), rank_referrals(everyone.referrals), model_id=self.model_id),
             _to_frame(DRIFT, compute_drift([everyone], bundle.scorer.reference)),
         )
+
+    def compensate(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> pd.DataFrame:
+        """Take age and biometry out of each scan's profile or sectors. The rows keep their ids, order and labels."""
+        batches = reader_for(self.bundle, Layout.of(layout), carrying=True).read(FrameSource(frame), None)
+        rows = compensate_scans(self.bundle, batches)
+        if rejected := rows["reason"].count():
+            warnings.warn(f"{rejected:,} scans have no thickness. The column `reason` says why.", stacklevel=2)
+        return _in_input_order(rows.drop("source_file").to_pandas(), frame)
 
     def explain(
         self,

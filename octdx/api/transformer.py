@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from octdx.api.model import fit
 from octdx.conditions.glaucoma.columns import COLUMNS
 from octdx.conditions.glaucoma.condition import Glaucoma
-from octdx.conditions.glaucoma.forms import CLOCK_HOURS, PROFILE
-from octdx.conditions.glaucoma.geometry import PROFILE_COLUMNS
+from octdx.conditions.glaucoma.forms import CLOCK_HOURS
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
 from octdx.errors import ConfigurationError
 from octdx.inputs.columns.header import Header
@@ -56,8 +55,7 @@ class RNFLCompensator(TransformerMixin, BaseEstimator):
         return compensated
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        form = self._scorer().finest.protocol.form
-        return np.array(PROFILE_COLUMNS if form == PROFILE else form.columns, object)
+        return np.array(self._scorer().compensated_columns(), object)
 
     def _scorer(self) -> GlaucomaScorer:
         check_is_fitted(self)

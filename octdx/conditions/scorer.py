@@ -28,6 +28,15 @@ class Decision(NamedTuple):
     unused: pa.Table | None = None
 
 
+class Circles(NamedTuple):
+    """Some results' thickness around the optic disc, before and after compensation."""
+
+    rows: np.ndarray  # their positions among the results
+    angles: np.ndarray
+    raw: np.ndarray  # (rows, angles)
+    compensated: np.ndarray
+
+
 class Fit(NamedTuple):
     """A new model, and what its user should know about the training scans."""
 
@@ -122,6 +131,14 @@ class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares 
     def explain(self, result: Mapping[str, Any], scans: Scans, position: int) -> Explanation:
         """Show why a result is what it is. Its scan, or one of them, is at `position`."""
         return features_against_controls(self.reference, result) if self.reference else Explanation("")
+
+    def compensated_columns(self) -> list[str]:
+        """Name the columns that `compensate` gives."""
+        raise ConfigurationError("Only a glaucoma model compensates thickness. Name one with --model.")
+
+    def compensate(self, scans: Scans) -> np.ndarray:
+        """Take the covariates out of each scan's measurements. A scan that it rejects is a row of NaN."""
+        raise NotImplementedError
 
     def screen(self, batches: Sequence[Scans]) -> None:  # noqa: B027 (most models reject none)
         """Reject the scans that it could score but cannot be adapted on, before repeats are superseded."""

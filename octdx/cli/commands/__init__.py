@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from octdx.cli.commands import checking, defining, explaining, fitting, pruning, scoring, simulating
+from octdx.cli.commands import checking, defining, explaining, fitting, pruning, scoring, simulating, studying
 from octdx.cli.terminal import show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,6 +18,8 @@ for command in (
     scoring.score,
     scoring.run,
     explaining.explain,
+    studying.study,
+    studying.compensate,
     defining.definitions,
     pruning.prune,
 ):

@@ -12,6 +12,7 @@ from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import PROFILE
 from octdx.conditions.glaucoma.geometry import MACULA, column_of
 from octdx.conditions.glaucoma.norms import Norms
+from octdx.conditions.scorer import Circles
 from octdx.learning.covariates import Values
 from octdx.schema.pages import Axis, Band, Chart, Explanation, Gauge, Grid, Line, Section
 from octdx.schema.scans import Scans
@@ -104,16 +105,31 @@ def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values, amo
     return {"_sketch": packed.cast(pa.binary()).take(pa.array(places, mask=places < 0))}
 
 
-def mean_profiles(load: LoadColumn) -> Iterator[Section]:
-    sketch = load("_sketch")
+def sample_circles(load: LoadColumn) -> Circles | None:
+    """Unpack the sketches of the same random eyes in each band of axial length, however the cohort is split."""
+    if not (samples := list(_sketches_by_band(load))):
+        return None
+    rows, both = (np.concatenate([each[at] for each in samples]) for at in (1, 2))
+    return Circles(rows, np.arange(SKETCH_POINTS) * 360 / SKETCH_POINTS, both[:, 0], both[:, 1])
+
+
+def _sketches_by_band(load: LoadColumn) -> Iterator[tuple[Label, np.ndarray, np.ndarray]]:
+    """Yield each band, its chosen rows, and their curves as (eyes, before and after, points)."""
     eyes = pa.table({name: load(name) for name in ("_sketch", "scan:hash", "axial_length_mm")})
-    eyes, means = eyes.filter(sketch.is_valid()), {}
+    is_sketched = eyes["_sketch"].is_valid()
+    eyes, sketched = eyes.filter(is_sketched), np.flatnonzero(is_sketched.to_numpy())
     for band in divide(AXIAL_LENGTH_BANDS, eyes.column, eyes.num_rows):
-        if len(rows := _lowest(eyes["scan:hash"].to_numpy(), band.rows)) >= FEWEST_EYES:
-            packed = np.frombuffer(b"".join(eyes["_sketch"].take(rows).to_pylist()), np.float16)
-            means[f"{name_length(band.label)} ({disclose(len(rows))})"] = packed.reshape(len(rows), 2, -1).mean(
-                axis=0, dtype=float
-            )
+        rows = _lowest(eyes["scan:hash"].to_numpy(), band.rows)
+        packed = np.frombuffer(b"".join(eyes["_sketch"].take(rows).to_pylist()), np.float16)
+        yield band.label, sketched[rows], packed.reshape(len(rows), 2, -1).astype(float)
+
+
+def mean_profiles(load: LoadColumn) -> Iterator[Section]:
+    means = {
+        f"{name_length(band)} ({disclose(len(rows))})": both.mean(axis=0)
+        for band, rows, both in _sketches_by_band(load)
+        if len(rows) >= FEWEST_EYES
+    }
     if means:
         angles, top = np.linspace(0, 360, SKETCH_POINTS + 1), int(np.max(list(means.values())) // 50 + 1) * 50
         axis = THICKNESS._replace(ticks={tick: str(tick) for tick in range(0, top + 1, 50)})  # the same for both

@@ -15,7 +15,7 @@ from octdx.conditions.glaucoma.choosing import choose_forms, thickness_columns
 from octdx.conditions.glaucoma.columns import GCIPL, MEANS, OTHER_COVARIATES
 from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, PROFILE
-from octdx.conditions.glaucoma.geometry import MACULA, column_of
+from octdx.conditions.glaucoma.geometry import MACULA, PROFILE_COLUMNS, column_of
 from octdx.conditions.glaucoma.panels import panels_for
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.quality import Reject
@@ -155,6 +155,10 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         curve = read_thickness(scans, form.protocol, lambda *_: None).curves[position]
         values = {name: each[[position]] for name, each in covariates.values_of(scans).items()}
         return pictures.explain_eye(form, curve, values, result)
+
+    def compensated_columns(self) -> list[str]:
+        form = self.finest.protocol.form
+        return list(PROFILE_COLUMNS if form == PROFILE else form.columns)
 
     def compensate(self, scans: Scans) -> np.ndarray:
         """Return the compensated profiles or means in the model's finest form, with NaN for rejected scans."""

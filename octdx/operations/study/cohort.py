@@ -1,0 +1,116 @@
+"""A current run's results, as every table of a study takes them: by eye, and by person and wave."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+import polars.selectors as cs
+import pyarrow as pa
+
+from octdx.conditions import Condition, find_condition
+from octdx.operations.opening import CurrentRun
+from octdx.pipeline.manifest import Manifest
+from octdx.schema.fields import KEPT, SOURCE
+from octdx.schema.names import plain
+from octdx.schema.rows import to_frame
+from octdx.schema.stratifiers import Stratifier
+from octdx.schema.visit_order import visit_order
+from octdx.scoring.analysis import ModelSummary
+from octdx.scoring.cohort_statistics import results_with_deciles
+from octdx.scoring.out_of_fold import IS_HELD_OUT, IS_OUT_OF_FOLD, held_out, held_out_inputs
+from octdx.stats.strata import StratumRows, divide
+
+
+@dataclass(frozen=True, repr=False)
+class StudyCohort:
+    manifest: Manifest
+    condition: Condition
+    # Sorted by person and visit. Each has its `person` as a number, its `wave`, whether it `is_case` (null without a
+    # label), and each variant's held-out score and flag. `was_flagged` is the model's own flag.
+    results: pl.DataFrame
+    rejects: pl.DataFrame
+    wave_rule: str  # in words
+
+    @classmethod
+    def of(cls, run: CurrentRun) -> StudyCohort:
+        condition = find_condition(run.manifest.condition)
+        with run.output.partitions(run.manifest).download_locally() as stored:
+            partitions = list(stored)
+            parts = [held_out_results(each, condition) for each in results_with_deciles(partitions, condition)]
+            rejects = [to_frame(each.rejects, each.rejects.column_names) for each in partitions]
+        results = pl.concat(parts, how="diagonal_relaxed").with_columns(
+            person=pl.col("person_id").rle_id(), occasion=visit_order(), is_case=pl.col("label") > 0
+        )
+        if "model_id" not in results.columns:  # as in a run of format 1
+            results = results.with_columns(model_id=pl.lit(run.manifest.model_id))
+        wave, rule = _find_waves(results)
+        return cls(run.manifest, condition, results.with_columns(wave=wave), pl.concat(rejects, how="diagonal"), rule)
+
+    @cached_property
+    def models(self) -> list[ModelSummary]:
+        """The models that have results."""
+        analysis, used = self.manifest.analysis, set(self.results["model_id"].unique())
+        if analysis.models:
+            return [model for model in analysis.models if model.model_id in used]
+        (reference,) = analysis.references.values()  # which is all that a run of format 1 knows of its model
+        columns = (tuple(reference.measurements), tuple(reference.covariates)) if reference else ((), ())
+        return [ModelSummary(self.manifest.model_id, "not recorded", None, None, "", None, 0, *columns)]
+
+    def results_of(self, model: ModelSummary) -> pl.DataFrame:
+        return self.results.filter(model_id=model.model_id)
+
+    @cached_property
+    def visits(self) -> pl.DataFrame:
+        """One row for each person and wave. Either eye makes a case or a flag, and the eyes' numbers are averaged."""
+        at_first = self.results.filter(pl.col("occasion") == pl.col("occasion").min().over("person", "wave"))
+        either = ["is_case", "was_flagged", "own_score"]
+        others = ~cs.by_name("person", "wave", *either) & ~cs.binary()
+        return at_first.group_by("person", "wave", maintain_order=True).agg(
+            pl.col(either).max(), (cs.float() & others).mean(), (~cs.float() & others).drop_nulls().first()
+        )
+
+    @cached_property
+    def people(self) -> pl.DataFrame:
+        """Each person once: at their first visit in a wave that has labels, or else at their first visit."""
+        is_labelled_wave = pl.col("is_case").is_not_null().any().over("wave")
+        visits = self.visits.filter(is_labelled_wave.alias("own") | ~is_labelled_wave.any().over("person"))
+        return visits.unique("person", keep="first", maintain_order=True)
+
+    @cached_property
+    def waves(self) -> list[str]:
+        """The waves' names, from the earliest."""
+        rank = self.visits.select("wave", "occasion", nth=pl.int_range(pl.len()).over("person"))
+        return rank.group_by("wave").mean().sort("nth", "occasion", "wave")["wave"].to_list()
+
+
+def held_out_results(results: pa.Table, condition: Condition) -> pl.DataFrame:
+    """Take results with each variant's score and flag as a model that never saw the person gave them."""
+    scores, flags = zip(*condition.variants.values(), strict=True)
+    frame = to_frame(results, [*results.column_names, *held_out_inputs([*scores, *flags])])
+    return frame.with_columns(cs.float().fill_nan(None)).with_columns(
+        *(held_out(name).cast(pl.Float64) for name in scores),
+        *(held_out(name).cast(pl.Boolean) for name in flags),
+        own_score="score",
+        was_flagged="flagged",
+        is_held_out=IS_HELD_OUT,
+        is_out_of_fold=IS_OUT_OF_FOLD,
+    )
+
+
+def strata_of(rows: pl.DataFrame, stratifier: Stratifier) -> Iterator[StratumRows]:
+    return divide(stratifier, lambda name: rows[name].to_arrow(), len(rows))
+
+
+def _find_waves(results: pl.DataFrame) -> tuple[pl.Expr, str]:
+    """Tell which wave each result is of, by the first of four rules that fits."""
+    for name in results.columns:
+        if name.startswith(KEPT) and plain(name.removeprefix(KEPT)) in ("wave", "visit"):
+            return pl.col(name).fill_null("missing"), f"the column {name.removeprefix(KEPT)}"
+    if not results["visit"].has_nulls():
+        return pl.col("visit").cast(pl.String).str.strip_suffix(".0"), "the visit's number"
+    visits = results.select("person", "occasion", source=SOURCE.name).unique()
+    returning = visits.filter(pl.col("person").is_duplicated())
+    if len(returning) and returning.select("person", "source").is_unique().mean() > 0.9:  # type: ignore[operator]
+        return pl.col(SOURCE.name), "the source"
+    return pl.col("occasion").rank("dense").over("person").cast(pl.String), "the order of each person's visits"

@@ -1,0 +1,89 @@
+"""The Methods paragraph, filled in from the run and its models."""
+
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from octdx.learning.validation import FOLDS
+from octdx.operations.study.cohort import StudyCohort
+from octdx.operations.study.parts import StudyTable
+from octdx.operations.study.sampling import TWO_PHASE, Design
+from octdx.scoring.analysis import ModelSummary
+
+
+def methods(cohort: StudyCohort, design: Design, tables: Mapping[str, StudyTable], other: ModelSummary | None) -> str:
+    sentences = [*_data(cohort, tables["participants"].rows)]
+    for model in cohort.models:
+        sources = ", ".join(cohort.results_of(model)["source"].unique().sort())
+        sentences += _model(model, f"The scans{f' of {sources}' * (len(cohort.models) > 1)} were scored")
+    if other:
+        sentences += _model(other, "For comparison, they were also scored")
+    return " ".join(filter(None, [*sentences, *_accuracy(cohort, tables), *_prevalence(cohort, design, tables)]))
+
+
+def _data(cohort: StudyCohort, flow: pl.DataFrame) -> Iterator[str]:
+    manifest, steps = cohort.manifest, flow.rows_by_key("step", named=True, unique=True)
+    read, included = steps["read"], steps["included"]
+    yield (
+        f"We read {read['scans']:,} {'simulated ' * manifest.totals.simulated}scans of {read['people']:,} people with "
+        f"octdx {manifest.octdx_version} (cohort {manifest.cohort}, run {manifest.run_id}). After quality control, and "
+        f"with one scan for each eye and visit, {included['scans']:,} scans of {included['people']:,} people remained."
+    )
+    if len(cohort.waves) > 1:
+        yield f"There were {len(cohort.waves)} waves, told apart by {cohort.wave_rule}."
+
+
+def _model(model: ModelSummary, subject: str) -> Iterator[str]:
+    facts = {"method": model.method, "device": model.device, "adapted from": model.adapted_from}
+    known = ", ".join(f"{name} {fact}" for name, fact in facts.items() if fact)
+    yield f"{subject} with model {model.model_id} ({known})."
+    yield model.description
+    if model.threshold is not None:
+        yield (
+            f"A score above {model.threshold:.2f} was flagged, which was expected in "
+            f"{model.false_alarms:.1%} of healthy controls."
+        )
+
+
+def _accuracy(cohort: StudyCohort, tables: Mapping[str, StudyTable]) -> Iterator[str]:
+    rows, labelled = tables["accuracy"].rows, cohort.results.drop_nulls("is_case")
+    if "compensated" in rows["variant"]:
+        yield (
+            "The variant compensated is the longest run of the compensated thickness below the controls' 5th centile, "
+            "and raw is the same without compensation. Each had its own threshold for the same specificity."
+        )
+    if out_of_fold := labelled["is_out_of_fold"].sum():
+        yield (
+            f"For accuracy, the {out_of_fold:,} labelled results that a model was fitted on were scored out of fold, "
+            f"in {FOLDS} folds split by person."
+        )
+    if left_out := (~labelled["is_held_out"]).sum():
+        yield f"We left out {left_out:,} labelled results of training people that had no out-of-fold score."
+    if len(rows):
+        yield "The 95% intervals are on the logit scale, from variances that take each person as a cluster."
+    if len(tables["comparisons"].rows):
+        yield (
+            "AUROCs were compared by DeLong's paired test, as extended to clustered data by Obuchowski, and "
+            "sensitivities and specificities by their paired differences."
+        )
+    if len(tables["associations"].rows):
+        yield "Associations are from linear regression without the cases, adjusted for age and sex."
+
+
+def _prevalence(cohort: StudyCohort, design: Design, tables: Mapping[str, StudyTable]) -> Iterator[str]:
+    rows = tables["prevalence"].rows
+    if not rows["prevalence"].count():
+        return
+    yield f"Prevalence is the share of people labelled as a case{' in either usable eye' * cohort.condition.per_eye}."
+    if design.weight:
+        yield f"It was weighted by {design.weight}."
+    if design.cluster:
+        yield f"Its intervals take each {design.cluster} as a sampling cluster, by Taylor linearisation."
+    if TWO_PHASE in rows["method"]:
+        yield (
+            "Where the chance of a label depended on the flag or the site, we used the two-phase estimator, which "
+            "weights each labelled person by the inverse of that chance."
+        )
+    if standard := cohort.manifest.analysis.standard:
+        by = "age and sex" if any(cell.sex for cell in standard) else "age"
+        yield f"It was standardised directly by {by}, over {len(standard)} groups of a standard population."

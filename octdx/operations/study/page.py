@@ -1,0 +1,71 @@
+"""Puts a study's tables and figures on one page, which needs no other file."""
+
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import polars as pl
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from octdx.operations.study import grids
+from octdx.operations.study.parts import StudyTable
+from octdx.schema.pages import Grid
+
+# Each table's title, and the captions of its figures.
+_SECTIONS = {
+    "participants": ("Participants", {"participants": "The flow from the people read to the people analysed."}),
+    "characteristics": ("Characteristics, as mean ± SD or n (%)", {}),
+    "prevalence": (
+        "Prevalence",
+        {"prevalence": "Prevalence by stratum, not standardised. The line marks that of all."},
+    ),
+    "associations": (
+        "Associations with the covariates",
+        {
+            "associations": "Each sector's slope, before and after compensation. G is global, T temporal, S superior, "
+            "N nasal and I inferior.",
+            "associations_circle": "The slope around the circle, with pointwise intervals. It is from a random sample "
+            "of the eyes in each band of axial length, whose size is in associations.csv.",
+        },
+    ),
+    "accuracy": ("Accuracy", {"accuracy": "ROC curves of each variant."}),
+    "comparisons": ("Paired comparisons", {}),
+    "thresholds": ("Thresholds", {"thresholds": "The cases that are missed as more people are referred."}),
+}
+FIGURES = [name for _, captions in _SECTIONS.values() for name in captions]
+
+
+def render_study(
+    cohort: str,
+    warnings: Sequence[str],
+    methods: str,
+    tables: Mapping[str, StudyTable],
+    figures: Mapping[str, str],
+    group_titles: grids.Titles,
+) -> str:
+    layouts: dict[str, Callable[[pl.DataFrame], Iterator[Grid]]] = {
+        "participants": grids.participants_grids,
+        "characteristics": grids.characteristics_grids,
+        "prevalence": grids.prevalence_grids,
+        "associations": grids.associations_grids,
+        "accuracy": partial(grids.accuracy_grids, titles=group_titles),
+        "comparisons": partial(grids.comparisons_grids, titles=group_titles),
+        "thresholds": grids.thresholds_grids,
+    }
+    sections = [
+        {
+            "name": name,
+            "title": title,
+            "grids": [grid for grid in layouts[name](tables[name].rows) if grid.rows],
+            "notes": tables[name].all_notes,
+            "figures": [(each, _as_url(figures[each]), text) for each, text in captions.items() if each in figures],
+        }
+        for name, (title, captions) in _SECTIONS.items()
+    ]
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    template = environment.get_template("page.html")
+    return template.render(cohort=cohort, warnings=warnings, methods=methods, sections=sections, figures=list(figures))
+
+
+def _as_url(svg: str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"

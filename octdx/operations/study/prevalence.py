@@ -1,0 +1,97 @@
+"""The share of people who are cases by their labels, by stratum and wave. Flags only say who was examined."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from octdx.operations.study.cohort import StudyCohort, strata_of
+from octdx.operations.study.parts import StudyTable, table_of, with_intervals
+from octdx.operations.study.sampling import TWO_PHASE, Design, find_examination, sample_of
+from octdx.schema.stratifiers import ALL, Deciles, Months, Stratifier, TopDeciles
+from octdx.stats.rates import Cell, cell_of
+from octdx.stats.statistics import Row
+from octdx.stats.strata import CROSS, MISSING
+from octdx.stats.survey import estimate_share
+
+WAVE = "wave"
+BY_WAVE = f"_by_{WAVE}"
+
+
+def prevalence(cohort: StudyCohort, design: Design) -> StudyTable:
+    standard, stratifiers = cohort.manifest.analysis.standard, _stratifiers(cohort)
+    people = design.added_to(cohort.people, cohort)
+    rows = list(_by_stratum(people, [ALL, *stratifiers], standard))
+    if len(cohort.waves) > 1:
+        visits, crossed = design.added_to(cohort.visits, cohort), []
+        for wave in cohort.waves:
+            whole, *strata = _by_stratum(visits.filter(wave=wave), [ALL, *stratifiers], standard)
+            rows.append(whole | {"stratifier": WAVE, "stratum": wave})
+            crossed += [
+                row | {"stratifier": row["stratifier"] + BY_WAVE, "stratum": row["stratum"] + CROSS + wave}
+                for row in strata
+            ]
+        rows += sorted(crossed, key=lambda row: row["stratifier"])
+    figures = with_intervals("prevalence", "standardised_prevalence")
+    table = table_of(rows, "stratifier stratum method caveat", "n_people n_labelled n_cases", figures)
+    return StudyTable(table.select(pl.exclude("method", "caveat"), "method", "caveat"), list(_notes(cohort, table)))
+
+
+def _stratifiers(cohort: StudyCohort) -> list[Stratifier]:
+    """List the cohort's own strata, or else the default ones that describe people."""
+    analysis = cohort.manifest.analysis
+    chosen = [each for each in analysis.stratifiers(cohort.condition, cohort.manifest.keep) if each != ALL]
+    if len(cohort.waves) > 1:
+        chosen = [each for each in chosen if each.name != WAVE]
+    return (
+        chosen
+        if analysis.strata is not None
+        else [each for each in chosen if not isinstance(each, Deciles | TopDeciles | Months)]
+    )
+
+
+def _by_stratum(people: pl.DataFrame, stratifiers: Sequence[Stratifier], standard: Sequence[Cell]) -> Iterator[Row]:
+    clusters, whole = people["design:cluster"].n_unique(), find_examination(people)
+    people = people.select(
+        "is_case",
+        "was_flagged",
+        "own_score",
+        "design:weight",
+        "design:cluster",
+        *{"age", "sex", "site", *(name for each in stratifiers for name in each.columns)},
+    )
+    for stratifier in stratifiers:
+        strata = list(strata_of(people, stratifier))
+        for stratum in strata if [each.label.name for each in strata] != [MISSING] else ():
+            own = people[stratum.rows]
+            counts = {"n_people": len(own), "n_labelled": own["is_case"].count(), "n_cases": own["is_case"].sum()}
+            row = {"stratifier": stratifier.name, "stratum": stratum.label.name, **counts}
+            # A stratum may be too small to show how its labels were given, so it takes that from the whole.
+            examination = find_examination(own, whole.groups is not None)
+            is_doubted = whole.method is None and counts["n_labelled"] < len(own)
+            if is_doubted or examination.method is None:
+                yield row | {"caveat": examination.caveat or whole.caveat}
+                continue
+            sample = sample_of(own, examination, clusters)
+            row |= {"method": examination.method, **estimate_share(sample).named("prevalence")}
+            if standard:
+                cell = own.select(cell_of(standard).fill_null(-1)).to_series().to_numpy()
+                sizes = np.array([each.population for each in standard])
+                row |= estimate_share(sample, cell, sizes).named("standardised_prevalence")
+            yield row
+
+
+def _notes(cohort: StudyCohort, table: pl.DataFrame) -> Iterator[str]:
+    yield "Prevalence is of people, by their labels. It holds for a population only if the cohort was sampled from one."
+    if len(cohort.waves) > 1:
+        yield (
+            f"Waves go by {cohort.wave_rule}. Outside the rows of a wave, each person counts once, at their first "
+            "visit in a wave that has labels."
+        )
+    if TWO_PHASE in table["method"]:
+        yield (
+            "Two-phase: people were examined unequally often, by their flag or their site, so each labelled person "
+            "stands for the unlabelled of their group. This assumes that those were chosen at random."
+        )
+    if cohort.manifest.analysis.standard:
+        yield "A standardised prevalence is missing where a group of the standard population has no labelled person."
