@@ -1,7 +1,8 @@
 """What the pipeline asks of a condition."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -101,6 +102,14 @@ class Condition(ABC):
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         """Choose the columns to read from a training file."""
         return set(available)
+
+    def mark(self, scans: Scans, as_measured: Collection[str], ignored: Collection[str]) -> dict[str, np.ndarray]:
+        """Mark what is odd in a scan, for `find_implausible` to count. The two lists are the layout's."""
+        return {}
+
+    def find_implausible(self, marks: Counter[str], usable: int, is_suspect: bool) -> str | None:
+        """Say what is wrong with a file whose usable scans have these marks, and the way out."""
+        return None
 
     def name_group(self, label: Label) -> str:
         """Name a stratum of `roc_stratifier` for a legend."""

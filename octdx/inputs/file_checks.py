@@ -1,12 +1,8 @@
-"""Refuses input that is too bad to go on with, judging each file by its row counts.
-
-A file can be wrong although each of its rows is usable: one empty cell is ordinary, and a column of them is a
-mistake. So the reader marks such scans, and the marks are counted beside the rejections.
-"""
+"""Judges the input's files by their row counts: a file of 20 or more scans alone, and smaller ones by site."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from datetime import date
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -15,229 +11,233 @@ import pyarrow as pa
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError
-from octdx.inputs.cells.codes import UNKNOWN_LABEL
-from octdx.inputs.cells.dates import without_century
-from octdx.inputs.cells.numbers import codes_within_limits, what_to_do_about
-from octdx.inputs.layout import TableLayout
-from octdx.learning.covariates import require_covariates
-from octdx.schema.columns import BIRTH_DATE, EXAM_DATE, SCAN_DIAMETER, Column, Number
-from octdx.schema.rows import MARKS, REJECTION
-from octdx.schema.scans import LOW_QUALITY, NEEDS_LAYOUT, NOT_SCANNED, mask_of
+from octdx.inputs.marks import ABSENT, BLANK, IF_LACKING, REPEATED, UNREAD
+from octdx.inputs.refusals import (
+    FEWEST_ROWS_TO_JUDGE,
+    Counts,
+    find_gaps,
+    find_implausible,
+    find_invalid,
+    find_merged_repeats,
+    find_uncarried,
+    find_unclear,
+    find_unmatched,
+)
+from octdx.schema.columns import EXAM_DATE, SCAN_DIAMETER
+from octdx.schema.rows import MARKS, REJECTION, SCAN_HASH, to_frame
+from octdx.schema.scans import add_note
+from octdx.schema.visit_order import TIMES
 
-FEWEST_ROWS_TO_JUDGE = 20
+type FileName = str | None  # None for a frame
+type Refusals = dict[FileName, OctdxError]
 
-# The kinds of mark. A mark is a kind, and then what it is about.
-EMPTY, NEGATIVE, UNMATCHED = "empty", "negative", "unmatched"
-ABSENT, BLANK = "absent", "blank"
-PILED = "piled"
-UNCARRIED = "uncarried"  # the file has no such column, and no other scan gave a value
-GAP_MARKS = (EMPTY, UNCARRIED)  # which a carried value takes away
-_SMALLEST_PILE, _SMALLEST_PILE_SHARE = 10, 0.02  # in scans, and of a file's usable ones
-_CHANCE_SDS = 5
-# Placeholders that can also be real. Those that cannot are missing wherever they are.
-_SUSPECT_BIRTH_DATES = (*(date(year, 1, 1) for year in range(1890, 2011, 10)), date(1911, 11, 11), date(1969, 12, 31))
-# A cohort can do without these, but one file of it cannot.
-_IF_LACKING = {
-    EXAM_DATE.name: "its scans would count as everyone's earliest",
-    SCAN_DIAMETER: "scans on other circles would pass for the model's",
-}
-
-
-RowsByCause = Counter[tuple[str | None, str | None]]  # by reason and detail, which are None for usable rows
+_EXAM = ["person_id", "eye", *TIMES]
+COMPARED = [*_EXAM, SCAN_HASH, "reason"]  # the columns that `find_repeats` needs
 
 
 class RowCount(NamedTuple):
-    """The number of a file's rows that have one rejection and the same marks. `reason` is None for usable rows."""
+    """The number of a file's rows that have one rejection, site and set of marks. `reason` is None for usable rows."""
 
-    file: str | None
+    file: FileName
     reason: str | None
     detail: str | None
     rows: int
     marks: str | None = None  # the reader's, joined by `;`. None for rows that were not judged
+    site: str | None = None
+
+    @property
+    def has_unread_column(self) -> bool:
+        return any(mark.startswith(f"{UNREAD} ") for mark in (self.marks or "").split(";"))
 
 
 def count_rows(*batches: pa.Table) -> list[RowCount]:
-    """Count measured scans by file, rejection and marks."""
+    """Count measured scans by file, rejection, marks and site."""
     if not batches:
         return []
-    keys = ["source_file", *REJECTION.names, MARKS.name]
+    keys = ["source_file", *REJECTION.names, MARKS.name, "site"]
     rows = pa.concat_tables(batch.select(keys) for batch in batches).unify_dictionaries()  # each batch has its own
+    counts = _counted(rows)
+    if any(count.has_unread_column for count in counts):
+        repeats = find_repeats(pa.concat_tables(batch.select(COMPARED) for batch in batches))
+        marks = add_note(rows[MARKS.name], repeats, REPEATED)
+        return _counted(rows.set_column(keys.index(MARKS.name), MARKS.name, marks))
+    return counts
+
+
+def _counted(rows: pa.Table) -> list[RowCount]:
     return [
-        RowCount(row["source_file"], row["reason"], row["detail"], row["count_all"], row[MARKS.name] or "")
-        for row in rows.group_by(keys, use_threads=False).aggregate([([], "count_all")]).to_pylist()
+        RowCount(row["source_file"], row["reason"], row["detail"], row["count_all"], row[MARKS.name] or "", row["site"])
+        for row in rows.group_by(rows.column_names, use_threads=False).aggregate([([], "count_all")]).to_pylist()
     ]
 
 
+def find_repeats(rows: pa.Table) -> np.ndarray:
+    """Mark the usable scans whose exam has another one, which is no mere copy."""
+    is_usable = pl.col("reason").is_null()
+    has_others = pl.col(SCAN_HASH).n_unique().over(*_EXAM, is_usable.alias("usable")) > 1
+    return to_frame(rows, COMPARED).select(is_usable & has_others).to_series().to_numpy()
+
+
 def check_files(counts: Iterable[RowCount], condition: Condition) -> int:
-    """Refuse input without rows, or a file that is mostly invalid or doubtful throughout. Return the rows read."""
-    rejections: dict[str | None, RowsByCause] = defaultdict(Counter)
-    marks: dict[str | None, Counter[str]] = defaultdict(Counter)
-    judged: Counter[str | None] = Counter()
-    for each in counts:
-        rejections[each.file][each.reason, each.detail] += each.rows
-        if each.marks is not None and not each.reason:
-            judged[each.file] += each.rows
-            marks[each.file].update(dict.fromkeys(each.marks.split(";"), each.rows))
-    if not rejections:
-        raise OctdxError("The input has no rows. Check that the export ran.")
-    for file, own in rejections.items():
-        refuse_invalid_file(file, own, condition.routine_reasons)
-    for file, own_marks in marks.items():
-        _refuse_uncarried(own_marks, judged[file], file)
-    _refuse_by_marks(sum(marks.values(), Counter()), judged.total())
-    for file, own_marks in marks.items():
-        _refuse_by_marks(own_marks, judged[file], file)
-    _refuse_lacking_file(marks, judged)
-    return sum(own.total() for own in rejections.values())
+    """Refuse input without rows, or with a file that is mostly invalid or implausible. Return the rows read."""
+    checks = FileChecks(condition, list(counts))
+    refusals = checks.find_refusals()
+    checks.check_whole_input(apart_from=refusals if len(refusals) < len(checks.files) else ())
+    for error in refusals.values():
+        raise error
+    return sum(own.rows for own in checks.files.values())
 
 
-def refuse_invalid_file(file: str | None, counts: RowsByCause, routine_reasons: Collection[str] = ()) -> None:
-    """Refuse a file whose rejected rows show that it, or its layout, is wrong."""
-    routine = {None, LOW_QUALITY, NOT_SCANNED, *routine_reasons}
-    invalid = Counter({cause: rows for cause, rows in counts.items() if cause[0] not in routine})
-    unclear = Counter({cause: rows for cause, rows in counts.items() if cause[0] == NEEDS_LAYOUT})
-    # More than stray cells. Where labels are 1 and 2, the few 2s are the only sign that 1 is no case.
-    if unclear.total() > min(counts.total() / 2, max(4, counts.total() / 100)):
-        raise ConfigurationError(str(unclear.most_common(1)[0][0][1]), file)
-    # A label is no slip of the hand, and the few rows that have it may be all of the cases.
-    for _, detail in (cause for cause in unclear if UNKNOWN_LABEL in str(cause[1])):
-        raise ConfigurationError(str(detail), file)
-    if counts.total() >= FEWEST_ROWS_TO_JUDGE and invalid.total() > counts.total() / 2:
-        reason, detail = invalid.most_common(1)[0][0]
-        raise OctdxError(
-            f"Over half of a file's rows are invalid, most often as {reason}: {detail}. "
-            "Correct the file or the layout, or exclude the file.",
-            file,
+@dataclass(repr=False)
+class FileChecks:
+    """Judges a cohort's files. Where there is a current run, it matters what that made of each."""
+
+    condition: Condition
+    counts: list[RowCount]
+    sources: Mapping[FileName, str] = field(default_factory=dict)  # by file, if there are several
+    published: Collection[FileName] = ()
+    refused_before: Collection[FileName] = ()
+    repeats: Mapping[FileName, int] | None = None  # each file's repeated scans, if more files were compared
+    files: dict[FileName, Counts] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._sites: dict[FileName, dict[str | None, Counts]] = defaultdict(lambda: defaultdict(Counts))
+        for each in self.counts:
+            _add(self._sites[each.file][each.site], each)
+        self.files = {file: Counts.joining(sites.values()) for file, sites in self._sites.items()}
+        for file, counts in self.files.items() if self.repeats is not None else ():
+            counts.marks[REPEATED] = (self.repeats or {}).get(file, 0)
+
+    def find_refusals(self) -> Refusals:
+        """Give each refused file's error. A file keeps the first that is found."""
+        refusals: Refusals = {}
+        for rule in (self._alone(), self._small_files(refusals), self._small_shares(refusals), self._lacking(refusals)):
+            for file, error in rule:
+                refusals.setdefault(file, type(error)(str(error), file))
+        return refusals
+
+    def check_whole_input(self, apart_from: Collection[FileName] = ()) -> None:
+        """Raise what is no single file's fault, but a whole source's."""
+        if not self.files:
+            raise OctdxError("The input has no rows. Check that the export ran.")
+        for files in self._by_source(apart_from):
+            whole = Counts.joining(files.values())
+            if error := find_unmatched(whole) or find_gaps(whole, "the input"):
+                raise error
+
+    def _by_source(self, apart_from: Collection[FileName]) -> list[dict[FileName, Counts]]:
+        sources: dict[str | None, dict[FileName, Counts]] = defaultdict(dict)
+        for file, own in self.files.items():
+            if file not in apart_from:
+                sources[self.sources.get(file)][file] = own
+        return list(sources.values())
+
+    def _alone(self) -> Iterator[tuple[FileName, OctdxError]]:
+        for file, own in self.files.items():
+            error = find_unclear(own.causes) or find_uncarried(own)
+            if not error and own.rows >= FEWEST_ROWS_TO_JUDGE:
+                error = self._find_fault(own, "a file" if file else "the input")
+                for site, share in self._sites[file].items():
+                    error = error or find_implausible(share, self.condition, _describe("a file's scans", site))
+            if error:
+                yield file, error
+
+    def _small_files(self, refused: Refusals) -> Iterator[tuple[FileName, OctdxError]]:
+        for files in self._by_source(refused):
+            by_site: dict[str | None, dict[FileName, Counts]] = defaultdict(dict)
+            for file, own in files.items():
+                if own.rows < FEWEST_ROWS_TO_JUDGE:
+                    by_site[_main_site(self._sites[file])][file] = own
+            for site, small in by_site.items():
+                yield from self._together(small, _describe("the small files", site), are_whole_files=True)
+
+    def _small_shares(self, refused: Refusals) -> Iterator[tuple[FileName, OctdxError]]:
+        """Judge together the few scans that one site has in each of several larger files."""
+        for files in self._by_source(refused):
+            by_site: dict[str, dict[FileName, Counts]] = defaultdict(dict)
+            for file, own in files.items():
+                for site, share in self._sites[file].items():
+                    if site and share.rows < FEWEST_ROWS_TO_JUDGE <= own.rows:
+                        by_site[site][file] = share
+            for site, shares in by_site.items():
+                yield from self._together(shares, _describe("several files' scans", site), are_whole_files=False)
+
+    def _together(
+        self, files: Mapping[FileName, Counts], where: str, are_whole_files: bool
+    ) -> Iterator[tuple[FileName, OctdxError]]:
+        """Judge the published, the refused and the new files apart, so that many sound ones hide no bad delivery."""
+
+        def fault(names: list[FileName], fewest: int = FEWEST_ROWS_TO_JUDGE) -> OctdxError | None:
+            counts = Counts.joining(files[name] for name in names)
+            if are_whole_files:
+                return self._find_fault(counts, where, fewest)
+            return find_implausible(counts, self.condition, where, fewest)
+
+        published = [name for name in files if name in self.published]
+        suspect = [name for name in files if name in self.refused_before]
+        new = [name for name in files if name not in self.published and name not in self.refused_before]
+        # A few new files are refused if they look wrong, and are so in the company of the earlier ones.
+        of_new = fault(new) or (fault(new, fewest=1) and (fault([*new, *suspect]) or fault([*new, *published])))
+        for names, error in ((new, of_new), (suspect, fault(suspect, fewest=1)), (published, fault(published))):
+            if error:
+                invalid = [name for name in names if self._find_invalid(files[name], fewest=1)]
+                is_of_invalid = are_whole_files and self._find_invalid(Counts.joining(files[n] for n in names), 1)
+                yield from ((name, error) for name in (invalid if is_of_invalid else names))
+
+    def _find_fault(self, counts: Counts, where: str, fewest: int = FEWEST_ROWS_TO_JUDGE) -> OctdxError | None:
+        return (
+            self._find_invalid(counts, fewest)
+            or find_gaps(counts, where, fewest)
+            or find_merged_repeats(counts, where)
+            or find_implausible(counts, self.condition, where, fewest)
         )
 
+    def _find_invalid(self, counts: Counts, fewest: int) -> OctdxError | None:
+        return find_invalid(counts.causes, self.condition.routine_reasons, fewest)
 
-def _refuse_uncarried(marks: Counter[str], usable: int, file: str | None) -> None:
-    """Refuse a file without a column that the model needs, unless other visits gave half of its scans a value."""
-    kinds = (mark.partition(" ") for mark, scans in sorted(marks.items()) if scans > usable / 2)
-    require_covariates([name for kind, _, name in kinds if kind == UNCARRIED], frozenset(), file)
+    def _lacking(self, refused: Refusals) -> Iterator[tuple[FileName, OctdxError]]:
+        """Compare dates across the cohort, and diameters within a source, since not every device exports them."""
+        sources = self._by_source(refused)
+        yield from self._lacking_among({file: own for files in sources for file, own in files.items()}, EXAM_DATE.name)
+        for files in sources:
+            yield from self._lacking_among(files, SCAN_DIAMETER)
 
-
-def _refuse_lacking_file(marks: Mapping[str | None, Counter[str]], usable: Counter[str | None]) -> None:
-    """Refuse a file that lacks what the others have. Both counts are by file."""
-    for name, harm in _IF_LACKING.items():
+    def _lacking_among(self, files: Mapping[FileName, Counts], name: str) -> Iterator[tuple[FileName, OctdxError]]:
+        """Refuse the files that lack what others have, or the newcomers that have what the published ones lack."""
         absent, blank = f"{ABSENT} {name}", f"{BLANK} {name}"
-        if sum(own[absent] + own[blank] for own in marks.values()) == usable.total():
-            continue
-        for file, own in marks.items():
-            if own[absent] or own[blank] == usable[file] >= FEWEST_ROWS_TO_JUDGE:
-                raise ConfigurationError(
-                    f"A file has no {name}, though others have, so {harm}. If its column has another name, add to "
-                    f'the layout: columns = {{ {name} = "its name" }}. If that is meant, add: '
-                    f'may_be_empty = ["{name}"]',
-                    file,
-                )
-
-
-def _refuse_by_marks(marks: Counter[str], usable: int, file: str | None = None) -> None:
-    """Refuse a file by its usable scans' marks, or without `file` the whole input."""
-    if usable < FEWEST_ROWS_TO_JUDGE:
-        return
-    where = "a file" if file else "the input"
-    for mark, scans in sorted(marks.items(), reverse=True):  # a failed join before the gaps that it leaves
-        kind, _, name = mark.partition(" ")
-        if_meant = f'If that is meant, add to the layout: may_be_empty = ["{name}"]'
-        if kind == UNMATCHED and scans == usable and not file:
-            raise ConfigurationError(
-                f"Side table {name} matches no scan. Check that both write ids alike (007 is not 7), and its eyes, "
-                f"dates and `within_days`. {if_meant}"
-            )
-        if kind == EMPTY and scans == usable:
-            raise OctdxError(
-                f"The model needs {name}, which is empty throughout {where}, so it would be imputed for everyone "
-                "there. Check the export, and any side table that should give it. A placeholder such as the birth "
-                f"date 1900-01-01 counts as empty, like a code in the layout's `missing`. {if_meant}",
-                file,
-            )
-        if kind == PILED and scans >= _SMALLEST_PILE_SHARE * usable:
-            code, _, name = name.partition(" ")
-            raise ConfigurationError(
-                f"In {where}, {name} is {code} far more often than any value near it, so that looks like a code for "
-                f"no value. {what_to_do_about(name, code)}. For a side table, put it in that table's section.",
-                file,
-            )
-        if kind == NEGATIVE and scans > 0.75 * usable:
-            raise ConfigurationError(
-                f"{name} is positive in nearly all eyes, but negative in most of {where}. If its sign is the other "
-                f'way round, add to the layout: negate = ["{name}"]. If the layout or its preset does so, undo that.',
-                file,
-            )
-
-
-def mark_unusual(
-    values: Mapping[str, pa.Array],
-    columns: Iterable[Column],
-    needed: Collection[str],
-    matched: Mapping[str, np.ndarray],
-) -> dict[str, np.ndarray]:
-    """Mark the scans with an empty needed column, an unusual sign, or no match in a side table."""
-    signed = [each.name for each in columns if isinstance(each, Number) and each.mostly_positive]
-    gappy = [name for name in needed if name in values and values[name].null_count]
-    return {
-        **{f"{EMPTY} {name}": mask_of(values[name].is_null()) for name in gappy},
-        **{f"{NEGATIVE} {name}": values[name].to_numpy(zero_copy_only=False) < 0 for name in signed},
-        **{f"{UNMATCHED} {name}": ~scans for name, scans in matched.items()},
-    }
-
-
-def mark_uncarried(values: Mapping[str, pa.Array], awaited: Iterable[str]) -> dict[str, np.ndarray]:
-    """Mark the scans that have no value yet in the needed columns that their file lacks."""
-    return {f"{UNCARRIED} {name}": mask_of(values[name].is_null()) for name in awaited}
-
-
-def mark_lacking(
-    values: Mapping[str, pa.Array], present: Collection[str], allowed: Collection[str]
-) -> dict[str, np.ndarray]:
-    """Mark the scans that lack a date or a circle diameter."""
-    return {
-        f"{BLANK if name in present else ABSENT} {name}": mask_of(values[name].is_null())
-        for name in _IF_LACKING
-        if name in values and name not in allowed and values[name].null_count
-    }
-
-
-def mark_piled_codes(
-    values: Mapping[str, pa.Array], columns: Iterable[Column], files: pa.DictionaryArray, layout: TableLayout
-) -> dict[str, np.ndarray]:
-    """Mark the scans that hold a possible code, such as 99, far more often than their file holds 98 and 100 together.
-
-    Those two are rounded as the code is, so real values would be about as common there.
-    """
-    file, piles = files.indices.fill_null(0).to_numpy(), {}  # a frame has no file
-    for column in columns:
-        if not isinstance(column, Number) or column.name in layout.constants:
-            continue
-        if len(values[column.name]) - values[column.name].null_count < _SMALLEST_PILE:
-            continue
-        numbers, step = values[column.name].to_numpy(zero_copy_only=False), abs(layout.factor_for(column.name))
-        for code, value in codes_within_limits(column, column.suspect_codes, layout).items():
-            if np.count_nonzero(has_code := numbers == value) < _SMALLEST_PILE:
-                continue
-            is_beside = (numbers == round(value - step, 10)) | (numbers == round(value + step, 10))
-            found, beside = (np.bincount(file[rows], minlength=file.max() + 1) for rows in (has_code, is_beside))
-            if (is_pile := found >= _SMALLEST_PILE + beside + _CHANCE_SDS * np.sqrt(beside)).any():
-                piles[f"{PILED} {code:g} {column.name}"] = has_code & is_pile[file]
-    return piles
-
-
-def mark_piled_birth_dates(
-    born: pa.Array, people: pa.Array, files: pa.DictionaryArray, layout: TableLayout
-) -> dict[str, np.ndarray]:
-    """Mark the scans whose birth date, such as 1970-01-01, far more people have than the years around it."""
-    if len(born) - born.null_count < _SMALLEST_PILE or BIRTH_DATE.name in (*layout.as_measured, *layout.constants):
-        return {}
-    day, piles = pl.col("born"), {}
-    scans = pl.DataFrame(pa.table({"born": born, "person": people, "file": files.indices}))
-    written_as = {held: each for each in _SUSPECT_BIRTH_DATES for held in (each, without_century(each))}
-    for suspect in scans.filter(day.is_in(list(written_as)))["born"].unique():
-        is_near = (day != suspect) & ((day - suspect).dt.total_days().abs() <= 366)
-        found, beside = (pl.col("person").filter(rows).n_unique().over("file") for rows in (day == suspect, is_near))
-        is_pile = (day == suspect) & (found >= _SMALLEST_PILE + beside + _CHANCE_SDS * beside.sqrt())
-        piles[f"{PILED} {written_as[suspect]} {BIRTH_DATE.name}"] = (
-            scans.select(is_pile.fill_null(False)).to_series().to_numpy()
+        having = [file for file, own in files.items() if own.marks[absent] + own.marks[blank] < own.usable]
+        lacking = [
+            file
+            for file, own in files.items()
+            if own.marks[absent] or own.marks[blank] == own.usable >= FEWEST_ROWS_TO_JUDGE
+        ]
+        harm = (
+            f'so {IF_LACKING[name]}. If its column has another name, add to the layout: columns = {{ {name} = "its '
+            f'name" }}. If that is meant, add: may_be_empty = ["{name}"]'
         )
-    return piles
+        if any(file in self.published for file in lacking) and not any(file in self.published for file in having):
+            error = ConfigurationError(f"A new file has {name}, but a published one has not, {harm}")
+            yield from ((file, error) for file in having)
+        elif having:
+            error = ConfigurationError(f"A file has no {name}, though others have, {harm}")
+            yield from ((file, error) for file in lacking)
+
+
+def _main_site(sites: Mapping[str | None, Counts]) -> str | None:
+    return max(sorted(filter(None, sites)), key=lambda site: sites[site].rows, default=None)
+
+
+def _add(counts: Counts, each: RowCount) -> None:
+    counts.causes[each.reason, each.detail] += each.rows
+    if each.marks is None:
+        return
+    marks: Counter[str] = counts.rejected_marks if each.reason else counts.marks
+    marks.update(dict.fromkeys(each.marks.split(";"), each.rows))
+    if each.reason:
+        counts.rejected += each.rows
+    else:
+        counts.usable += each.rows
+
+
+def _describe(scans: str, site: str | None) -> str:
+    return f"{scans} from site {site}" if site else scans

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from octdx.inputs.cells.dates import ages_at
 from octdx.inputs.covariates.matching import KEYS, Matches, SideRows
-from octdx.inputs.file_checks import GAP_MARKS, mark_uncarried, mark_unusual
+from octdx.inputs.marks import GAP_MARKS, mark_uncarried, mark_unusual
 from octdx.inputs.layout import Layout
 from octdx.schema.carrying import BIOMETRY, CARRIED, LASTING, ORIGINS, Origin, origin_of
 from octdx.schema.columns import AGE, AXIAL_LENGTH, BIRTH_DATE, EXAM_DATE, SEX, Column, Number

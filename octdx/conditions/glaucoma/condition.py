@@ -1,13 +1,14 @@
 """Glaucoma as the pipeline sees it."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from octdx.conditions.condition import Condition, FitOptions
-from octdx.conditions.glaucoma import columns, covariates, diameters, migration
+from octdx.conditions.glaucoma import columns, covariates, diameters, migration, plausibility
 from octdx.conditions.glaucoma.choosing import refuse_incomplete_forms
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, GLOBAL, QUADRANTS, SECTORS, Form
 from octdx.conditions.glaucoma.pictures import mean_profiles, name_length
@@ -71,6 +72,12 @@ class Glaucoma(Condition):
         if forms[0] in (GLOBAL, GCIPL_ALONE):
             refuse_incomplete_forms(FORMS.values(), available)
         return context | {name for form in forms for name in form.columns}
+
+    def mark(self, scans: Scans, as_measured: Collection[str], ignored: Collection[str]) -> dict[str, np.ndarray]:
+        return plausibility.mark_scans(scans, as_measured, ignored)
+
+    def find_implausible(self, marks: Counter[str], usable: int, is_suspect: bool) -> str | None:
+        return plausibility.find_implausible(marks, usable, is_suspect)
 
     def name_group(self, label: Label) -> str:
         return name_length(label)

@@ -35,7 +35,7 @@ def read_thickness(scans: Scans, protocol: Protocol, reject: Reject) -> Readings
             return Readings(profiles, span_means(profiles, protocol.centile_spans), notes)
         means = span_means(profiles, geometry.spans_of(protocol.arcs, PROFILE_POINTS))
     else:
-        means, notes = _read_means(scans, source, reject)
+        means, notes = read_means(scans, source, reject)
         if source != protocol.form:
             means, notes[APPROXIMATED] = _reduce(means, source, shown_conventions(scans), protocol)
 
@@ -74,7 +74,7 @@ def _read_profiles(scans: Scans, reject: Reject) -> tuple[np.ndarray, Notes]:
     return profiles, notes
 
 
-def _read_means(scans: Scans, source: Form, reject: Reject) -> tuple[np.ndarray, Notes]:
+def read_means(scans: Scans, source: Form, reject: Reject) -> tuple[np.ndarray, Notes]:
     means = np.column_stack([scans.numbers(name) for name in source.columns])
     if source == GCIPL_ALONE:
         quality.check_gcipl(means[:, 0], reject)

@@ -1,12 +1,13 @@
 """Decides which of a file's columns to read, and refuses a file that lacks what is needed."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
 from octdx.inputs.columns.column_map import ColumnMap, EyeView, map_columns
+from octdx.inputs.columns.unread import find_unread
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout
 from octdx.schema.carrying import BIOMETRY
@@ -38,6 +39,7 @@ class Selection:
     needed: frozenset[str]  # those that the model cannot do without
     fillable: frozenset[str]  # those whose gaps a side table or the fellow eye may fill
     awaited: frozenset[str]  # those that the model needs, and that only the people's other scans can give
+    unread: Mapping[str, str]  # the file's likely names for columns that it seems to lack
 
 
 def select(
@@ -81,7 +83,8 @@ def select(
     present = frozenset(choose(frozenset(available)) | available & _SHARED)
     optional = {*layout.constants, *layout.may_be_empty}
     needed = frozenset(name for name in present - optional if _is_refused(choose, frozenset(available - {name})))
-    return Selection(column_map.only(present), present, needed, present - own, awaited)
+    unread = find_unread(source.header, column_map, {*layout.may_be_empty, *joined})
+    return Selection(column_map.only(present), present, needed, present - own, awaited, unread)
 
 
 def _awaited(condition: Condition, choose: ChooseColumns, available: frozenset[str]) -> frozenset[str]:

@@ -15,15 +15,16 @@ from octdx.inputs.cells.texts import as_texts, looked_up, trimmed, unwrapped
 from octdx.inputs.columns.column_map import ColumnMap, map_columns
 from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.columns.selection import require
-from octdx.inputs.covariates.matching import KEYS, OF_PERSON, SideRows
+from octdx.inputs.columns.unread import advise_on_unread, find_unread
+from octdx.inputs.covariates.matching import KEYS, LIFELONG, OF_PERSON, SideRows
 from octdx.inputs.covariates.redcap import is_redcap
-from octdx.inputs.file_checks import RowsByCause, refuse_invalid_file
 from octdx.inputs.files import find_inputs
 from octdx.inputs.formats import naming_failures, open_source
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import Layout, SideTable
+from octdx.inputs.refusals import RowsByCause, find_invalid, find_unclear
 from octdx.inputs.rows import TypedRows, type_rows
-from octdx.schema.columns import EYE, PERSON_ID, SITE, UNDATED_TIMES, VISIT, Column, Image, Number
+from octdx.schema.columns import EXAM_DATE, EYE, PERSON_ID, SITE, UNDATED_TIMES, VISIT, Column, Image, Number
 from octdx.schema.scans import Rejections, mask_of
 from octdx.storage import SMALL_FILE_BYTES, Location, StoredFile, concurrently, explaining_store_errors
 
@@ -84,7 +85,9 @@ class SideFiles:
             # Every piece of a run must see the version that was planned with. Another attempt plans anew.
             if not location or (location.content is None and file.has_changed()):
                 raise StoreError("A file changed during the run. Run again when it is saved.", file.location.url)
-            refuse_invalid_file(file.location.url, _count_by_cause(own))
+            causes = _count_by_cause(own)
+            if error := find_unclear(causes) or find_invalid(causes):
+                raise type(error)(str(error), file.location.url)
             parts += own
         if not columns:
             raise ConfigurationError(
@@ -113,6 +116,8 @@ class SideFiles:
             require(column_map.names, self._keys)
             given = {each.name: each for each in _given(column_map) if each.name not in self._keys}
             columns |= given
+            if given.keys() - {*LIFELONG, SITE.name}:
+                _refuse_unread_dates(source, column_map)
             serves_both = EYE in self.condition.columns and EYE.name not in (*column_map.names, *layout.ignore)
             suspects = range(len(source.header)) if serves_both and given.keys() - OF_PERSON else ()
             for records in column_map.batches(source, suspects):
@@ -165,6 +170,15 @@ def _require_eye(rows: TypedRows, given: Iterable[Column], has_other_forms: bool
     rows.require(EYE.name)
     lacking = rows.cell_rejections[EYE.name].pop()
     rows.cell_rejections[EYE.name].append(lacking._replace(mask=lacking.mask & has_value))
+
+
+def _refuse_unread_dates(source: Source, column_map: ColumnMap) -> None:
+    """Refuse a file with an unread column of dates, or each row would serve all of its person's visits."""
+    if name := find_unread(source.header, column_map).get(EXAM_DATE.name):
+        raise ConfigurationError(
+            "A column seems to give its dates but is not read, so `within_days` would not apply. "
+            + advise_on_unread(EXAM_DATE.name, name, "ignore")
+        )
 
 
 def _refuse_unread_eyes(columns: list[pa.Array], column_map: ColumnMap) -> None:

@@ -7,9 +7,10 @@ import pytest
 
 from octdx.conditions import REGISTRY, find_condition
 from octdx.errors import ConfigurationError
-from octdx.inputs.file_checks import check_files, count_rows, mark_piled_codes
+from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
+from octdx.inputs.marks import mark_piled_codes
 from octdx.schema.columns import Number
 from octdx.scoring.measuring import narrow_rows
 from tests.unit.inputs.reading import frame, outcomes, reader_of
