@@ -29,6 +29,10 @@ class StoreError(OctdxError):
     """The store failed in a way that may pass, so trying again later can help."""
 
 
+class StoreRefusal(OctdxError):
+    """The store refused a request, and will again until someone changes its settings or the credentials."""
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """End a message about an unknown word with the nearest valid one, or else with all of them."""
     choices = list(valid)

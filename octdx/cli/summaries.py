@@ -13,6 +13,7 @@ from octdx.report.caveats import SIMULATED
 lazy from octdx.models import SET_ASIDE
 lazy from octdx.operations.fit import Fitted
 lazy from octdx.operations.prune import Removal
+lazy from octdx.pipeline.findings import FindingKind
 lazy from octdx.pipeline.outcome import Outcome, RunSummary
 lazy from octdx.stats.totals import RejectCount, count_rejects
 
@@ -65,7 +66,11 @@ def show_outcome(outcome: Outcome) -> None:
     urgent = outcome.needing_attention
     show_warnings(finding.message for finding in outcome.findings if finding not in urgent)
     if urgent:
-        show_warnings([f"Cohort {outcome.cohort} needs attention:", *(finding.message for finding in urgent)])
+        # The held files' causes follow in full, with their names.
+        told = (
+            each.message.splitlines()[0] if each.kind == FindingKind.HELD_FILES else each.message for each in urgent
+        )
+        show_warnings([f"Cohort {outcome.cohort} needs attention:", *told])
     _show_files(outcome.held)
 
 

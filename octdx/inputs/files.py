@@ -6,6 +6,7 @@ from typing import NamedTuple
 from octdx.errors import OctdxError
 from octdx.inputs.formats import OTHER_TEXT, PARQUET, SUFFIXES, TEXT, is_readable
 from octdx.schema.columns import Image
+from octdx.schema.tables import EXCLUDED, SKIPPED
 from octdx.storage import Location, StoredFile, concurrently, list_files
 
 _EXPORTS = (*PARQUET, *TEXT)
@@ -23,7 +24,19 @@ class InputFiles(NamedTuple):
     """The files that an input names."""
 
     files: list[StoredFile]
-    unread_files: int  # files of other formats
+    left_out: dict[str, LeftOut]  # by URL
+
+    @property
+    def unread_files(self) -> int:
+        return sum(why == _UNREAD for why in self.left_out.values())
+
+
+_EXCLUDED = LeftOut(EXCLUDED, "The programme's `exclude`, or --exclude, names it.")
+_OTHER_USE = LeftOut(SKIPPED, "It is read as a side table or a list, and not for scans.")
+_UNREAD = LeftOut(
+    SKIPPED,
+    "Its format is unknown, or it lies beside CSV or Parquet files. To read it, name it in an input of its own.",
+)
 
 
 def find_inputs(
@@ -32,13 +45,14 @@ def find_inputs(
     own: Iterable[Location] = (),
     images: Iterable[Image] = (),
     side_inputs: Iterable[str] = (),
+    lists: Iterable[str] = (),
 ) -> InputFiles:
-    """List each input file once, in order. An input folder may also hold `images`, and octdx's `own` output.
+    """List each input file once, in order. An input folder may also hold `images`, `lists`, and octdx's `own` output.
 
     Side tables' files are left out too, unless there are no others: then the scans are their own side table.
     """
-    inputs, excludes, sides = ([Location.of(each) for each in given] for given in (patterns, exclude, side_inputs))
-    everything = [*inputs, *excludes, *sides]
+    inputs, excludes, sides, others = (list(map(Location.of, own)) for own in (patterns, exclude, side_inputs, lists))
+    everything = [*inputs, *excludes, *sides, *others]
     listings = dict(zip(everything, concurrently(list_files, everything), strict=True))
     folders = tuple(f"{folder.url}/" for folder in own)
     listed = {each: [file for file in listings[each] if not file.location.url.startswith(folders)] for each in inputs}
@@ -48,29 +62,34 @@ def find_inputs(
             hint = " For text that ends in .txt, .tab or .dat, name the file or a glob like *.txt." if files else ""
             raise OctdxError(f"An input names {what}. Check its path, and that the export ran.{hint}", pattern.url)
 
-    def without(unwanted: list[Location]) -> InputFiles:
-        return _choose(listed, {file.location for each in unwanted for file in listings[each]}, images)
+    def without(other_uses: list[Location]) -> InputFiles:
+        reasons = ((other_uses, _OTHER_USE), (excludes, _EXCLUDED))
+        unwanted = {file.location: why for own, why in reasons for each in own for file in listings[each]}
+        return _choose(listed, unwanted, images)
 
-    found = without([*excludes, *sides])
-    return found if found.files else without(excludes)
+    found = without([*others, *sides])
+    return found if found.files else without(others)
 
 
 def _choose(
-    listed: Mapping[Location, list[StoredFile]], excluded: set[Location], images: Iterable[Image]
+    listed: Mapping[Location, list[StoredFile]], unwanted: Mapping[Location, LeftOut], images: Iterable[Image]
 ) -> InputFiles:
     """Choose the files to read among those of each input."""
-    found: set[Location] = set()
     readable: dict[Location, StoredFile] = {}
     for pattern, listing in listed.items():
-        files = [file for file in listing if file.location not in excluded]
+        files = [file for file in listing if file.location not in unwanted]
         # A workbook or a study database beside the exports is far more often a copy, or notes, than other scans.
         has_exports = any(is_readable(file.location, _EXPORTS) for file in files)
-        found |= {file.location for file in files}
         suffixes = _EXPORTS if has_exports else _suffixes_for(pattern)
         readable |= {file.location: file for file in files if is_readable(file.location, suffixes)}
     endings = tuple(suffix for column in images for suffix in column.suffixes)
-    expected = sum(location.name in _MARKERS or is_readable(location, endings) for location in found)
-    return InputFiles(sorted(readable.values()), len(found) - len(readable) - expected)
+    rest = {file.location for listing in listed.values() for file in listing} - readable.keys()
+    left_out = {
+        file.url: unwanted.get(file, _UNREAD)
+        for file in rest
+        if file.name not in _MARKERS and not is_readable(file, endings)
+    }
+    return InputFiles(sorted(readable.values()), left_out)
 
 
 def _suffixes_for(pattern: Location) -> tuple[str, ...]:

@@ -10,7 +10,18 @@ from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.cells.codes import UNKNOWN_LABEL
 from octdx.inputs.cells.numbers import what_to_do_about
 from octdx.inputs.columns.unread import advise_on_unread
-from octdx.inputs.marks import EMPTY, HIGHER_SCALE, LOWER_SCALE, NEGATIVE, PILED, REPEATED, UNCARRIED, UNMATCHED, UNRATED, UNREAD
+from octdx.inputs.marks import (
+    EMPTY,
+    HIGHER_SCALE,
+    LOWER_SCALE,
+    NEGATIVE,
+    PILED,
+    REPEATED,
+    UNCARRIED,
+    UNMATCHED,
+    UNRATED,
+    UNREAD,
+)
 from octdx.learning.covariates import require_covariates
 from octdx.schema.columns import SCAN_DIAMETER
 from octdx.schema.scans import LOW_QUALITY, NEEDS_LAYOUT, NOT_SCANNED

@@ -1,5 +1,6 @@
 """What a run has made of each input file, and the `files` table that says so."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -9,13 +10,17 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.errors import OctdxError
+from octdx.errors import ConfigurationError, OctdxError, StoreRefusal
+from octdx.inputs.file_checks import RowCount
 from octdx.inputs.files import LeftOut
-from octdx.pipeline.manifest import Manifest
+from octdx.pipeline.findings import Finding, FindingKind
+from octdx.pipeline.manifest import FileReceipt, Manifest, ReadFailure, digest
 from octdx.pipeline.output import CohortOutput
 from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.schema.rows import N_SCANS, Partition, to_frame
 from octdx.schema.tables import FILES, HELD, READ
+
+_CAUSES_TOLD = 3
 
 
 class ScoredFile(NamedTuple):
@@ -42,6 +47,9 @@ class FileStates:
     def read(self) -> list[ScoredFile]:
         return [file for url, file in self.scored.items() if url not in self.held]
 
+    def digest(self) -> str:
+        return digest([(file.key, str(self.held.get(url))) for url, file in self.scored.items()])
+
     def table(self) -> pa.Table:
         """Make the `files` table, as far as it is known before the scans are chosen."""
         rows = [
@@ -53,6 +61,30 @@ class FileStates:
             own = held if url in self.held else {"state": READ, "rows_read": file.rows}
             rows.append({"source": file.source, "source_file": url, **own})
         return FILES.from_records(rows).sort_by("source_file")
+
+
+def add_up_files(receipts: Iterable[tuple[str, str, FileReceipt]]) -> dict[str, ScoredFile]:
+    """Add up each file's parts, which come with their source and URL."""
+    files: dict[str, ScoredFile] = {}
+    for source, url, receipt in receipts:
+        counts = [RowCount(url, *count) for count in receipt.row_counts]
+        earlier = files.get(url, ScoredFile(source, receipt.key, 0, 0))
+        files[url] = earlier._replace(
+            rows=earlier.rows + sum(each.rows for each in counts),
+            rows_withdrawn=earlier.rows_withdrawn + sum(each.rows for each in counts if each.marks is None),
+        )
+    return files
+
+
+def record_failure(error: OctdxError) -> ReadFailure:
+    return ReadFailure(str(error), isinstance(error, ConfigurationError), isinstance(error, StoreRefusal))
+
+
+def describe_held(errors: Collection[OctdxError]) -> list[Finding]:
+    """Tell the commonest causes, and no file's name."""
+    causes = [cause for cause, _ in Counter(map(str, errors)).most_common(_CAUSES_TOLD)]
+    summary = "Some input files are held, and none of their scans is published. The `files` table names each."
+    return [Finding(FindingKind.HELD_FILES, "\n".join([summary, *causes]))] if errors else []
 
 
 def without_held(rows: pa.Table, held: Collection[str]) -> pa.Table:

@@ -55,7 +55,9 @@ class Holder:
     def _checks(self, scored: ScoredInput) -> FileChecks:
         files, index = scored.files.scored, self.current.input.index if self.current else PieceIndex()
         were_read = {each.key for receipt in index.receipts for each in receipt.files} - {*index.held}
-        published, were_refused = ({url for url in files if files[url].key in keys} for keys in (were_read, {*index.doubtful}))
+        published, were_refused = (
+            {url for url in files if files[url].key in keys} for keys in (were_read, {*index.doubtful})
+        )
         receipts = ((url, receipt) for _, url, receipt in scored.file_receipts() if url not in scored.held)
         counts = [RowCount(url, *count) for url, receipt in receipts for count in receipt.row_counts]
         sources: dict[FileName, str] = {url: file.source for url, file in files.items()}

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 
 from octdx.inputs.cells.dates import ages_at
 from octdx.inputs.covariates.matching import KEYS, Matches, SideRows
-from octdx.inputs.marks import GAP_MARKS, mark_uncarried, mark_unusual
 from octdx.inputs.layout import Layout
+from octdx.inputs.marks import GAP_MARKS, mark_uncarried, mark_unusual
 from octdx.schema.carrying import BIOMETRY, CARRIED, LASTING, ORIGINS, Origin, origin_of
 from octdx.schema.columns import AGE, AXIAL_LENGTH, BIRTH_DATE, EXAM_DATE, SEX, Column, Number
 from octdx.schema.rows import AGE_UNDATED, to_frame

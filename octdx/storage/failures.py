@@ -9,7 +9,7 @@ from typing import Any
 
 from botocore import exceptions as boto
 
-from octdx.errors import OctdxError, StoreError
+from octdx.errors import OctdxError, StoreError, StoreRefusal
 
 STORE_ERRORS = (OSError, boto.BotoCoreError, boto.ClientError)
 NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, ConnectionError, TimeoutError)
@@ -52,7 +52,7 @@ def explaining_store_errors() -> Iterator[None]:
 
 def store_failure(error: Exception, file: str | None = None) -> OctdxError:
     """Return the error to raise in place of a store's own. It is a StoreError if trying again later may help."""
-    kind = StoreError if _is_transient(error) else OctdxError
+    kind = StoreError if _is_transient(error) else StoreRefusal
     file = file or getattr(error, "filename", None)
     return kind(f"Reading or writing failed: {_describe(error)}.", file and str(file))
 

@@ -14,10 +14,11 @@ import pytest
 from deploy.stack.processes import is_free, running
 from deploy.stack.services import PORTS
 from octdx.storage import Location
+from tests.cohorts import cohort
 from tests.markers import FAILING, NEVER_LOGGED, assert_output_is_private, found, plant
 from tests.prefect_api import Prefect, eventually
 from tests.programs import CHECKOUT, program
-from tests.running import command, published, succeed
+from tests.running import command, published, succeed, write
 
 pytestmark = pytest.mark.slow
 
@@ -138,6 +139,34 @@ def test_a_failing_run_exits_non_zero_and_no_service_sees_a_marker(stack, hosts,
     logs = [log.read_text() for log in stack.home.glob("stack/*/*.log") if log.stem != "store"]
     assert len(logs) == 4
     assert found(NEVER_LOGGED, "".join([*logs, failed.stdout, failed.stderr, stack.prefect.database()])) == []
+
+
+def test_a_held_file_ends_the_run_in_a_state_that_an_automation_can_alert_on(stack, hosts, sector_model):
+    root = Location.of("s3://octdx/holding")
+    sector_model.save(f"{root}/model")
+    write(cohort(20, form="sectors"), f"{root}/exports/sound.csv")
+    text = 'output = "results"\n[cohorts.study]\ninput = "exports"\nmodel = "model"\n'
+    (programme := root / "programme.toml").write(text.encode())
+    stack.shell(f"octdx run {programme}")
+    (root / "exports/Ada Lovelace.parquet").write(b"not a table")
+    trigger = {"type": "event", "posture": "Reactive", "expect": ["prefect.flow-run.Attention"], "threshold": 1}
+    definition = {"name": "alert", "trigger": trigger, "actions": [{"type": "do-nothing"}]}
+    alert = stack.prefect.send("POST", "automations/", definition)
+
+    watched = stack.shell(f"prefect deployment run score-programme/nightly -p programme={programme} --watch")
+    (run,) = stack.prefect.runs_on(programme.url)
+    assert (run["state_type"], run["state_name"], run["run_count"]) == ("COMPLETED", "Attention", 1)
+    assert "Cohort study needs attention" in run["state"]["message"]
+    assert {task["run_count"] for task in stack.prefect.tasks(run, "cohorts")} == {1}
+    fired = {
+        "event": {"name": ["prefect.automation.triggered"]},
+        "resource": {"id": [f"prefect.automation.{alert['id']}"]},
+    }
+    assert len(eventually(lambda: stack.prefect.find("events", filter=fired)["events"], seconds=60)) == 1
+    assert published(root / "results", "status").outcome.item() == "attention"
+    assert "Lovelace" not in watched.stdout + watched.stderr + stack.prefect.database()
+    (dead_host,) = (each for each in stack.prefect.find("automations") if each["id"] != alert["id"])
+    assert "prefect.flow-run.Attention" in dead_host["trigger"]["expect"]
 
 
 def test_a_scheduled_run_completes(stack, due):

@@ -54,11 +54,18 @@ class SideFiles:
         layout = scans.covariates[name]
         try:
             with explaining_store_errors():
-                files, unread_files = find_inputs(layout.input, layout.exclude)
+                found = find_inputs(layout.input, layout.exclude)
         except OctdxError as error:
             raise _naming(name, error) from None
         return cls(
-            name, layout, tuple(files), unread_files, condition, keep, scans.ids_per_site, VISIT.name in scans.codes
+            name,
+            layout,
+            tuple(found.files),
+            found.unread_files,
+            condition,
+            keep,
+            scans.ids_per_site,
+            VISIT.name in scans.codes,
         )
 
     @property

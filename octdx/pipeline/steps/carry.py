@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.pipeline.context import PARTITION_ROWS, StepRunner
+from octdx.pipeline.file_states import without_held
 from octdx.pipeline.manifest import PieceReceipt, digest
 from octdx.pipeline.pieces import count_shares, read_share
 from octdx.schema.carrying import LASTING, Origin, origin_of
@@ -25,15 +26,18 @@ class _Carrying(NamedTuple):
     work: Location
     pieces: list[PieceReceipt]
     shares: int
+    held: list[str]  # files
 
 
-def find_outdated(work: Location, receipts: Sequence[PieceReceipt], steps: StepRunner) -> dict[str, pl.DataFrame]:
+def find_outdated(
+    work: Location, receipts: Sequence[PieceReceipt], steps: StepRunner, held: list[str]
+) -> dict[str, pl.DataFrame]:
     """Give the carried values of each piece that was scored with other ones, by its fingerprint."""
     found: list[dict[str, pl.DataFrame]] = []
     if _may_carry(receipts):
         rows = sum(count[2] for receipt in receipts for file in receipt.files for count in file.row_counts)
         pieces = [receipt.model_copy(update={"files": []}) for receipt in receipts if receipt.name]  # to travel light
-        carrying = _Carrying(work, pieces, count_shares(rows, PARTITION_ROWS))
+        carrying = _Carrying(work, pieces, count_shares(rows, PARTITION_ROWS), held)
         found = steps.map("carry", _carry_in_share, carrying, range(carrying.shares))
     outdated = {}
     for receipt in receipts:
@@ -63,7 +67,7 @@ def _may_carry(receipts: Sequence[PieceReceipt]) -> bool:
 
 def _carry_in_share(carrying: _Carrying, number: int) -> dict[str, pl.DataFrame]:
     def read(piece: PieceReceipt) -> pa.Table:
-        return compared_columns(read_share(carrying.work, piece, number, carrying.shares))
+        return compared_columns(without_held(read_share(carrying.work, piece, number, carrying.shares), carrying.held))
 
     tables = concurrently(read, carrying.pieces)
     carried = find_carried(pa.concat_tables(tables, promote_options="default"))

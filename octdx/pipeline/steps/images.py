@@ -15,7 +15,7 @@ from octdx.inputs.images.codecs import pack, unpack
 from octdx.inputs.images.looking import MISSING, NOT_WANTED, Look, Named, Refusal, Seen, see
 from octdx.inputs.images.paths import find_files
 from octdx.pipeline.context import ScoringRun
-from octdx.pipeline.failures import OutdatedPlanError
+from octdx.pipeline.failures import OutdatedPlanError, catching_file_errors
 from octdx.pipeline.manifest import digest
 from octdx.pipeline.sources import LoadedSource
 from octdx.schema.columns import Image
@@ -53,8 +53,9 @@ def plan_images(
         named.extend(images)
         return [{} for _ in images]
 
-    for _ in source.reader.read_file(file, parts, note):
-        pass
+    with catching_file_errors():  # which scoring meets again, at the same place
+        for _ in source.reader.read_file(file, parts, note):
+            pass
     wanted = list(dict.fromkeys(_not_withdrawn(run, named)))
     found = concurrently(find_files, (each.file for each in wanted))
     versions = ([(file.size, file.version) for file in files] for files in found)

@@ -13,11 +13,11 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from octdx.errors import ConfigurationError
-from octdx.inputs.files import InputFiles, find_inputs
+from octdx.inputs.files import InputFiles, LeftOut, find_inputs
 from octdx.inputs.formats import PLAIN_TEXT, is_parquet, is_readable, lines, opened
 from octdx.inputs.formats.parquet import row_group_sizes
 from octdx.pipeline.context import ScoringRun, StepRunner
-from octdx.pipeline.failures import expecting_no_change
+from octdx.pipeline.failures import catching_file_errors, expecting_no_change
 from octdx.pipeline.findings import UNREAD_FILES, Finding
 from octdx.pipeline.manifest import Manifest, PieceIndex, PieceReceipt, digest
 from octdx.pipeline.sources import LoadedSource, naming_source
@@ -41,6 +41,7 @@ SCORING_SOURCE = (
     "scoring/visits.py",
     "pipeline/steps/carry.py",
     "pipeline/pieces.py",
+    "pipeline/file_states.py",
     "pipeline/sources.py",
     "pipeline/withdrawn_list.py",
     "pipeline/steps/images.py",
@@ -68,7 +69,12 @@ class Plan:
     pieces: list[Piece]
     index: PieceIndex  # the current run's, without the pieces of sources that are now scored in another way
     lists_digest: str  # of the `withdrawn` list and the side tables
+    left_out: dict[str, tuple[str, LeftOut]]  # the files that are not read, each with its source
     findings: list[Finding]
+
+    @property
+    def images(self) -> list[PlannedImage]:
+        return [image for piece in self.pieces for image in piece.images if image.files]
 
     @property
     def digest(self) -> str:
@@ -76,8 +82,8 @@ class Plan:
         return self.digest_with([self.lists_digest, *(piece.fingerprint for piece in self.pieces)])
 
     def digest_with(self, parts: Sequence[str]) -> str:
-        """Hash these parts with all else that the tables depend on: the code, and how the cohort is summarised."""
-        return digest([code_version(), to_json(self.run.analysis).decode(), parts])
+        """Hash these parts with all else that the tables depend on: the code, the analysis and the files left out."""
+        return digest([code_version(), to_json(self.run.analysis).decode(), sorted(self.left_out.items()), parts])
 
 
 def make_plan(
@@ -118,7 +124,12 @@ def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece
         for slices in _group(inputs[name].files, [each for each in receipts if each.source == name], piece_bytes)
     ]
     lists = digest([run.withdrawn.digest(), *map(file_key, run.side_files)])
-    return Plan(run, pieces, index, lists, [UNREAD_FILES] if any(each.unread_files for each in inputs.values()) else [])
+    read = {file.location.url for own in inputs.values() for file in own.files}
+    left_out = {
+        url: (name, why) for name, own in inputs.items() for url, why in own.left_out.items() if url not in read
+    }
+    findings = [UNREAD_FILES] if any(each.unread_files for each in inputs.values()) else []
+    return Plan(run, pieces, index, lists, left_out, findings)
 
 
 def _list_sources(run: ScoringRun, programme: Programme) -> dict[str, InputFiles]:
@@ -128,9 +139,9 @@ def _list_sources(run: ScoringRun, programme: Programme) -> dict[str, InputFiles
 
     def list_source(source: LoadedSource) -> InputFiles:
         given, images = source.settings, source.bundle.condition.images
-        exclude = [*given.exclude, *filter(None, other_files)]
+        sides, lists = given.layout.side_inputs, filter(None, other_files)
         with naming_source(source.name, len(run.sources)):
-            return find_inputs(given.input, exclude, run.output.own_folders, images, given.layout.side_inputs)
+            return find_inputs(given.input, given.exclude, run.output.own_folders, images, sides, lists)
 
     inputs = dict(zip(run.sources, concurrently(list_source, list(run.sources.values())), strict=True))
     source_of: dict[str, str] = {}
@@ -191,7 +202,8 @@ def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[FileSli
 
 def _slices(file: StoredFile, piece_bytes: int) -> list[FileSlice]:
     if file.size > piece_bytes and is_parquet(file.location):
-        return [FileSlice(file, groups) for groups in _row_group_ranges(file, piece_bytes)]
+        with catching_file_errors():  # which scoring the whole file meets again
+            return [FileSlice(file, groups) for groups in _row_group_ranges(file, piece_bytes)] or [FileSlice(file)]
     if file.size > piece_bytes and is_readable(file.location, PLAIN_TEXT):
         return [FileSlice(file, blocks) for blocks in _block_ranges(file, piece_bytes)]
     return [FileSlice(file)]

@@ -2,39 +2,90 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from octdx.inputs.file_checks import RowCount, check_files, count_rows
+from octdx.errors import OctdxError
+from octdx.inputs.file_checks import RowCount, count_rows
+from octdx.inputs.formats import naming_failures
 from octdx.inputs.small_files import SmallFiles
 from octdx.pipeline.context import ScoringRun, StepRunner
-from octdx.pipeline.failures import expecting_no_change, file_changed
+from octdx.pipeline.failures import catching_file_errors, expecting_no_change, file_changed
+from octdx.pipeline.file_states import FileStates, add_up_files, describe_held, record_failure
 from octdx.pipeline.findings import NEAR_MISS, Finding, FindingKind
 from octdx.pipeline.manifest import FileReceipt, InputRecord, PieceReceipt, digest
 from octdx.pipeline.pieces import DamagedPieceError, fingerprint_in, read_piece, write_piece
 from octdx.pipeline.steps.carry import NOTHING, carried_digest, find_outdated, origins_in
 from octdx.pipeline.steps.images import look_up_reduced, reduce_images, still_to_reduce
-from octdx.pipeline.steps.plan import Piece, Plan, file_key
+from octdx.pipeline.steps.plan import FileSlice, Piece, Plan, file_key
 from octdx.pipeline.withdrawn_list import hash_ids
 from octdx.schema.rows import MARKS
 from octdx.schema.scans import Scans, as_array
 from octdx.scoring.carrying import with_carried
 from octdx.scoring.measuring import measure_scans
 from octdx.stats.disclosure import disclose
-from octdx.storage import SMALL_FILE_BYTES, StoredFile, concurrently, list_all
+from octdx.storage import SMALL_FILE_BYTES, Location, StoredFile, concurrently, list_all
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
 class ScoredInput:
-    run: ScoringRun
-    record: InputRecord  # its index has a receipt for each piece
+    """A receipt for each of the plan's pieces, and the files among them that are held."""
+
+    plan: Plan
+    receipts: list[PieceReceipt]  # in the plan's order
+    stored: Mapping[str, list[str]]  # the files that `work/` held at the start, by their fingerprints
+    fresh: frozenset[str]  # the fingerprints of the pieces that this run has scored
+    held: Mapping[str, OctdxError] = field(default_factory=dict)  # by URL
+    doubtful: Collection[str] = ()  # of those, the ones that the file checks refused
+
+    @property
+    def run(self) -> ScoringRun:
+        return self.plan.run
+
+    def file_receipts(self) -> Iterator[tuple[str, str, FileReceipt]]:
+        """Yield the source, the URL and the receipt of each file, or part of one."""
+        for piece, receipt in zip(self.plan.pieces, self.receipts, strict=True):
+            for own, of_file in zip(piece.slices, receipt.files, strict=True):
+                yield piece.source, own.file.location.url, of_file
+
+    @cached_property
+    def files(self) -> FileStates:
+        return FileStates(add_up_files(self.file_receipts()), self.plan.left_out, self.held)
+
+    @cached_property
+    def record(self) -> InputRecord:
+        """What the manifest will say of the input."""
+        plan, receipts, files = self.plan, self.receipts, self.files
+        warnings = dict.fromkeys(each for source in self.run.sources.values() for each in source.reader.warnings())
+        index = {
+            "lists_digest": plan.lists_digest,
+            "receipts": receipts,
+            "images": [image.name for image in plan.images],
+            "held": [files.scored[url].key for url in self.held],
+            "doubtful": [files.scored[url].key for url in self.doubtful],
+        }
+        return InputRecord(
+            rows_read=sum(file.rows for file in files.read),
+            pieces_scored=len(self.fresh),
+            pieces_reused=len(receipts) - len(self.fresh),
+            index=plan.index.model_copy(update=index),
+            sources_digest=None if any(map(_store_refused, receipts)) else plan.digest,
+            contents_digest=plan.digest_with([*(each.name for each in receipts if each.name), files.digest()]),
+            findings=[
+                *describe_held(self.held.values()),
+                *(Finding(FindingKind.SIDE_TABLE, warning) for warning in warnings),
+                *([NEAR_MISS] if any(receipt.has_near_miss for receipt in receipts) else []),
+            ],
+        )
 
 
 class _PieceTask(NamedTuple):
@@ -44,11 +95,10 @@ class _PieceTask(NamedTuple):
 
 
 def score(plan: Plan, steps: StepRunner, trust_index: bool = True) -> ScoredInput:
-    """Get a receipt for every piece, and check each file by its row counts."""
+    """Get a receipt for every piece."""
     run = plan.run
     in_work = {file.location.name: file.size for file in list_all(run.output.work)}
-    images = [image for piece in plan.pieces for image in piece.images if image.files]
-    if batches := still_to_reduce(images, in_work):
+    if batches := still_to_reduce(plan.images, in_work):
         steps.map("images", reduce_images, run, batches)
 
     receipts = _indexed_receipts(plan, in_work) if trust_index else {}
@@ -58,29 +108,22 @@ def score(plan: Plan, steps: StepRunner, trust_index: bool = True) -> ScoredInpu
     tasks = [_PieceTask(piece, stored[piece.fingerprint]) for piece in plan.pieces if piece.fingerprint not in receipts]
     done = steps.map("score", _score_or_reuse, run, tasks)
     receipts |= {receipt.fingerprint: receipt for receipt, _ in done}
-    outdated = find_outdated(run.output.work, [receipts[piece.fingerprint] for piece in plan.pieces], steps)
-    if again := [piece for piece in plan.pieces if piece.fingerprint in outdated]:
-        tasks = [_PieceTask(piece, stored[piece.fingerprint], outdated[piece.fingerprint]) for piece in again]
-        done += steps.map("score again", _score_or_reuse, run, tasks)
-        receipts |= {receipt.fingerprint: receipt for receipt, _ in done}
-    in_order = [receipts[piece.fingerprint] for piece in plan.pieces]
-    pieces_scored = len({receipt.fingerprint for receipt, is_reused in done if not is_reused})
-    log.info("Pieces: %s scored, %s reused.", disclose(pieces_scored), disclose(len(in_order) - pieces_scored))
+    fresh = frozenset(receipt.fingerprint for receipt, is_reused in done if not is_reused)
+    log.info("Pieces: %s scored, %s reused.", disclose(len(fresh)), disclose(len(plan.pieces) - len(fresh)))
+    return ScoredInput(plan, [receipts[piece.fingerprint] for piece in plan.pieces], stored, fresh)
 
-    rows_read = check_files(_row_counts(plan.pieces, in_order), run.condition)
-    warnings = dict.fromkeys(warning for source in run.sources.values() for warning in source.reader.warnings())
-    findings = [Finding(FindingKind.SIDE_TABLE, warning) for warning in warnings]
-    index = {"lists_digest": plan.lists_digest, "receipts": in_order, "images": [image.name for image in images]}
-    record = InputRecord(
-        rows_read=rows_read,
-        pieces_scored=pieces_scored,
-        pieces_reused=len(in_order) - pieces_scored,
-        index=plan.index.model_copy(update=index),
-        sources_digest=plan.digest,
-        contents_digest=plan.digest_with([receipt.name for receipt in in_order if receipt.name]),
-        findings=[*findings, *([NEAR_MISS] if any(receipt.has_near_miss for receipt in in_order) else [])],
-    )
-    return ScoredInput(run, record)
+
+def carry_values(scored: ScoredInput, steps: StepRunner) -> ScoredInput:
+    """Score again the pieces whose scans take other values from their people's other scans. Held files give none."""
+    run = scored.run
+    if not (outdated := find_outdated(run.output.work, scored.receipts, steps, list(scored.held))):
+        return scored
+    again = [piece for piece in scored.plan.pieces if piece.fingerprint in outdated]
+    tasks = [_PieceTask(piece, scored.stored[piece.fingerprint], outdated[piece.fingerprint]) for piece in again]
+    done = steps.map("score again", _score_or_reuse, run, tasks)
+    renewed = {receipt.fingerprint: receipt for receipt, _ in done}
+    fresh = scored.fresh | {receipt.fingerprint for receipt, is_reused in done if not is_reused}
+    return replace(scored, receipts=[renewed.get(each.fingerprint, each) for each in scored.receipts], fresh=fresh)
 
 
 def _indexed_receipts(plan: Plan, in_work: dict[str, int]) -> dict[str, PieceReceipt]:
@@ -88,13 +131,11 @@ def _indexed_receipts(plan: Plan, in_work: dict[str, int]) -> dict[str, PieceRec
     if plan.index.lists_digest != plan.lists_digest:
         return {}
     still_there = (each for each in plan.index.receipts if not each.name or in_work.get(each.name) == each.size)
-    return {receipt.fingerprint: receipt for receipt in still_there}
+    return {receipt.fingerprint: receipt for receipt in still_there if not _store_refused(receipt)}
 
 
-def _row_counts(pieces: Sequence[Piece], receipts: Sequence[PieceReceipt]) -> Iterator[RowCount]:
-    for piece, receipt in zip(pieces, receipts, strict=True):
-        for own, (_, _, counts) in zip(piece.slices, receipt.files, strict=True):
-            yield from (RowCount(own.file.location.url, *count) for count in counts)
+def _store_refused(receipt: PieceReceipt) -> bool:
+    return any(failure.is_of_store for failure in receipt.failures)
 
 
 def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bool]:
@@ -103,6 +144,8 @@ def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bo
         try:
             receipt, rows = read_piece(run.output.work / name)
         except DamagedPieceError:
+            continue
+        if receipt.failures:  # a side table may by now give the column that a file lacked
             continue
         if task.carried is not None and receipt.carried_digest != carried_digest(task.carried):
             continue
@@ -113,9 +156,11 @@ def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bo
 
 
 def _score_piece(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> PieceReceipt:
-    batches = list(filter(len, _measure(run, piece, carried)))
+    batches, failures = _measure_readable(run, piece, carried)
     if not batches:
-        return PieceReceipt(source=piece.source, fingerprint=piece.fingerprint, files=_file_receipts(piece, []))
+        return PieceReceipt(
+            source=piece.source, fingerprint=piece.fingerprint, files=_file_receipts(piece, [], failures)
+        )
     rows, withdrawn = run.sources[piece.source].add_origin(pa.concat_tables(batches)), []
     del batches  # so that no more than two copies of the rows are ever held
     if (listed := run.withdrawn.with_other_ids(rows)).includes_any(rows["person_id"]):
@@ -131,11 +176,25 @@ def _score_piece(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> PieceR
         list_length=list_length,
         rows_withdrawn=sum(count.rows for count in withdrawn),
         named_by_code=hash_ids(listed.people.filter(pc.invert(run.withdrawn.includes(listed.people)))).tolist(),
-        files=_file_receipts(piece, [*count_rows(rows), *withdrawn]),
+        files=_file_receipts(piece, [*count_rows(rows), *withdrawn], failures),
         origins=origins_in(rows),
         carried_digest=carried_digest(carried),
     )
     return _noting_near_miss(run, write_piece(run.output.work, receipt, rows.drop_columns(MARKS.name)), rows)
+
+
+def _measure_readable(
+    run: ScoringRun, piece: Piece, carried: pl.DataFrame
+) -> tuple[list[pa.Table], dict[FileSlice, OctdxError]]:
+    """Measure a piece's files together. If one fails, measure each alone, to leave out only those that do."""
+    with catching_file_errors() as caught:
+        return list(filter(len, _measure(run, piece, carried))), {}
+    for side in run.sources[piece.source].reader.sides:
+        _ = side.table  # raises if the fault is a side table's
+    if len(piece.slices) == 1:
+        return [], {piece.slices[0]: caught[0]}
+    alone = [_measure_readable(run, replace(piece, slices=(each,)), carried) for each in piece.slices]
+    return [rows for batches, _ in alone for rows in batches], dict(chain(*(failed.items() for _, failed in alone)))
 
 
 def _measure(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> Iterator[pa.Table]:
@@ -148,7 +207,7 @@ def _measure(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> Iterator[p
     small = [
         each.file for each in piece.slices if each.file.size <= SMALL_FILE_BYTES and not each.file.location.is_local
     ]
-    fetched = dict(zip(small, concurrently(StoredFile.fetch, small), strict=True))
+    fetched = dict(zip(small, concurrently(_fetch, small), strict=True))
     for each in piece.slices:
         if each.file not in fetched:
             with expecting_no_change(each.file):
@@ -160,15 +219,23 @@ def _measure(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> Iterator[p
     yield from map(measure, small_files.scans())
 
 
-def _file_receipts(piece: Piece, counts: Sequence[RowCount]) -> list[FileReceipt]:
+def _fetch(file: StoredFile) -> Location | None:
+    with naming_failures(file.location):
+        return file.fetch()
+
+
+def _file_receipts(
+    piece: Piece, counts: Sequence[RowCount], failures: Mapping[FileSlice, OctdxError]
+) -> list[FileReceipt]:
     by_file = defaultdict(list)
     for count in counts:
-        by_file[count.file].append((count.reason, count.detail, count.rows, count.marks))
+        by_file[count.file].append((count.reason, count.detail, count.rows, count.marks, count.site))
     return [
         FileReceipt(
             file_key(each.file),
             None if each.parts is None else (each.parts.start, each.parts.stop),
             by_file[each.file.location.url],
+            record_failure(failures[each]) if each in failures else None,
         )
         for each in piece.slices
     ]
