@@ -268,7 +268,8 @@ def test_the_wrong_sign_at_one_site_is_held(night, exports, output, people_in_fi
         write(own, exports / f"mixed-{number}.csv")
     assert (night().state, len(held(output))) == ("attention", 100 // people_in_file)
 
-    assert "from site north" in (message := held(output)["mixed-0.csv"])
+    message = held(output)["mixed-0.csv"]
+    assert "from site north" in message
     for file in exports.glob("mixed-*"):
         file.unlink()
     write(wrong[wrong.site == "south"], exports / "south.csv")
