@@ -103,7 +103,7 @@ class Condition(ABC):
         """Choose the columns to read from a training file."""
         return set(available)
 
-    def mark(self, scans: Scans, as_measured: Collection[str], ignored: Collection[str]) -> dict[str, np.ndarray]:
+    def mark(self, scans: Scans, as_measured: Collection[str], may_lack: Collection[str]) -> dict[str, np.ndarray]:
         """Mark what is odd in a scan, for `find_implausible` to count. The two lists are the layout's."""
         return {}
 

@@ -16,7 +16,9 @@ from octdx.inputs.columns.selection import Selection
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.covariates.matching import SideRows
-from octdx.inputs.file_checks import (
+from octdx.inputs.marks import (
+    UNREAD,
+    mark_quality_scale,
     mark_lacking,
     mark_piled_birth_dates,
     mark_piled_codes,
@@ -71,11 +73,14 @@ class ScanBuilder:
         by_name = {name: [days for names, days in limits if name in names and days is not None] for name in BIOMETRY}
         return {name: min(days) for name, days in by_name.items() if days}
 
+    @property
+    def min_quality(self) -> float | None:
+        return self.condition.min_quality if self.layout.min_quality is None else self.layout.min_quality
+
     def scans(self, records: Records, files: pa.Array, look: Look = look_now) -> Iterator[Scans]:
         """Yield the records' scans. `files` names each record's file."""
         column_map = self.selection.column_map
-        min_quality = self.condition.min_quality if self.layout.min_quality is None else self.layout.min_quality
-        typed = [type_rows(records, column_map, view, min_quality) for view in column_map.views]
+        typed = [type_rows(records, column_map, view, self.min_quality) for view in column_map.views]
         by_view = {
             (view.visit, view.eye): dict(rows.columns) for view, rows in zip(column_map.views, typed, strict=True)
         }
@@ -91,7 +96,7 @@ class ScanBuilder:
                 at, part = (slice(None), table) if block.rows is None else (block.rows, table.take(block.rows))
                 rejections = Rejections(len(part), [*(each.at(at) for each in rows.rejections), *block.rejections])
                 part, images = read_images(part, self.images, rejections, file, look)
-                yield Scans(
+                scans = Scans(
                     _with_hashes(part, block.values, self.selection.present, self.condition),
                     block.values,
                     self.selection.present,
@@ -101,6 +106,9 @@ class ScanBuilder:
                     within_days=self.within_days,
                     images=images,
                 )
+                may_lack = (*self.layout.ignore, *self.layout.may_be_empty)
+                scans.marks |= self.condition.mark(scans, self.layout.as_measured, may_lack)
+                yield scans
 
     def _marks(self, rows: TypedRows, join: Join, born: pa.Array, files: pa.Array) -> dict[str, np.ndarray]:
         """Mark the scans that the file checks count."""
@@ -112,6 +120,8 @@ class ScanBuilder:
             | mark_lacking(rows.columns, selection.present, may_be_empty)
             | mark_piled_codes(rows.columns, columns, files, self.layout)
             | mark_piled_birth_dates(born, rows.columns[PERSON_ID.name], files, self.layout)
+            | mark_quality_scale(rows.columns["quality"], self.min_quality, self.condition.min_quality, self.layout)
+            | {f"{UNREAD} {name} {own}": np.ones(len(files), bool) for name, own in selection.unread.items()}
         )
 
     def _complete(self, rows: TypedRows, fellow: dict[str, pa.Array]) -> tuple[Join, pa.Array]:

@@ -13,6 +13,7 @@ from octdx.pipeline.comparison import Baseline
 from octdx.pipeline.context import Options, ScoringRun, StepRunner, check_same_keep, start_run
 from octdx.pipeline.failures import OutdatedPlanError
 from octdx.pipeline.findings import LATER_RUN_STAYS
+from octdx.pipeline.holding import Holder
 from octdx.pipeline.loss import check_list_not_shortened, judge_loss
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.outcome import Outcome, RunState, RunSummary
@@ -51,7 +52,7 @@ def score_cohort(
             return unchanged
         check_same_keep(run, alongside)
 
-        scored = score(plan, steps, trust_index=is_first_try)
+        scored = Holder(current, options.accept_loss, steps).hold_unusable(score(plan, steps, trust_index=is_first_try))
         if unchanged := _unchanged(current, plan, scored):
             return unchanged
 

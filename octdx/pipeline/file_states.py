@@ -17,7 +17,7 @@ from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.manifest import FileReceipt, Manifest, ReadFailure, digest
 from octdx.pipeline.output import CohortOutput
 from octdx.pipeline.withdrawn_list import WithdrawnList
-from octdx.schema.rows import N_SCANS, Partition, to_frame
+from octdx.schema.rows import Partition, to_frame
 from octdx.schema.tables import FILES, HELD, READ
 
 _CAUSES_TOLD = 3
@@ -112,9 +112,12 @@ def complete_files(files: pa.Table, partitions: Iterable[Partition], withdrawn: 
 
 
 def _count_scans(partition: Partition) -> pl.DataFrame:
-    used = to_frame(partition.results, ["source_file", N_SCANS.name]).rename({N_SCANS.name: "used"})
-    rejected = to_frame(partition.rejects, ["source_file"]).with_columns(used=pl.lit(0, pl.Int64))
-    return pl.concat([used, rejected]).group_by("source_file").sum()
+    """Count each file's scans, less its rejects."""
+    signed = (
+        to_frame(rows, ["source_file"]).group_by("source_file").agg(used=sign * pl.len().cast(pl.Int64))
+        for rows, sign in ((partition.scans, 1), (partition.rejects, -1))
+    )
+    return pl.concat(signed)
 
 
 def read_files(output: CohortOutput, run: Manifest) -> pa.Table | None:

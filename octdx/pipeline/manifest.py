@@ -24,12 +24,21 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
+class ReadFailure(NamedTuple):
+    """Why a file could not be read."""
+
+    message: str
+    is_of_layout: bool
+    is_of_store: bool  # which may hand the file over next time, although it has not changed
+
+
 class FileReceipt(NamedTuple):
     """What became of the rows of one file, or of the part of it that is in one piece."""
 
     key: str  # a digest of the file's path, size and version, since a file can be named after a person
     parts: tuple[int, int] | None  # a range of row groups or blocks of lines; None for the whole file
-    row_counts: list[tuple[str | None, str | None, int, str | None]]  # each a RowCount without its file
+    row_counts: list[tuple[str | None, str | None, int, str | None, str | None]]  # each a RowCount without its file
+    failure: ReadFailure | None = None
 
 
 class PieceBlock(NamedTuple):
@@ -54,6 +63,10 @@ class PieceReceipt(_Record):
     size: int = 0
     has_near_miss: bool = False  # whether one of its ids is almost one on the `withdrawn` list
 
+    @property
+    def failures(self) -> list[ReadFailure]:
+        return [file.failure for file in self.files if file.failure]
+
 
 class PieceIndex(_Record):
     """A run's pieces. The next run takes them from here, without opening them."""
@@ -62,6 +75,8 @@ class PieceIndex(_Record):
     lists_digest: str = ""  # of the `withdrawn` list and the side tables that the pieces were checked against
     receipts: list[PieceReceipt] = []
     images: list[str] = []  # the files in `work/` that hold reduced images
+    held: list[str] = []  # the keys of the held files
+    doubtful: list[str] = []  # of those, the ones that the file checks refused
 
     @property
     def work_files(self) -> set[str]:

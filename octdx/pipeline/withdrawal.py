@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from octdx.conditions import find_condition
 from octdx.pipeline.comparison import record_withdrawn
 from octdx.pipeline.context import Run, StepRunner
+from octdx.pipeline.file_states import read_files
 from octdx.pipeline.findings import NEAR_MISS, ONLY_WITHDRAWAL, Finding
 from octdx.pipeline.manifest import InputRecord, Manifest, WithdrawnRecord
 from octdx.pipeline.observer import Observer
@@ -101,6 +102,7 @@ def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: 
         side_tables=current.side_tables,
         withdrawn=_record_list(run.withdrawn, current.withdrawn, old),
         input=InputRecord(rows_read=current.input.rows_read, index=current.input.index),
+        files=read_files(run.output, current),
     )
 
 

@@ -73,8 +73,8 @@ class Glaucoma(Condition):
             refuse_incomplete_forms(FORMS.values(), available)
         return context | {name for form in forms for name in form.columns}
 
-    def mark(self, scans: Scans, as_measured: Collection[str], ignored: Collection[str]) -> dict[str, np.ndarray]:
-        return plausibility.mark_scans(scans, as_measured, ignored)
+    def mark(self, scans: Scans, as_measured: Collection[str], may_lack: Collection[str]) -> dict[str, np.ndarray]:
+        return plausibility.mark_scans(scans, as_measured, may_lack)
 
     def find_implausible(self, marks: Counter[str], usable: int, is_suspect: bool) -> str | None:
         return plausibility.find_implausible(marks, usable, is_suspect)

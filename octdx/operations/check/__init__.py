@@ -83,10 +83,10 @@ class Inspector:
     def inspect(self, patterns: Iterable[str], observer: Observer, exclude: Iterable[str] = ()) -> Inspection:
         reader, found = self._reader, self._found
         with explaining_store_errors():
-            files, unread_files = find_inputs(patterns, exclude, (), reader.condition.images, reader.layout.side_inputs)
-        found.warnings += warn_of_unread_files(unread_files + sum(side.unread_files for side in reader.sides))
+            inputs = find_inputs(patterns, exclude, (), reader.condition.images, reader.layout.side_inputs)
+        found.warnings += warn_of_unread_files(inputs.unread_files + sum(side.unread_files for side in reader.sides))
         loaded = [side for side in reader.sides if self._loads(side)]
-        files = files if len(loaded) == len(reader.sides) else files[:1]  # each would fail for the same reason
+        files = inputs.files[: None if len(loaded) == len(reader.sides) else 1]  # each would fail for the same reason
         batches: list[Scans] = []
         for done, file in enumerate(files, start=1):
             with self._noting_problems():

@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 
 from octdx.pipeline import withdrawn_list
 from octdx.pipeline.context import Run, StepRunner
+from octdx.pipeline.file_states import complete_files
+from octdx.schema.tables import FILES
 from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.steps.assemble import Assembly
@@ -44,7 +46,7 @@ class Summary:
 
 def summarise(assembly: Assembly, steps: StepRunner) -> Summary:
     tasks: list[Callable[[Run], Any]] = [
-        partial(_write_rows, assembly.partitions, withdrawn_list.rows_withdrawn(assembly.totals)),
+        partial(_write_rows, assembly.partitions, withdrawn_list.rows_withdrawn(assembly.totals), assembly.files),
         partial(_write_strata, assembly.partitions),
     ]
     on_any_started = replace(steps, workers=steps.workers.if_started())
@@ -63,7 +65,7 @@ def _do(run: Run, task: Callable[[Run], Any]) -> Any:
     return task(run)
 
 
-def _write_rows(stored: StoredPartitions, rows_withdrawn: int, run: Run) -> tuple[list[str], pa.Table, list[Section]]:
+def _write_rows(stored: StoredPartitions, rows_withdrawn: int, files: pa.Table | None, run: Run) -> tuple[list[str], pa.Table, list[Section]]:
     """Write `drift`, and the tables that have rows for people. Draw the condition's own part of the report."""
     withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
     with stored.download_locally() as partitions:
@@ -77,6 +79,8 @@ def _write_rows(stored: StoredPartitions, rows_withdrawn: int, run: Run) -> tupl
             REMOVED_REFERRALS: (each.removed_referrals for each in partitions),
             DRIFT: [drift],
         }
+        if files is not None:
+            tables[FILES] = [complete_files(files, partitions, run.withdrawn)]
         return _write_tables(run, tables), drift, sections
 
 
