@@ -16,19 +16,19 @@ from octdx.inputs.columns.selection import Selection
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.covariates.matching import SideRows
-from octdx.inputs.marks import (
-    UNREAD,
-    mark_quality_scale,
-    mark_lacking,
-    mark_piled_birth_dates,
-    mark_piled_codes,
-    mark_uncarried,
-    mark_unusual,
-)
 from octdx.inputs.formats.source import Records
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
 from octdx.inputs.layout import Layout
+from octdx.inputs.marks import (
+    UNREAD,
+    mark_lacking,
+    mark_piled_birth_dates,
+    mark_piled_codes,
+    mark_quality_scale,
+    mark_uncarried,
+    mark_unusual,
+)
 from octdx.inputs.rows import TypedRows, not_scanned, type_rows
 from octdx.schema.carrying import BIOMETRY, LASTING, Origin, origin_of
 from octdx.schema.columns import (

@@ -53,7 +53,6 @@ class PieceReceipt(_Record):
     fingerprint: str  # of all that its rows depend on and that is known before they are read
     people_digest: str = ""  # of the rest: its people's rows in side tables, and the list that people were left out by
     list_length: int = 0  # of the `withdrawn` list, if anyone was left out
-    rows_withdrawn: int = 0  # which the files' row counts include, and the blocks do not
     named_by_code: list[int] = []  # hashes of the ids that the list names only by a code, which other files may lack
     files: list[FileReceipt]
     origins: dict[str, list[Origin]] = {}  # that its rows have, for each lasting value

@@ -10,6 +10,7 @@ import pyarrow as pa
 from octdx.inputs.images.sharing import IMAGE_DIGESTS, reject_shared_images, shared_images
 from octdx.pipeline.comparison import Baseline, Comparison, compare
 from octdx.pipeline.context import Run, ScoringRun, StepRunner
+from octdx.pipeline.file_states import without_held
 from octdx.pipeline.findings import Finding
 from octdx.pipeline.manifest import InputRecord, PieceReceipt, WithdrawnRecord
 from octdx.pipeline.partitions import StoredPartitions
@@ -32,6 +33,7 @@ class Assembly:
     side_tables: list[str]
     withdrawn: WithdrawnRecord
     input: InputRecord
+    files: pa.Table | None  # the `files` table so far; None if people are withdrawn from a run without one
     comparison: Comparison = field(default_factory=Comparison)  # with the current run
     findings: tuple[Finding, ...] = ()
 
@@ -43,6 +45,7 @@ class _Assembling(NamedTuple):
     named_by_code: list[int]  # hashes of withdrawn ids
     shared_images: np.ndarray  # the digests of images that several people name, who may be in different partitions
     baseline: Baseline | None
+    held: list[str]  # files
 
 
 def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseline: Baseline | None) -> Assembly:
@@ -50,17 +53,19 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
     run, index = scored.run, scored.record.index
     partitions = StoredPartitions(run.folder, count_shares(scored.record.rows_read, partition_rows))
     pieces = [receipt.model_copy(update={"files": []}) for receipt in index.receipts if receipt.name]  # to travel light
-    shared = _find_shared_images(run, pieces) if index.images else np.empty(0, np.uint64)
+    shared = _find_shared_images(run, pieces, list(scored.held)) if index.images else np.empty(0, np.uint64)
     named_by_code = [each for receipt in index.receipts for each in receipt.named_by_code]
-    work = _Assembling(run, pieces, partitions, named_by_code, shared, baseline)
+    work = _Assembling(run, pieces, partitions, named_by_code, shared, baseline, list(scored.held))
     of_partitions, comparisons, shared_ids = zip(
         *steps.map("assemble", _assemble_partition, work, range(len(partitions))), strict=True
     )
     check_shared_ids(each for each in shared_ids if each is not None)
-    totals = sum(of_partitions, totals_of_withdrawn(sum(receipt.rows_withdrawn for receipt in index.receipts)))
+    totals = sum(of_partitions, totals_of_withdrawn(sum(file.rows_withdrawn for file in scored.files.read)))
     sides = sorted({side.name for source in run.sources.values() for side in source.reader.sides})
     comparison = sum(comparisons, Comparison())
-    return Assembly(run, partitions, totals, sides, run.withdrawn.record(), scored.record, comparison)
+    return Assembly(
+        run, partitions, totals, sides, run.withdrawn.record(), scored.record, scored.files.table(), comparison
+    )
 
 
 def _assemble_partition(work: _Assembling, number: int) -> tuple[Totals, Comparison, pl.DataFrame | None]:
@@ -68,6 +73,7 @@ def _assemble_partition(work: _Assembling, number: int) -> tuple[Totals, Compari
         concurrently(lambda piece: read_share(work.run.output.work, piece, number, len(work.partitions)), work.pieces),
         promote_options="permissive",  # each model measures its own columns
     )
+    rows = without_held(rows, work.held)
     check_none_named_by_code(rows, work.named_by_code)
     sources = [work.run.sources[name] for name in dict.fromkeys(piece.source for piece in work.pieces)]
     first, *others = {source.bundle.model_id: source.bundle for source in sources}.values()
@@ -77,9 +83,9 @@ def _assemble_partition(work: _Assembling, number: int) -> tuple[Totals, Compari
     return Totals.of(partition), comparison, count_shared_ids(rows) if len(sources) > 1 else None
 
 
-def _find_shared_images(run: Run, pieces: list[PieceReceipt]) -> np.ndarray:
+def _find_shared_images(run: Run, pieces: list[PieceReceipt], held: list[str]) -> np.ndarray:
     def images_named(piece: PieceReceipt) -> pa.Table:
-        rows = read_share(run.output.work, piece, 0, 1)
+        rows = without_held(read_share(run.output.work, piece, 0, 1), held)
         return rows.select([name for name in ("person_id", IMAGE_DIGESTS) if name in rows.column_names])
 
     return shared_images(pa.concat_tables(map(images_named, pieces), promote_options="default"))

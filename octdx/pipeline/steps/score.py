@@ -174,7 +174,6 @@ def _score_piece(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> PieceR
         fingerprint=piece.fingerprint,
         people_digest=_people_digest(run, piece, rows, list_length),
         list_length=list_length,
-        rows_withdrawn=sum(count.rows for count in withdrawn),
         named_by_code=hash_ids(listed.people.filter(pc.invert(run.withdrawn.includes(listed.people)))).tolist(),
         files=_file_receipts(piece, [*count_rows(rows), *withdrawn], failures),
         origins=origins_in(rows),

@@ -12,14 +12,22 @@ import pyarrow.parquet as pq
 from octdx.pipeline import withdrawn_list
 from octdx.pipeline.context import Run, StepRunner
 from octdx.pipeline.file_states import complete_files
-from octdx.schema.tables import FILES
 from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.steps.assemble import Assembly
 from octdx.report.drift import drift_warnings
 from octdx.schema.fields import KEPT, Table
 from octdx.schema.pages import Section
-from octdx.schema.tables import DRIFT, LOST_SCANS, PERFORMANCE, REJECTS, REMOVED_REFERRALS, STRATA, referrals_table
+from octdx.schema.tables import (
+    DRIFT,
+    FILES,
+    LOST_SCANS,
+    PERFORMANCE,
+    REJECTS,
+    REMOVED_REFERRALS,
+    STRATA,
+    referrals_table,
+)
 from octdx.scoring.cohort_statistics import compute_statistics, drift_by_source, load_column, results_with_deciles
 from octdx.scoring.referrals import rank_referrals
 from octdx.stats.statistics import Statistics
@@ -65,7 +73,9 @@ def _do(run: Run, task: Callable[[Run], Any]) -> Any:
     return task(run)
 
 
-def _write_rows(stored: StoredPartitions, rows_withdrawn: int, files: pa.Table | None, run: Run) -> tuple[list[str], pa.Table, list[Section]]:
+def _write_rows(
+    stored: StoredPartitions, rows_withdrawn: int, files: pa.Table | None, run: Run
+) -> tuple[list[str], pa.Table, list[Section]]:
     """Write `drift`, and the tables that have rows for people. Draw the condition's own part of the report."""
     withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
     with stored.download_locally() as partitions:
