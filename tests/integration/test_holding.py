@@ -186,7 +186,8 @@ def test_several_circles_for_each_eye_are_held(night, exports, output, name):
 
     layout = line_in(held(output)["rings.csv"].replace("its name", name), "columns")
     assert_all_used(night(sources={"rings": source | {"layout": layout}}), output, standard)
-    assert published(output, "rejects").reason.value_counts().to_dict() == {"other_diameter": 160}
+    used = published(output, "glaucoma").query("source == 'rings'")
+    assert used.rnfl_t_um.tolist() == pytest.approx(standard.rnfl_t_um.tolist())
 
 
 def reshaped(scans, change, eyes=("OD", "OS")):

@@ -35,7 +35,7 @@ _CIRCLES = "several_circles"
 
 _THINNEST_VOTER_UM = 70  # a thinner eye has little shape left
 _CLEAR_LEAD = 0.03  # in correlation; an eye that two readings fit alike does not vote
-_SEAM_UM = 12  # a whole circle ends where it starts
+_SEAM_UM = 5  # a whole circle ends where it starts, and one that is cut short ends in thicker tissue
 _ODD_BY_NATURE = 0.3  # the share of odd shapes that even a glaucoma clinic stays under
 _MOSTLY = 0.6
 _EVIDENCE = 7  # a log likelihood ratio, which chance gives about once in 10,000 times
@@ -108,7 +108,7 @@ def _profile_means(scans: Scans) -> np.ndarray:
 def _has_seam(scans: Scans) -> np.ndarray:
     assert scans.series is not None
     roughness = np.abs(np.diff(scans.series[:, :9], axis=1)).mean(axis=1)
-    return np.asarray(np.abs(scans.series[:, 0] - scans.series[:, -1]) > np.maximum(_SEAM_UM, 3 * roughness))
+    return np.asarray(scans.series[:, -1] - scans.series[:, 0] > np.maximum(_SEAM_UM, 3 * roughness))
 
 
 def _vote(means: np.ndarray, form: Form, has_seam: np.ndarray) -> dict[str, np.ndarray]:
