@@ -34,7 +34,7 @@ def score_programme(
     Args:
         programme: The programme file's path or URL.
         cohort: Only this cohort.
-        accept_loss: Publish even if a tenth of the rows have gone.
+        accept_loss: Publish even if over 1% of the scans have gone.
         retry_seconds: How long to wait before each new attempt, when the store fails.
     """
     only = None if cohort is None else str(cohort)  # `-p cohort=2024` arrives as a number

@@ -8,7 +8,7 @@ from datetime import date
 from functools import partial
 from typing import Any
 
-from octdx.errors import OctdxError
+from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.comparison import Baseline
 from octdx.pipeline.context import Options, ScoringRun, StepRunner, check_same_keep, start_run
 from octdx.pipeline.failures import OutdatedPlanError
@@ -27,6 +27,7 @@ from octdx.pipeline.withdrawn_list import check_sites_named
 from octdx.pipeline.workers import Workers
 from octdx.programme import Programme
 from octdx.schema.tables import PERFORMANCE, STRATA
+from octdx.scoring.contradictions import CONTRADICTS
 from octdx.stats.statistics import Row
 from octdx.storage import Location, concurrently
 
@@ -62,6 +63,10 @@ def score_cohort(
     def replace_current(scored: ScoredInput, current: Manifest | None) -> Outcome:
         baseline = Baseline.of(scored.run, current, programme.withdrawn) if current else None
         assembly = assemble(scored, steps, options.partition_rows, baseline)
+        if assembly.contradicting:
+            concurrently(Location.remove, assembly.partitions.files)  # there may be fewer without those files
+            errors = {url: ConfigurationError(CONTRADICTS) for url in assembly.contradicting}
+            return replace_current(Holder(current, options.accept_loss, steps).hold(scored, errors), current)
         summary = summarise(judge_loss(assembly, current, options.accept_loss), steps)
         outcome = publish(summary, steps, may_replace=partial(operator.eq, current and current.run_id))
         # Of two runs that overlap, the one that started later stays current, and counts its loss from the other.

@@ -57,6 +57,10 @@ class Earlier(NamedTuple):
     referrals: pa.Table
     withdrawn_referrals: int
 
+    @property
+    def files(self) -> set[str]:
+        return {url for chunk in self.scans["source_file"].chunks for url in pc.unique(chunk).drop_null().to_pylist()}
+
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
@@ -82,11 +86,9 @@ class Comparison:
         )
 
 
-def compare(
-    partition: Partition, baseline: Baseline | None, number: int, partitions: int
-) -> tuple[Partition, Comparison]:
+def compare(partition: Partition, baseline: Baseline | None, earlier: Earlier | None) -> tuple[Partition, Comparison]:
     """Record in the partition which scans it has lost, and who has left the referrals and why."""
-    if not baseline or not (earlier := baseline.read(number, partitions)):
+    if not baseline or not earlier:
         return partition, Comparison(is_complete=not baseline)
     changes = compare_scans(earlier.scans, partition.scans, baseline.expiry_dates)
     has_left = pc.invert(pc.is_in(earlier.referrals["person_id"], partition.referrals["person_id"].combine_chunks()))

@@ -3,10 +3,13 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from octdx.stats.disclosure import disclose
+
 
 class FindingKind(StrEnum):
     UNREAD_FILES = "unread_files"
     HELD_FILES = "held_files"
+    CHANGED_SCANS = "changed_scans"
     LOST_SCANS = "lost_scans"
     LOST_REFERRALS = "lost_referrals"
     NOT_COMPARED = "not_compared"
@@ -63,6 +66,14 @@ WITHDRAWN_REMOVED = Finding(
 WITHDRAWN_MAY_REMAIN = Finding(
     FindingKind.WITHDRAWN_MAY_REMAIN, "Withdrawn people may still be in this cohort's tables."
 )
+
+
+def describe_changed(scans: int) -> list[Finding]:
+    message = (
+        f"New files repeat earlier scans with the same quality and other values ({disclose(scans)}). So few are taken "
+        'for rescans. If they are corrections, add to the layout: corrections = "by_time"'
+    )
+    return [Finding(FindingKind.CHANGED_SCANS, message)] if scans else []
 
 
 def warn_of_unread_files(files: int) -> list[str]:

@@ -1,9 +1,9 @@
-"""Reconciles the copies of one scan, and lets later files correct earlier ones. docs/corrections.md has the rules.
+"""Reconciles the copies of one scan. docs/corrections.md has the rules in words.
 
 Copies are rows of one eye and visit with the same measurements. A rescan has other measurements.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import polars as pl
 import pyarrow as pa
@@ -13,7 +13,6 @@ from octdx.schema.columns import COVARIATES
 from octdx.schema.rows import (
     FILE_RANK,
     MEASUREMENT_HASH,
-    N_COVARIATES,
     PRECEDENCE,
     REJECTION,
     kept_columns,
@@ -24,7 +23,6 @@ from octdx.schema.rows import (
 from octdx.schema.scans import LOW_QUALITY, SUPERSEDED
 from octdx.schema.visit_order import TIMES, visit_order
 
-CORRECTED = "a later file has this scan too, and the layout's `corrections` lets it win"
 COPIES = ("exam", MEASUREMENT_HASH)  # the columns that copies share
 
 _EXAM = ["person_id", *TIMES, "eye"]
@@ -65,30 +63,6 @@ def differs_from_first_copy(scans: pl.DataFrame, order: pl.Expr) -> pl.Expr:
     return pl.any_horizontal(differences)
 
 
-def reject_corrected(rows: pa.Table, file_ranks: Mapping[str, int]) -> pa.Table:
-    """Reject each scan whose eye and visit a later file has too, in a form that is at least as fine.
-
-    An earlier copy stays if it agrees with the later ones and has covariates that they lack.
-    """
-    files = to_frame(rows, ["source_file"]).to_series()
-    rows = with_columns(rows, files.replace_strict(dict(file_ranks), return_dtype=pl.Int32).to_frame(FILE_RANK))
-    scans = repeated_scans(rows, [FILE_RANK, N_COVARIATES])
-    rank, covariates = pl.col(FILE_RANK), pl.col(N_COVARIATES)
-    latest_of_form = pl.when("is_usable").then(rank).otherwise(-1).max().over("exam", PRECEDENCE.name)
-    corrected = (
-        scans.with_columns(latest=latest_of_form, last_copy=rank.max().over(COPIES))
-        .with_columns(most=pl.when(rank == pl.col("last_copy")).then(covariates).max().over(COPIES))
-        .sort(PRECEDENCE.name)
-        .filter(
-            (pl.col("last_copy") < pl.col("latest").cum_max().over("exam"))
-            | differs_from_first_copy(scans, -rank)
-            | ((rank < pl.col("last_copy")) & (covariates <= pl.col("most")))
-        )
-        .filter("is_usable")
-    )
-    return _reject(rows, corrected.select("position", reason=pl.lit(SUPERSEDED), detail=pl.lit(CORRECTED)))
-
-
 def reject_copies_of_poor_scans(rows: pa.Table) -> pa.Table:
     """Reject a scan without a quality if a copy of it shows that its quality is low."""
     if not rows["quality"].null_count or not pc.any(pc.equal(rows["reason"], LOW_QUALITY)).as_py():
@@ -96,7 +70,7 @@ def reject_copies_of_poor_scans(rows: pa.Table) -> pa.Table:
     scans = repeated_scans(rows)
     poor = scans.filter(reason=LOW_QUALITY).group_by(COPIES).agg(pl.min(*REJECTION.names))
     unknown = scans.filter("is_usable", pl.col("quality").is_null()).select("position", *COPIES)
-    return _reject(rows, unknown.join(poor, on=COPIES))
+    return reject_at(rows, unknown.join(poor, on=COPIES))
 
 
 def fill_from_copies(used: pa.Table, rejects: pa.Table) -> pa.Table:
@@ -124,7 +98,7 @@ def _may_fill(name: str, used: pa.Table, copies: pa.Table) -> bool:
     return used[name].null_count > 0 and copies[name].null_count < len(copies)
 
 
-def _reject(rows: pa.Table, rejections: pl.DataFrame) -> pa.Table:
+def reject_at(rows: pa.Table, rejections: pl.DataFrame) -> pa.Table:
     """Give the rows at each `position` its `reason` and `detail`."""
     if rejections.is_empty():
         return rows

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from glob import has_magic
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ class StoredFile:
     location: Location
     size: int
     version: str  # changes whenever the content does
+    modified: float = field(default=0, compare=False)  # seconds since 1970; 0 where the store does not say
 
     @classmethod
     def at(cls, location: Location, info: dict[str, Any] | None = None) -> StoredFile:
@@ -32,9 +33,10 @@ class StoredFile:
         if location.is_local:
             # `cp -p` and rsync keep the modification time, but cannot keep the change time.
             stat = Path(location.path).stat()
-            return cls(location, stat.st_size, f"{stat.st_mtime_ns}-{stat.st_ctime_ns}")
+            return cls(location, stat.st_size, f"{stat.st_mtime_ns}-{stat.st_ctime_ns}", stat.st_mtime)
         info = info or location.fs.info(location.path)
-        return cls(location, info["size"], info.get("ETag") or location.fs.ukey(location.path))
+        modified = info["LastModified"].timestamp() if info.get("LastModified") else 0
+        return cls(location, info["size"], info.get("ETag") or location.fs.ukey(location.path), modified)
 
     def has_changed(self) -> bool:
         return _file_at(self.location) != self

@@ -91,7 +91,7 @@ async def _read_body(body: Any) -> bytes:
 
 
 def head(path: str) -> dict[str, Any] | None:
-    """Return an object's size and ETag, or None if there is no such object."""
+    """Return an object's size, ETag and time, or None if there is no such object."""
     if "/" not in path:  # a bucket
         return None
     try:
@@ -102,7 +102,11 @@ def head(path: str) -> dict[str, Any] | None:
         if http_status(error) not in (None, *TRANSIENT_STATUSES):
             download(path, 0, 1)  # which fails alike, but unlike HEAD gets a body that says why
         raise
-    return {"size": response["ContentLength"], "ETag": response.get("ETag")}
+    return {
+        "size": response["ContentLength"],
+        "ETag": response.get("ETag"),
+        "LastModified": response.get("LastModified"),
+    }
 
 
 def is_folder(path: str) -> bool:
@@ -124,11 +128,14 @@ def copy(source: str, target: str, size: int | None) -> None:
 
 
 def list_objects(folder: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield each object under a folder: its path from there, and its size and ETag."""
+    """Yield each object under a folder: its path from there, and its size, ETag and time."""
     bucket, key, _ = filesystem().split_path(folder)
     prefix = f"{key}/" if key else ""
     for each in _objects_under(bucket, prefix):
-        yield each["Key"].removeprefix(prefix), {"size": each["Size"], "ETag": each.get("ETag")}
+        yield (
+            each["Key"].removeprefix(prefix),
+            {"size": each["Size"], "ETag": each.get("ETag"), "LastModified": each.get("LastModified")},
+        )
 
 
 def _objects_under(bucket: str, prefix: str) -> list[dict[str, Any]]:

@@ -72,7 +72,7 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen(night, exports, output
     before = (file := exports / "a.csv").stat()
     file.write_text(file.read_text().replace("S2-", "X2-"))
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert pieces(night()) == (1, 3)
+    assert pieces(night(accept_loss=True)) == (1, 3)
     assert published(output, "glaucoma").person_id.str.startswith("X2-").sum() == 20
 
 
@@ -97,7 +97,7 @@ def test_a_deleted_files_rows_leave_the_tables(night, exports, scans, output):
     write(scans[:10].assign(person_id=lambda rows: "new " + rows.person_id), exports / "e.csv")
     night()
     (exports / "e.csv").unlink()
-    assert pieces(night()) == (0, 4)
+    assert pieces(night(accept_loss=True)) == (0, 4)
     assert set(published(output, "glaucoma").person_id) == set(scans.person_id)
 
 
@@ -169,11 +169,11 @@ BAD_NIGHTS = {
     "no folder": (lambda folder, _: shutil.rmtree(folder), "names no file", "exports"),
     "no rows": (lambda folder, scans: [write(scans[:0], file) for file in folder.iterdir()], "no rows", None),
     "all rejected": (
-        lambda folder, scans: [write(scans[:60].assign(quality=8), file) for file in folder.iterdir()],
+        lambda folder, scans: [write(pd.read_csv(file).assign(quality=8), file) for file in folder.iterdir()],
         "Every scan was rejected",
         None,
     ),
-    "a tenth lost": (lambda folder, _: (folder / "a.csv").unlink(), "10% fewer rows.*--accept-loss", None),
+    "a tenth lost": (lambda folder, _: (folder / "a.csv").unlink(), "lost 10.0% of the scans.*--accept-loss", "a.csv"),
 }
 
 
@@ -202,10 +202,10 @@ def test_a_loss_is_accepted_once(night, exports, scans, output):
     (exports / "b.csv").unlink()
     night(accept_loss=True)
     assert len(published(output, "glaucoma")) == 140
-    write(scans[:7], exports / "a.csv")  # just under a tenth
-    assert night().facts["rows_read"] == 127
+    write(scans[:19], exports / "a.csv")  # under 1%
+    assert night().facts["rows_read"] == 139
     (exports / "c.csv").unlink()
-    with pytest.raises(OctdxError, match="fewer rows"):
+    with pytest.raises(OctdxError, match="has lost"):
         night()
 
 

@@ -27,6 +27,7 @@ DAY_ZERO = {
     "sas": date(1960, 1, 1),
     "r": date(1970, 1, 1),
 }
+Corrections = Literal["by_time", "by_name", "none"]
 DecimalMark = Literal[".", ","]
 
 
@@ -161,6 +162,7 @@ class Layout(TableLayout):
     covariates: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], SideTable] = {}  # the name goes into notes
     fellow_eye: Texts = ()
     may_be_empty: Texts = ()
+    corrections: Corrections | None = None  # whether later files correct earlier ones, and which are later
     rolling_days: Annotated[int, Field(ge=1, le=36_500, strict=True)] | None = None  # older scans may leave the input
     within_days: _Days | None = None  # how far biometry may be carried from the other scans of an eye
 

@@ -1,5 +1,6 @@
 """Step 3, on workers: gathers each partition's people from every piece, and decides their results and referrals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ from octdx.inputs.images.sharing import IMAGE_DIGESTS, reject_shared_images, sha
 from octdx.pipeline.comparison import Baseline, Comparison, compare
 from octdx.pipeline.context import Run, ScoringRun, StepRunner
 from octdx.pipeline.file_states import without_held
-from octdx.pipeline.findings import Finding
+from octdx.pipeline.findings import Finding, describe_changed
 from octdx.pipeline.manifest import InputRecord, PieceReceipt, WithdrawnRecord
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.pieces import count_shares, read_share
 from octdx.pipeline.steps.score import ScoredInput
 from octdx.pipeline.withdrawn_list import check_none_named_by_code, totals_of_withdrawn
+from octdx.scoring.contradictions import count_newly_changed, count_repeats, find_contradicting
+from octdx.scoring.corrections import FileOrder
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.shared_ids import check_shared_ids, count_shared_ids
 from octdx.stats.totals import Totals
@@ -36,6 +39,7 @@ class Assembly:
     files: pa.Table | None  # the `files` table so far; None if people are withdrawn from a run without one
     comparison: Comparison = field(default_factory=Comparison)  # with the current run
     findings: tuple[Finding, ...] = ()
+    contradicting: Sequence[str] = ()  # files, which must be held before anything is published
 
 
 class _Assembling(NamedTuple):
@@ -46,6 +50,16 @@ class _Assembling(NamedTuple):
     shared_images: np.ndarray  # the digests of images that several people name, who may be in different partitions
     baseline: Baseline | None
     held: list[str]  # files
+    file_order: FileOrder
+
+
+class _Counts(NamedTuple):
+    """What a worker tells of a partition."""
+
+    totals: Totals
+    comparison: Comparison
+    repeats: pl.DataFrame
+    shared_ids: pl.DataFrame | None
 
 
 def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseline: Baseline | None) -> Assembly:
@@ -55,32 +69,46 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
     pieces = [receipt.model_copy(update={"files": []}) for receipt in index.receipts if receipt.name]  # to travel light
     shared = _find_shared_images(run, pieces, list(scored.held)) if index.images else np.empty(0, np.uint64)
     named_by_code = [each for receipt in index.receipts for each in receipt.named_by_code]
-    work = _Assembling(run, pieces, partitions, named_by_code, shared, baseline, list(scored.held))
-    of_partitions, comparisons, shared_ids = zip(
+    files = (each.file for piece in scored.plan.pieces for each in piece.slices)
+    order = FileOrder.of(files, (source.reader.layout for source in run.sources.values()))
+    work = _Assembling(run, pieces, partitions, named_by_code, shared, baseline, list(scored.held), order)
+    of_partitions, comparisons, repeats, shared_ids = zip(
         *steps.map("assemble", _assemble_partition, work, range(len(partitions))), strict=True
     )
-    check_shared_ids(each for each in shared_ids if each is not None)
+    if not (contradicting := find_contradicting(repeats)):
+        check_shared_ids(each for each in shared_ids if each is not None)
     totals = sum(of_partitions, totals_of_withdrawn(sum(file.rows_withdrawn for file in scored.files.read)))
     sides = sorted({side.name for source in run.sources.values() for side in source.reader.sides})
-    comparison = sum(comparisons, Comparison())
     return Assembly(
-        run, partitions, totals, sides, run.withdrawn.record(), scored.record, scored.files.table(), comparison
+        run,
+        partitions,
+        totals,
+        sides,
+        run.withdrawn.record(),
+        scored.record,
+        scored.files.table(),
+        comparison=sum(comparisons, Comparison()),
+        findings=tuple(describe_changed(count_newly_changed(repeats))),
+        contradicting=contradicting,
     )
 
 
-def _assemble_partition(work: _Assembling, number: int) -> tuple[Totals, Comparison, pl.DataFrame | None]:
+def _assemble_partition(work: _Assembling, number: int) -> _Counts:
     rows = pa.concat_tables(
         concurrently(lambda piece: read_share(work.run.output.work, piece, number, len(work.partitions)), work.pieces),
         promote_options="permissive",  # each model measures its own columns
     )
-    rows = without_held(rows, work.held)
+    rows = work.file_order.reject_corrected(without_held(rows, work.held))
     check_none_named_by_code(rows, work.named_by_code)
     sources = [work.run.sources[name] for name in dict.fromkeys(piece.source for piece in work.pieces)]
     first, *others = {source.bundle.model_id: source.bundle for source in sources}.values()
     partition = decide_people(first, reject_shared_images(rows, work.shared_images), work.run.latest_date, others)
-    partition, comparison = compare(partition, work.baseline, number, len(work.partitions))
+    earlier = work.baseline.read(number, len(work.partitions)) if work.baseline else None
+    partition, comparison = compare(partition, work.baseline, earlier)
     work.partitions.save(number, partition)
-    return Totals.of(partition), comparison, count_shared_ids(rows) if len(sources) > 1 else None
+    references = (bundle.scorer.reference for bundle in (first, *others))
+    repeats = count_repeats(rows, work.file_order, earlier.files if earlier else (), references)
+    return _Counts(Totals.of(partition), comparison, repeats, count_shared_ids(rows) if len(sources) > 1 else None)
 
 
 def _find_shared_images(run: Run, pieces: list[PieceReceipt], held: list[str]) -> np.ndarray:
