@@ -9,7 +9,7 @@ lazy from octdx.operations.check.survey import Survey
 _UNREAD_NAMED = 40
 
 
-def show_inspection(found: Inspection) -> None:
+def show_inspection(found: Inspection, use_of_draft: str = "Check it, save it, and give it as --layout FILE") -> None:
     for survey in found.surveys.values():
         _show_survey(survey)
     for name, survey in found.side_surveys.items():
@@ -30,7 +30,7 @@ def show_inspection(found: Inspection) -> None:
         show(f"  {scans:,} noted as {code}")
     show_warnings(found.warnings)
     if found.draft:
-        show("\nA layout for these files. Check it, save it, and give it as --layout FILE:\n", "bold")
+        show(f"\nA layout for these files. {use_of_draft}:\n", "bold")
         show(found.draft)
     for problem in found.problems:
         show_error(problem)

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from typer.testing import CliRunner
 
 import octdx
+from octdx.cli.commands import app
 from octdx.errors import ConfigurationError
 from octdx.pipeline.run import Options, load_for_run
 from octdx.programme import load_programme
 from tests.cohorts import cohort, simulated
-from tests.running import assert_same_rows, command, files_holding, published, run_all, score, write
+from tests.running import assert_same_rows, files_holding, published, run_all, score, write
 
 
 def on_other_device(scans):
@@ -54,6 +56,9 @@ class Study:
     def run(self, **options):
         ((_, outcome),) = run_all(load_programme(self.save()), None, Options(**options))
         return outcome
+
+    def check(self):
+        return CliRunner().invoke(app, ["check", str(self.save())])
 
     def table(self, name):
         return published(self.output, name)
@@ -155,6 +160,7 @@ def test_of_a_visit_on_two_devices_the_first_models_usable_scan_is_used(study, s
     assert "ungradable" not in set(study.table("referrals")["status"])
 
 
+@pytest.mark.slow
 def test_an_ms_visit_has_one_result_and_never_pairs_two_models_eyes(study, tmp_path):
     for seed in (1, 2):
         octdx.fit("ms", simulated("ms", 120, seed=seed), method="kenney").save(tmp_path / f"ms-{seed}")
@@ -219,8 +225,8 @@ def test_sites_that_number_their_own_people_fail_until_ids_are_per_site(study, s
     study.add("a", scans)
     study.add("b", others)
     assert "ids_per_site = true" in str(study.run(partition_rows=20))
-    checked = command("check", study.file)
-    assert checked.returncode == 2 and "ids_per_site = true" in checked.stderr
+    checked = study.check()
+    assert checked.exit_code == 2 and "ids_per_site = true" in checked.stderr
 
     study.cohort = "layout.ids_per_site = true"
     study.sources = {name: f'layout.constants.site = "{name.upper()}"' for name in "ab"}
@@ -271,13 +277,22 @@ def test_people_are_withdrawn_without_any_model_and_the_order_stays(study, scans
 def test_check_reads_every_source_and_writes_nothing(study, scans):
     study.add("a", scans[:100].rename(columns={"person_id": "Nr"}))
     study.add("b", on_other_device(scans[100:]), study.other_device)
-    done = command("check", study.save())
-    assert done.returncode == 2 and "person_id" in done.stderr
+    done = study.check()
+    assert done.exit_code == 2 and "person_id" in done.stderr
     assert "100 scans read, 100 usable" in done.stdout.partition("Cohort study, source b")[2]
     study.sources["a"] = 'layout.columns.person_id = "Nr"'
-    done = command("check", study.save())
-    assert done.returncode == 0 and done.stdout.count("100 scans read, 100 usable") == 2
+    done = study.check()
+    assert done.exit_code == 0 and done.stdout.count("100 scans read, 100 usable") == 2
     assert not study.output.exists()
+
+
+def test_biometry_carries_from_one_source_to_another_in_a_run_and_in_check(study, scans):
+    study.add("a", years_later(scans, -5))
+    study.add("b", on_other_device(scans).drop(columns="axial_length_mm"), study.other_device)
+    assert study.check().exit_code == 0
+    study.run()
+    lengths = study.table("glaucoma").query("source == 'b'").sort_values("source_row")["axial_length_mm"]
+    np.testing.assert_allclose(lengths, scans["axial_length_mm"], rtol=1e-6)
 
 
 def test_rejects_describe_a_scan_as_far_as_it_could_be_read(scans, model, output, tmp_path):

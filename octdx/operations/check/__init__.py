@@ -15,7 +15,7 @@ from octdx.inputs.columns.column_map import map_columns
 from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.file_checks import check_files, count_rows
-from octdx.inputs.files import find_inputs
+from octdx.inputs.files import InputFiles, find_inputs
 from octdx.inputs.formats import open_source
 from octdx.inputs.formats.source import Source
 from octdx.inputs.layout import TableLayout
@@ -72,6 +72,10 @@ class Inspection:
     problems: list[OctdxError] = field(default_factory=list)  # each would stop `fit` and `score`
     draft: str | None = None  # a layout, if the given one is not enough
 
+    @property
+    def exit_status(self) -> int:
+        return max((problem.exit_status for problem in self.problems), default=0)
+
 
 class Inspector:
     """Inspects input with a reader. If a `bundle` is given, `reader` must be that model's."""
@@ -79,26 +83,39 @@ class Inspector:
     def __init__(self, reader: Reader, bundle: Bundle | None = None) -> None:
         self._reader, self._bundle, self._found = reader, bundle, Inspection()
         self._advice: dict[str | None, list[Advice]] = defaultdict(list)
+        self._loaded: list[SideFiles] = []
 
     def inspect(self, patterns: Iterable[str], observer: Observer, exclude: Iterable[str] = ()) -> Inspection:
-        reader, found = self._reader, self._found
+        reader = self._reader
         with explaining_store_errors():
             inputs = find_inputs(patterns, exclude, (), reader.condition.images, reader.layout.side_inputs)
+        return self.conclude(carry_across(self.read(inputs, observer)))
+
+    def read(self, inputs: InputFiles, observer: Observer) -> list[Scans]:
+        """Survey the files, and give their scans without the measurements."""
+        reader, found = self._reader, self._found
         found.warnings += warn_of_unread_files(inputs.unread_files + sum(side.unread_files for side in reader.sides))
-        loaded = [side for side in reader.sides if self._loads(side)]
-        files = inputs.files[: None if len(loaded) == len(reader.sides) else 1]  # each would fail for the same reason
+        self._loaded = [side for side in reader.sides if self._loads(side)]
+        files = inputs.files
+        if len(self._loaded) < len(reader.sides):
+            files = files[:1]  # each would fail for the same reason
         batches: list[Scans] = []
         for done, file in enumerate(files, start=1):
             with self._noting_problems():
                 batches += self._read(file.location)
             observer.progress(done, len(files))
+        return batches
+
+    def conclude(self, batches: list[Scans]) -> Inspection:
+        """Check the scans that were read, once values have been carried between them."""
+        reader, found = self._reader, self._found
         narrow = self._complete(batches)
         if narrow or not found.problems:
             with self._noting_problems():
                 check_files(count_rows(*narrow), reader.condition)
         if narrow:
             found.rejected = _grouped(choose_scans(pa.concat_tables(narrow))[1])
-        for side in loaded:
+        for side in self._loaded:
             rows, matched = side.table.rows, found.scans - found.notes.pop(f"{side.name}_unmatched", 0)
             rejected = _grouped(rows.filter(rows["reason"].is_valid()))
             found.joins.append(JoinSummary(side.name, list(side.table.columns), rows.num_rows, rejected, matched))
@@ -151,8 +168,7 @@ class Inspector:
         return replace(scans, table=scans.table.drop_columns(measured), series=None, images={})
 
     def _complete(self, batches: list[Scans]) -> list[pa.Table]:
-        """Carry values between the scans, count them and their notes, and give their rows for the file checks."""
-        batches = carry_across(batches)
+        """Count the scans and their notes, and give their rows for the file checks."""
         covariates = [] if self._bundle else _likely_covariates(self._reader.condition, batches)
         for scans in batches:
             self._found.scans += len(scans)

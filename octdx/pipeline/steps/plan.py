@@ -109,7 +109,7 @@ def scoring_source(condition: str) -> list[Path]:
 
 
 def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece_bytes: int) -> Plan:
-    inputs = _list_sources(run, programme)
+    inputs = list_sources(run, programme)
     scoring = {
         name: digest([name, _model_digest(source), source.reader.layout.model_dump_json(), run.keep, piece_bytes])
         for name, source in run.sources.items()
@@ -132,7 +132,7 @@ def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece
     return Plan(run, pieces, index, lists, left_out, findings)
 
 
-def _list_sources(run: ScoringRun, programme: Programme) -> dict[str, InputFiles]:
+def list_sources(run: ScoringRun, programme: Programme) -> dict[str, InputFiles]:
     """List each source's files. None may be in two sources, since nothing says how to read it then."""
     # These may lie in an input folder.
     other_files = [programme.withdrawn, *(each.standard_population for each in programme.cohorts.values())]
