@@ -69,9 +69,9 @@ def simulate_series(
     # A progressing eye is one of the clinic's that loses more than it would by ageing.
     total = truncnorm.rvs(-np.inf, (pace - CLINIC) / CLINIC_SD, CLINIC, CLINIC_SD, random_state=rng)
     is_progressing = rng.random(eyes) < progressing
-    slopes = ageing + (is_progressing * (total - pace))[:, None] * _shapes(world, rng, eyes)
+    slopes = ageing + (is_progressing * (total - pace))[:, None] * draw_shapes(world, rng, eyes)
     if old_loss:
-        start = np.maximum(start - rng.uniform(10, 30, (eyes, 1)) * _shapes(world, rng, eyes), 0.45 * start)
+        start = np.maximum(start - rng.uniform(10, 30, (eyes, 1)) * draw_shapes(world, rng, eyes), 0.45 * start)
 
     quality = QUALITY_SD * rng.standard_normal((eyes, visits)) - quality_fall * time / years
     quality += 28 - world.covariates * old[:, None] + rng.standard_normal((eyes, 1))
@@ -101,7 +101,7 @@ def controls(world: World, people: int, visits: int = 4, years: float = 3, seed:
     return simulate_series(world, people, visits, years, seed, world.undiagnosed)
 
 
-def _shapes(world: World, rng: np.random.Generator, eyes: int) -> np.ndarray:
+def draw_shapes(world: World, rng: np.random.Generator, eyes: int) -> np.ndarray:
     """Draw each eye's loss in its sectors, for 1 µm of the global mean."""
     poles = rng.choice([290, 70], eyes, p=[0.6, 0.4]) + rng.normal(0, 15, eyes)
     centre = rng.uniform(0, 360, eyes) if world.anywhere else poles
