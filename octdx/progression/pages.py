@@ -1,10 +1,11 @@
 """Draws change between visits: in the model's card, in a run's report, and on a person's page."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from octdx.conditions import Scorer
 from octdx.progression.calibration import FLAG_SCORE, REFERRAL_SCORE, VISITS
@@ -14,10 +15,11 @@ from octdx.progression.series import starts_of
 from octdx.progression.table import Followed, Follower, follow
 from octdx.progression.trends import TrendModel
 from octdx.schema.pages import Axis, Band, Chart, Grid, Line, Section
+from octdx.schema.rows import to_frame
 from octdx.stats.disclosure import FEWEST, disclose, disclose_rate, rounded
 
 TITLE = "Change between visits"
-REPORTED = ("measure", "slope_per_year", "expected_slope_per_year", "progressing")  # what the report is drawn from
+_REPORTED = ("measure", "slope_per_year", "expected_slope_per_year", "progressing")  # what the report is drawn from
 _BINS = 30
 _NOTES = {
     "at_floor": "The layer is at the device's floor, so it cannot show further loss.",
@@ -70,9 +72,9 @@ def _false_alarms(visits: int, look: Look) -> list[str]:
     return [str(visits), disclose(look.series), *(disclose_rate(*each) for each in shares)]
 
 
-def report_sections(progression: pl.DataFrame) -> Iterator[Section]:
+def report_sections(parts: Iterable[pa.Table]) -> Iterator[Section]:
     """Draw the distribution of slopes, from rounded counts. A cohort of single visits has none."""
-    if not len(progression):
+    if not len(progression := pl.concat(to_frame(each, _REPORTED) for each in parts)):
         return
     with_slopes = progression.drop_nulls("slope_per_year")
     measures = sorted(with_slopes["measure"].unique())

@@ -10,9 +10,13 @@ from octdx.conditions.following import has_note
 from octdx.models import Bundle
 from octdx.progression.fitting import TOO_FEW, learn_progression
 from octdx.progression.history import History
+from octdx.progression.pages import person_sections
 from octdx.progression.table import Follower, no_progression, tabulate
+from octdx.schema.pages import Section
 from octdx.schema.rows import to_frame
-from octdx.schema.tables import IDENTITY_DOUBTFUL
+from octdx.schema.tables import FLAGGED, IDENTITY_DOUBTFUL, PROGRESSING
+from octdx.scoring.visits import choose_scans
+from octdx.stats.strata import decade_of
 
 
 class Progression(NamedTuple):
@@ -40,6 +44,39 @@ def follow_people(
             name, table[name].filter(is_referable)
         )
     return Progression(table, latest)
+
+
+def refer_progressing(referrals: pa.Table, referable: pa.Table | None) -> pa.Table:
+    """Add the people who are progressing. A flag outranks that, and that outranks a scan that could not be used."""
+    if not referable:
+        return referrals.append_column("is_progressing", pa.repeat(False, len(referrals)))
+    listed = to_frame(referrals, referrals.column_names)
+    worse_eyes = (
+        to_frame(referable, [name for name in listed.columns if name != "reason"])
+        .sort("person_id", "score", "eye", descending=[False, True, False])
+        .filter(pl.col("person_id").is_first_distinct())
+    )
+    is_flagged, is_progressing = (
+        pl.col("status") == FLAGGED,
+        pl.col("person_id").is_in(worse_eyes["person_id"].implode()),
+    )
+    progressing = (
+        worse_eyes.join(listed.filter(is_flagged), on="person_id", how="anti")
+        .join(listed.select("person_id", "reason"), on="person_id", how="left")  # why an eye has no result
+        .with_columns(status=pl.lit(PROGRESSING), age_band=decade_of(pl.col("age")))
+    )
+    everyone = pl.concat([listed.filter(is_flagged | ~is_progressing), progressing], how="diagonal_relaxed")
+    return (
+        everyone.to_arrow()
+        .cast(referrals.schema)
+        .append_column("is_progressing", everyone.select(is_progressing).to_series().to_arrow())
+    )
+
+
+def draw_series(bundle: Bundle, rows: pa.Table, progression: pa.Table, eye: str | None) -> list[Section]:
+    """Draw the visits of one person, from their measured scans and their rows of `progression`."""
+    history = History.of(rows.take(choose_scans(rows).order), bundle.scorer)
+    return list(person_sections(history, follower_of(bundle), progression.to_pylist(), eye)) if history else []
 
 
 def with_ageing(fit: Fit, bundle: Bundle, scans: pa.Table, original: Bundle | None) -> Fit:

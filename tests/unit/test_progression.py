@@ -49,8 +49,12 @@ def test_ageing_is_not_progression_and_focal_loss_is(model):
 def test_dates_give_what_years_give_in_any_order_of_rows(model):
     frame = simulate_series(WORLD, 30, 4, 3, 5, 0.5)
     days = (frame.pop("follow_up_years") * 365.25).round()
-    dated = frame.assign(exam_date=pd.Timestamp("2015-03-01") + pd.to_timedelta(days, "D")).sample(frac=1, random_state=0)
-    by_years, by_dates = (model.score(each).progression for each in (frame.assign(follow_up_years=days / 365.25), dated))
+    dated = frame.assign(exam_date=pd.Timestamp("2015-03-01") + pd.to_timedelta(days, "D")).sample(
+        frac=1, random_state=0
+    )
+    by_years, by_dates = (
+        model.score(each).progression for each in (frame.assign(follow_up_years=days / 365.25), dated)
+    )
     pd.testing.assert_frame_equal(by_years.drop(columns="exam_date"), by_dates.drop(columns="exam_date"))
 
 

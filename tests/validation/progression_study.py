@@ -175,9 +175,15 @@ def oasis2(folder: Path) -> pd.DataFrame:
     lines = frame.groupby("person_id").apply(lambda own: np.polyfit(own["follow_up_years"], own["nwbv"], 1)[0])
     rows["least_squares"], is_ill = lines, rows["group"] != "Nondemented"
     found = rows.groupby("group").agg(
-        people=("score", "count"), slope=("slope_per_year", "mean"), flagged=("progressing", "sum"), referred=("referable", "sum")
+        people=("score", "count"),
+        slope=("slope_per_year", "mean"),
+        flagged=("progressing", "sum"),
+        referred=("referable", "sum"),
     )
-    found.attrs = {"score": roc_auc_score(is_ill, rows["score"]), "slope": roc_auc_score(is_ill, -rows["least_squares"])}
+    found.attrs = {
+        "score": roc_auc_score(is_ill, rows["score"]),
+        "slope": roc_auc_score(is_ill, -rows["least_squares"]),
+    }
     return found
 
 
