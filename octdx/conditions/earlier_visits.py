@@ -1,4 +1,4 @@
-"""Gives simulated people earlier visits. The visit that a condition simulates is their latest, so none is in the future."""
+"""Gives simulated people earlier visits. A condition simulates their latest, so that none is in the future."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import polars as pl
 import pyarrow as pa
 
 from octdx.conditions import Fit

@@ -55,7 +55,7 @@ def _mixed_model(world: str) -> MixedModel:
 
 
 def _knowing(world: str, stable: Eyes, cases: Eyes) -> float:
-    """A likelihood ratio that knows the simulator's losses and effect of quality. With normal noise it is near the best."""
+    """A likelihood ratio with the simulator's losses and effect of quality. In normal noise, near the best."""
     rng, effect = np.random.default_rng(0), series.NOISE_SD * np.sqrt(series.QUALITY_SHARE) / series.QUALITY_SD
     usual, lost = (
         each._replace(values=each.values - effect * each.quality[..., None]).slopes[:, :6] for each in (stable, cases)

@@ -52,7 +52,7 @@ def confirmed_event(eyes: Eyes, stable: Eyes) -> np.ndarray:
 
 
 class MixedModel:
-    """statsmodels' MixedLM of the global mean, with a random intercept and slope. It gives each eye's predicted slope."""
+    """statsmodels' MixedLM of the global mean, with a random intercept and slope. It predicts each slope."""
 
     def __init__(self, controls: Eyes) -> None:
         eyes, visits = controls.years.shape
