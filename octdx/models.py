@@ -14,6 +14,7 @@ from octdx.conditions import Condition, Scorer, find_condition
 from octdx.errors import ConfigurationError
 from octdx.learning.arrays import Arrays, prefixed, under
 from octdx.learning.weights import WEIGHTS, require_network_libraries
+from octdx.progression.pages import card_section
 from octdx.report.page import render_page
 from octdx.storage import Location, explaining_store_errors
 
@@ -66,7 +67,8 @@ class Bundle:
             **({"privacy": HOLDS_ROWS} if self.scorer.holds_training_rows else {}),
             **({"adapted from": self.adapted_from} if self.adapted_from else {}),
         }
-        return render_page(f"{self.condition.name} model {self.model_id}", facts, self.scorer.card())
+        sections = [*self.scorer.card(), card_section(self.scorer, self.device)]
+        return render_page(f"{self.condition.name} model {self.model_id}", facts, sections)
 
     @explaining_store_errors()
     def save(self, folder: Location, set_aside: bytes | None = None) -> None:

@@ -20,7 +20,7 @@ from octdx.operations.explain import explain
 from octdx.operations.fit import Trainer
 from octdx.programme import Summarising
 from octdx.schema.fields import Table
-from octdx.schema.tables import DRIFT, PERFORMANCE, REJECTS, STRATA, referrals_table
+from octdx.schema.tables import DRIFT, PERFORMANCE, PROGRESSION, REJECTS, STRATA, referrals_table
 from octdx.scoring.analysis import Analysis
 from octdx.scoring.carrying import carry_across
 from octdx.scoring.cohort_statistics import compute_drift, compute_statistics, results_with_deciles
@@ -44,6 +44,7 @@ class Scored:
     performance: pd.DataFrame = field(repr=False)
     referrals: pd.DataFrame = field(repr=False)
     drift: pd.DataFrame = field(repr=False)
+    progression: pd.DataFrame = field(repr=False)
 
 
 class Model:
@@ -107,6 +108,7 @@ class Model:
             _to_frame(PERFORMANCE, PERFORMANCE.from_records(statistics.performance)),
             _to_frame(referrals_table(keep), rank_referrals(everyone.referrals), model_id=self.model_id),
             _to_frame(DRIFT, compute_drift([everyone], bundle.scorer.reference)),
+            _to_frame(PROGRESSION, everyone.progression),
         )
 
     def compensate(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> pd.DataFrame:

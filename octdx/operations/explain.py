@@ -22,6 +22,7 @@ from octdx.schema.scans import SUPERSEDED, Scans
 from octdx.schema.visit_order import visit_order_of
 from octdx.scoring.carrying import compared_columns, find_carried, with_carried
 from octdx.scoring.deciding import decide_people
+from octdx.scoring.following import draw_series
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.storage import explaining_store_errors
 
@@ -84,6 +85,7 @@ def explain(
 
     results = of_visit(decided.results)
     sections = [_section(bundle, result, held[result[_BATCH]]) for result in results]
+    sections += draw_series(bundle, rows, decided.progression, str(EYE.value_of(eye)) if eye else None)
     unusable = [
         f"A scan{' of ' + row['eye'] if row['eye'] else ''} could not be used: {row['detail']}."
         for row in of_visit(decided.rejects)

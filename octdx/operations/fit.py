@@ -22,6 +22,7 @@ from octdx.pipeline.observer import Observer
 from octdx.schema.scans import Scans
 from octdx.scoring.carrying import carry_across, needing
 from octdx.scoring.deciding import decide_people
+from octdx.scoring.following import with_ageing
 from octdx.scoring.measuring import IDENTITY, measure_scans, narrow_rows, reader_for
 from octdx.scoring.out_of_fold import with_fit_scores
 from octdx.scoring.training import remember_training
@@ -112,6 +113,7 @@ class Trainer:
         with threadpool_limits(1):
             measured = with_fit_scores(pa.concat_tables(measure_scans(bundle, each) for each in batches), order, fit)
             scans, results = measured.take(choose_scans(measured)[0]), decide_people(bundle, measured).results
+            fit = with_ageing(fit, bundle, scans, original)
             bundle = replace(bundle, scorer=remember_training(condition, fit, scans, results, set_aside))
         return Fitted(bundle, rows_read, rejects, set_aside, fit.warnings)
 

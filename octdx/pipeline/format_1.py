@@ -23,6 +23,7 @@ from octdx.schema.stratifiers import Deciles
 from octdx.schema.tables import REJECTS
 from octdx.schema.visit_order import visit_order
 from octdx.scoring.deciding import describe_results, traits_of
+from octdx.scoring.following import refer_progressing
 from octdx.scoring.referrals import refer
 from octdx.storage import Location
 
@@ -78,7 +79,9 @@ class RebuiltPartitions(StoredPartitions):
             traits,
             self._condition.per_eye,
         )
-        return Partition(results, self._rejects(number), referrals, self._scans(results, ungraded))
+        return Partition(
+            results, self._rejects(number), refer_progressing(referrals, None), self._scans(results, ungraded)
+        )
 
     def load_share(self, number: int, partitions: int, tables: Sequence[str]) -> list[pa.Table]:
         """Pass over all partitions, since these divide people in another way than today's."""

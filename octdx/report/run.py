@@ -31,6 +31,7 @@ def run_report(
     facts = {
         "people": disclose(everyone["n_people"]),
         "flagged at any visit": disclose(everyone["n_people_flagged"]) if "n_people_flagged" in everyone else "-",
+        **({"progressing": disclose(everyone["n_progressing"])} if everyone["n_progressing"] else {}),
         "ungradable": disclose(everyone["n_ungradable"]),
         **about,
     }

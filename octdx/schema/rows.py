@@ -17,6 +17,7 @@ from octdx.schema.tables import (
     MODEL_ID,
     NOTES,
     PERSON_ID,
+    PROGRESSION,
     REMOVED_REFERRALS,
     SOURCE_ROW,
     UNDATED_VISIT,
@@ -100,6 +101,7 @@ class Partition(NamedTuple):
     rejects: pa.Table
     referrals: pa.Table  # not yet ranked
     scans: pa.Table  # each as a LISTED_SCAN
+    progression: pa.Table = PROGRESSION.without_run().schema.empty_table()
     # Since the run before.
     lost_scans: pa.Table = LOST_SCAN.schema.empty_table()
     removed_referrals: pa.Table = REMOVED_REFERRAL.schema.empty_table()

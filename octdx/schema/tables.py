@@ -85,17 +85,26 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
     """Declare the referrals. A kept column that has the name of one of their own is in the results only."""
     fields = (
         *RUN,
-        Field("rank", INT64, "From 1: the flagged by score, with models' lists merged, then the ungradable."),
+        Field(
+            "rank",
+            INT64,
+            "From 1: the flagged by score, with models' lists merged, then the progressing by theirs, then the ungradable.",
+        ),
         PERSON_ID,
-        Field("status", TEXT, f"`{FLAGGED}`, or `{UNGRADABLE}` when an eye has no usable scan."),
+        Field(
+            "status", TEXT, f"`{FLAGGED}`; else `{PROGRESSING}`; else `{UNGRADABLE}` when an eye has no usable scan."
+        ),
         Field("eye", TEXT, "The worse eye, or the one without a usable scan; null for a person's result."),
         Field("exam_date", DATE, "That scan's date."),
         *_unless_kept(UNDATED_VISIT, keep),
         *PERSON,
-        Field("score", FLOAT, "The worse eye's; null for the ungradable."),
+        Field("score", FLOAT, "The worse eye's: from `progression` if progressing, null if ungradable."),
         Field(
-            "reason", TEXT, "Why an eye has no usable scan, as in `rejects`. A flagged person's other eye may have one."
+            "reason",
+            TEXT,
+            "Why an eye has no usable scan, as in `rejects`. A flagged or progressing person may have one.",
         ),
+        Field("is_progressing", BOOL, "Whether an eye is `referable` in `progression`, even if the person is flagged."),
         Field("was_flagged", BOOL, "For the ungradable: whether the last result before was a flag."),
         NOTES,
         MODEL_ID._replace(meaning="The model that gave the score, or that would have."),
@@ -146,6 +155,7 @@ STRATA = Table(
         *_rate("people_flagged_rate", "n_people_flagged / n_people."),
         Field("n_compensated_flagged", INT64, "Results that the paper's rule flags; glaucoma only."),
         Field("n_raw_flagged", INT64, "Results that the uncompensated rule flags; glaucoma only."),
+        Field("n_progressing", INT64, "People who are `progressing` in `referrals`, by their latest scan."),
         Field("n_ungradable", INT64, "People who are `ungradable` in `referrals`, by their unusable scan."),
         Field("n_standardised", INT64, "Results whose age and sex the standard population covers."),
         *_rate("standardised_rate", "flagged_rate in the standard population; null if one of its groups is empty."),
@@ -321,6 +331,7 @@ STATUS = Table(
 # What an output holds besides each condition's results.
 SHARED_TABLES = (
     referrals_table(),
+    PROGRESSION,
     STRATA,
     PERFORMANCE,
     DRIFT,

@@ -13,7 +13,7 @@ from octdx.conditions import Condition
 from octdx.schema.fields import SOURCE
 from octdx.schema.rows import Partition, to_frame, with_columns
 from octdx.schema.stratifiers import ALL, Categories, Deciles, Stratifier
-from octdx.schema.tables import DRIFT, MODEL_ID, UNGRADABLE
+from octdx.schema.tables import DRIFT, FLAGGED, MODEL_ID, PROGRESSING, UNGRADABLE
 from octdx.scoring.analysis import Analysis
 from octdx.scoring.out_of_fold import IS_HELD_OUT, IS_OUT_OF_FOLD, held_out, held_out_inputs
 from octdx.stats.drift import measure_drift
@@ -127,25 +127,27 @@ class _CohortResults:
             )[np.arange(len(results))]  # a copy, since a view would keep the partition's whole file mapped
             for results in self._read(columns)
         ]
-        ungradable = (partition.referrals.filter(pc.field("status") == UNGRADABLE) for partition in partitions)
-        self._ungradable_rows = pa.concat_tables(ungradable).combine_chunks()
+        unflagged = (partition.referrals.filter(pc.field("status") != FLAGGED) for partition in partitions)
+        self._referred_rows = pa.concat_tables(unflagged).drop_columns("score").combine_chunks()
         # A model without a threshold gives null flags.
         self._set_flags = [flag for flag in flags if not any(held[flag].has_nulls() for held in self._held)]
 
     def groupings(self, stratifier: Stratifier) -> list[Grouping]:
-        return find_groupings(stratifier, self._read, self._ungradable(stratifier.columns))
+        return find_groupings(stratifier, self._read, self._referred(stratifier.columns))
 
     def strata(self, stratifier: Stratifier, groupings: Iterable[Grouping]) -> Iterator[_SummedStratum]:
-        """Sum the strata that hold a result or an ungradable person. `all` is there even when it is empty."""
-        ungradable = self._ungradable(stratifier.columns)
+        """Sum the strata that hold a result or a referred person. `all` is there even when it is empty."""
+        referred, statuses = self._referred(stratifier.columns), self._referred_rows["status"].to_pylist()
         for grouping in groupings:
             sums, stratum_of_labelled = self._sum(grouping, stratifier.columns)
-            n_ungradable = Counter(ungradable.select(grouping.stratum).to_series().drop_nulls())
-            for number in sorted({*sums.by_stratum, *n_ungradable, *([0] if stratifier == ALL else [])}):
+            numbers = referred.select(grouping.stratum).to_series()
+            n_referred = Counter(zip(numbers, statuses, strict=True))
+            for number in sorted({*sums.by_stratum, *numbers.drop_nulls(), *([0] if stratifier == ALL else [])}):
                 yield _SummedStratum(
                     label=grouping.labels[number],
                     order=grouping.first_order + number,
-                    figures=sums.figures(number) | {"n_ungradable": n_ungradable[number]},
+                    figures=sums.figures(number)
+                    | {f"n_{each}": n_referred[number, each] for each in (PROGRESSING, UNGRADABLE)},
                     n_labelled=sums.of(number)["n_labelled"],
                     training={name: sums.of(number)[name] for name in ("n_out_of_fold", "n_training")},
                     verification=sums.verification(number),
@@ -182,10 +184,10 @@ class _CohortResults:
     def _read(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         return (to_frame(partition.results, columns) for partition in self._partitions)
 
-    def _ungradable(self, columns: Sequence[str]) -> pl.DataFrame:
-        """Take some columns of the ungradable people's scans, with the types that they have in the results."""
+    def _referred(self, columns: Sequence[str]) -> pl.DataFrame:
+        """Take some columns of the progressing and the ungradable, with the types that they have in the results."""
         types = to_frame(self._partitions[0].results.slice(0, 0), columns).schema
-        return to_frame(self._ungradable_rows, columns).cast(types)
+        return to_frame(self._referred_rows, columns).cast(types)
 
     def _sum(self, grouping: Grouping, columns: Sequence[str]) -> tuple[StratumSums, np.ndarray]:
         """Sum a grouping's strata, and note the stratum of each labelled result."""

@@ -1,6 +1,6 @@
 """Turns all the measured scans of some people into their results, rejects and referrals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
 import numpy as np
@@ -24,10 +24,12 @@ from octdx.schema.rows import (
     with_columns,
 )
 from octdx.schema.scans import add_note
+from octdx.schema.tables import IDENTITY_DOUBTFUL
 from octdx.schema.visit_order import TIMES, visit_order
 from octdx.scoring.copies import fill_from_copies
+from octdx.scoring.following import follow_people, refer_progressing
 from octdx.scoring.measuring import IDENTITY
-from octdx.scoring.referrals import IDENTITY_DOUBTFUL, find_ungraded, is_latest_of_an_eye, refer
+from octdx.scoring.referrals import find_ungraded, is_latest_of_an_eye, refer
 from octdx.scoring.several_models import decide_by_model, prefer_one_model
 from octdx.scoring.visits import age_at_visit, choose_scans, may_be_two_people
 from octdx.stats.strata import decade_of
@@ -37,11 +39,15 @@ _EXAM = ["person_id", *TIMES, "eye"]
 
 
 def decide_people(
-    bundle: Bundle, rows: pa.Table, latest_date: date | None = None, other_models: Sequence[Bundle] = ()
+    bundle: Bundle,
+    rows: pa.Table,
+    latest_date: date | None = None,
+    other_models: Sequence[Bundle] = (),
+    devices: Mapping[str, str] | None = None,
 ) -> Partition:
     """Choose the scans to use, let the model decide on them, and refer. A scan after `latest_date` is rejected.
 
-    With `other_models`, each scan goes to the one that its `model_id` names.
+    With `other_models`, each scan goes to the one that its `model_id` names. `devices` has the sources' devices.
     """
     condition, traits = bundle.condition, traits_of(bundle.condition, rows.column_names)
     bundles = [bundle, *other_models]
@@ -49,17 +55,21 @@ def decide_people(
     used = rows.select([name for name in rows.column_names if name not in _NOT_IN_RESULTS]).take(order)
     listed = [name for name in LISTED_SCAN.names if name in rows.column_names]
     scans = pa.concat_tables([rows.select(listed).take(order), rejects.select(listed)])
-    results, unused = decide_by_model(bundles, fill_from_copies(used, rejects))
+    used = fill_from_copies(used, rejects)
+    results, unused = decide_by_model(bundles, used)
 
     reject_columns = [*IDENTITY, OTHER_ID, *TIMES, *traits, *REJECTION.names]
     rejects = rejects.select(reject_columns)
     if unused is not None:
         rejects = pa.concat_tables([rejects, unused.select(reject_columns).cast(rejects.schema)])
-        used = to_frame(used, _EXAM).join(to_frame(unused, _EXAM), on=_EXAM, how="anti", nulls_equal=True).to_arrow()
+        exams = to_frame(used, _EXAM).with_row_index()
+        exams = exams.join(to_frame(unused, _EXAM), on=_EXAM, how="anti", nulls_equal=True)
+        used = used.take(exams["index"].sort().to_numpy())
 
     results = describe_results(results)
     referrals = refer(results, find_ungraded(rejects, used, traits), traits, condition.per_eye)
-    return Partition(results, rejects, referrals, scans)
+    progression, referable = follow_people(bundles, used, results, devices)
+    return Partition(results, rejects, refer_progressing(referrals, referable), scans, progression)
 
 
 def traits_of(condition: Condition, columns: Iterable[str]) -> list[str]:

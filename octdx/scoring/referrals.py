@@ -15,12 +15,10 @@ import pyarrow as pa
 
 from octdx.schema.rows import DEVIATION, N_SCANS, kept_columns, to_frame
 from octdx.schema.scans import IN_THE_FUTURE, NOT_SCANNED, SUPERSEDED
-from octdx.schema.tables import FLAGGED, UNGRADABLE
+from octdx.schema.tables import FLAGGED, IDENTITY_DOUBTFUL, UNGRADABLE
 from octdx.schema.visit_order import TIMES, UNORDERED, scale_of, visit_order
 from octdx.scoring.several_models import comparable_scores
 from octdx.stats.strata import decade_of
-
-IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the results of an id that may be two people's
 
 _ORDER = visit_order()
 _PRIORITY = "scan:priority"
@@ -112,9 +110,9 @@ def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_
 
 
 def rank_referrals(referrals: pa.Table) -> pa.Table:
-    """Rank the flagged by score, and then the ungradable: those flagged before come first, then the oldest scans."""
+    """Rank the flagged and then the progressing by score, then the ungradable: those flagged before, then by date."""
     order = [
-        ("status", "ascending"),  # which puts `flagged` first
+        ("status", "ascending"),  # which is also their precedence
         (_PRIORITY, "descending"),
         ("score", "descending"),
         ("was_flagged", "descending"),

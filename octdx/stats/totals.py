@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from octdx.schema.rows import N_SCANS, REJECTION, Partition, kept_columns, to_frame
 from octdx.schema.scans import IN_THE_FUTURE
+from octdx.schema.tables import NO_AGEING_MODEL
 
 
 class RejectCount(NamedTuple):
@@ -24,7 +25,7 @@ class Totals:
     rows_used: int = 0
     rejections: dict[str, Counter[str]] = field(default_factory=dict)  # rows by reason, and then by detail
     notes: Counter[str] = field(default_factory=Counter)  # results by code
-    blanks: Counter[str] = field(default_factory=Counter)  # results without a flag, a quality or a kept value
+    blanks: Counter[str] = field(default_factory=Counter)  # rows without a flag, a quality or a kept value
     simulated: bool = False
     latest_exam_date: date | None = None
     first_future_date: date | None = None  # of the scans that were rejected because their date has not come
@@ -38,12 +39,14 @@ class Totals:
             notes.update(dict.fromkeys(codes.split(";"), count))
         names = partition.results.column_names
         may_be_blank = [name for name in ("flagged", "quality", *kept_columns(names)) if name in names]
+        of_series = to_frame(partition.progression, ["notes"])["notes"]
+        unjudged = {NO_AGEING_MODEL: int(of_series.str.contains(NO_AGEING_MODEL, literal=True).sum())}
         return cls(
             results=len(results),
             rows_used=int(results[N_SCANS.name].sum()),
             rejections=_count_rejections(partition.rejects),
             notes=notes,
-            blanks=Counter({name: partition.results[name].null_count for name in may_be_blank}),
+            blanks=Counter({name: partition.results[name].null_count for name in may_be_blank} | unjudged),
             simulated=results["simulated"].any(),
             latest_exam_date=results.select(pl.max("exam_date")).item(),
             first_future_date=rejects.filter(detail=IN_THE_FUTURE).select(pl.min("exam_date")).item(),

@@ -74,7 +74,7 @@ def test_only_visits_in_one_form_are_compared(model):
 
     later = as_quadrants(eye([3, 4, 5], start=STEADY - 12))
     row = only_row(model, pd.concat([eye([0, 1, 2]), later], ignore_index=True))
-    assert row.progressing is False and "form_changed" in row.notes
+    assert not row.progressing and "form_changed" in row.notes
     assert row.slope_per_year == pytest.approx(-0.54, abs=0.1)
     row = only_row(model, pd.concat([eye([0]), later[:1]], ignore_index=True))
     assert pd.isna(row.progressing) and row.notes == "form_changed;no_comparable_visits"
@@ -101,7 +101,7 @@ def test_flagged_outranks_progressing_which_outranks_ungradable(model):
         eye(years, in_ti(16), "flagged"),
         eye(years, in_ti(7), "progressing", start=thick),
         eye([5], person="progressing", side="OS", quality=3.0),
-        eye(years, in_ti(2.8), "weak", start=thick),
+        eye(years, in_ti(1.6), "weak", start=thick),
         eye(years, person="ungradable", quality=[28] * 5 + [3]),
         eye(years, person="well"),
     ]
