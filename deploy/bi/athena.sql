@@ -183,9 +183,9 @@ DROP TABLE IF EXISTS `octdx`.`referrals`;
 CREATE EXTERNAL TABLE `octdx`.`referrals` (
   `cohort` STRING COMMENT 'The cohort’s name.',
   `run_id` STRING COMMENT 'The run that wrote the row.',
-  `rank` BIGINT COMMENT 'From 1: the flagged by score, with models’ lists merged, then the ungradable.',
+  `rank` BIGINT COMMENT 'From 1: the flagged by score, with models’ lists merged, then the progressing, then the ungradable.',
   `person_id` STRING COMMENT 'As in the input.',
-  `status` STRING COMMENT '`flagged`, or `ungradable` when an eye has no usable scan.',
+  `status` STRING COMMENT '`flagged`; else `progressing`; else `ungradable` when an eye has no usable scan.',
   `eye` STRING COMMENT 'The worse eye, or the one without a usable scan; null for a person’s result.',
   `exam_date` DATE COMMENT 'That scan’s date.',
   `visit` DOUBLE COMMENT 'The visit’s number. It orders a person’s visits where there are no dates.',
@@ -194,8 +194,9 @@ CREATE EXTERNAL TABLE `octdx`.`referrals` (
   `age_band` STRING COMMENT 'The decade of age, such as 60-69.',
   `sex` STRING COMMENT 'F or M.',
   `site` STRING COMMENT 'As in the input.',
-  `score` DOUBLE COMMENT 'The worse eye’s; null for the ungradable.',
-  `reason` STRING COMMENT 'Why an eye has no usable scan, as in `rejects`. A flagged person’s other eye may have one.',
+  `score` DOUBLE COMMENT 'The worse eye’s: from `progression` if progressing, null if ungradable.',
+  `reason` STRING COMMENT 'Why an eye has no usable scan, as in `rejects`. A flagged or progressing person may have one.',
+  `is_progressing` BOOLEAN COMMENT 'Whether an eye is `referable` in `progression`, even if the person is flagged.',
   `was_flagged` BOOLEAN COMMENT 'For the ungradable: whether the last result before was a flag.',
   `notes` STRING COMMENT 'Sorted codes joined by `;`; null if there are none.',
   `model_id` STRING COMMENT 'The model that gave the score, or that would have.',
@@ -204,6 +205,31 @@ CREATE EXTERNAL TABLE `octdx`.`referrals` (
 COMMENT 'One row for each person who needs action.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/referrals/';
+
+DROP TABLE IF EXISTS `octdx`.`progression`;
+CREATE EXTERNAL TABLE `octdx`.`progression` (
+  `cohort` STRING COMMENT 'The cohort’s name.',
+  `run_id` STRING COMMENT 'The run that wrote the row.',
+  `model_id` STRING COMMENT 'The digest of the model.',
+  `person_id` STRING COMMENT 'As in the input.',
+  `eye` STRING COMMENT 'OD or OS; null where scans have no eye.',
+  `exam_date` DATE COMMENT 'The latest visit’s date.',
+  `n_visits` INT COMMENT 'Visits with a usable scan.',
+  `years` DOUBLE COMMENT 'From the first of them to the latest.',
+  `measure` STRING COMMENT 'The column whose slope is given, such as `rnfl_g_um`. The score may use others too.',
+  `slope_per_year` DOUBLE COMMENT 'Its change a year at a constant scan quality, shrunk towards healthy ageing.',
+  `slope_low` DOUBLE COMMENT 'The lower end of the slope’s 95% interval.',
+  `slope_high` DOUBLE COMMENT 'The upper end of the slope’s 95% interval.',
+  `expected_slope_per_year` DOUBLE COMMENT 'The slope of healthy ageing, at this age and axial length.',
+  `place` STRING COMMENT 'Where the loss most likely lies, such as `TI` or `diffuse`; null unless progressing.',
+  `score` DOUBLE COMMENT 'The evidence of change beyond ageing. Among stable eyes it is standard normal.',
+  `progressing` BOOLEAN COMMENT 'Whether the score is one that 5% of stable eyes reach; null if there is none.',
+  `referable` BOOLEAN COMMENT 'Whether the score is high enough for a referral.',
+  `notes` STRING COMMENT 'Sorted codes joined by `;`; null if there are none.'
+)
+COMMENT 'One row for each eye with two or more visits, or for each such person where scans have no eye.'
+STORED AS PARQUET
+LOCATION 's3://screening/results/tables/progression/';
 
 DROP TABLE IF EXISTS `octdx`.`strata`;
 CREATE EXTERNAL TABLE `octdx`.`strata` (
@@ -227,6 +253,7 @@ CREATE EXTERNAL TABLE `octdx`.`strata` (
   `people_flagged_rate_high` DOUBLE COMMENT 'The upper end of the 95% interval of people_flagged_rate.',
   `n_compensated_flagged` BIGINT COMMENT 'Results that the paper’s rule flags; glaucoma only.',
   `n_raw_flagged` BIGINT COMMENT 'Results that the uncompensated rule flags; glaucoma only.',
+  `n_progressing` BIGINT COMMENT 'People who are `progressing` in `referrals`, by their latest scan.',
   `n_ungradable` BIGINT COMMENT 'People who are `ungradable` in `referrals`, by their unusable scan.',
   `n_standardised` BIGINT COMMENT 'Results whose age and sex the standard population covers.',
   `standardised_rate` DOUBLE COMMENT 'flagged_rate in the standard population; null if one of its groups is empty.',

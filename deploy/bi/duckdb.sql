@@ -322,7 +322,7 @@ COMMENT ON COLUMN "dementia"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "dementia"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "referrals" AS
-SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "visit", "follow_up_years", "age", "age_band", "sex", "site", "score", "reason", "was_flagged", "notes", "model_id", "source"
+SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "visit", "follow_up_years", "age", "age_band", "sex", "site", "score", "reason", "is_progressing", "was_flagged", "notes", "model_id", "source"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -339,6 +339,7 @@ FROM (SELECT
   NULL::VARCHAR AS "site",
   NULL::DOUBLE AS "score",
   NULL::VARCHAR AS "reason",
+  NULL::BOOLEAN AS "is_progressing",
   NULL::BOOLEAN AS "was_flagged",
   NULL::VARCHAR AS "notes",
   NULL::VARCHAR AS "model_id",
@@ -347,9 +348,9 @@ WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results
 COMMENT ON VIEW "referrals" IS 'One row for each person who needs action.';
 COMMENT ON COLUMN "referrals"."cohort" IS 'The cohort''s name.';
 COMMENT ON COLUMN "referrals"."run_id" IS 'The run that wrote the row.';
-COMMENT ON COLUMN "referrals"."rank" IS 'From 1: the flagged by score, with models'' lists merged, then the ungradable.';
+COMMENT ON COLUMN "referrals"."rank" IS 'From 1: the flagged by score, with models'' lists merged, then the progressing, then the ungradable.';
 COMMENT ON COLUMN "referrals"."person_id" IS 'As in the input.';
-COMMENT ON COLUMN "referrals"."status" IS '`flagged`, or `ungradable` when an eye has no usable scan.';
+COMMENT ON COLUMN "referrals"."status" IS '`flagged`; else `progressing`; else `ungradable` when an eye has no usable scan.';
 COMMENT ON COLUMN "referrals"."eye" IS 'The worse eye, or the one without a usable scan; null for a person''s result.';
 COMMENT ON COLUMN "referrals"."exam_date" IS 'That scan''s date.';
 COMMENT ON COLUMN "referrals"."visit" IS 'The visit''s number. It orders a person''s visits where there are no dates.';
@@ -358,15 +359,58 @@ COMMENT ON COLUMN "referrals"."age" IS 'Years at the visit.';
 COMMENT ON COLUMN "referrals"."age_band" IS 'The decade of age, such as 60-69.';
 COMMENT ON COLUMN "referrals"."sex" IS 'F or M.';
 COMMENT ON COLUMN "referrals"."site" IS 'As in the input.';
-COMMENT ON COLUMN "referrals"."score" IS 'The worse eye''s; null for the ungradable.';
-COMMENT ON COLUMN "referrals"."reason" IS 'Why an eye has no usable scan, as in `rejects`. A flagged person''s other eye may have one.';
+COMMENT ON COLUMN "referrals"."score" IS 'The worse eye''s: from `progression` if progressing, null if ungradable.';
+COMMENT ON COLUMN "referrals"."reason" IS 'Why an eye has no usable scan, as in `rejects`. A flagged or progressing person may have one.';
+COMMENT ON COLUMN "referrals"."is_progressing" IS 'Whether an eye is `referable` in `progression`, even if the person is flagged.';
 COMMENT ON COLUMN "referrals"."was_flagged" IS 'For the ungradable: whether the last result before was a flag.';
 COMMENT ON COLUMN "referrals"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
 COMMENT ON COLUMN "referrals"."model_id" IS 'The model that gave the score, or that would have.';
 COMMENT ON COLUMN "referrals"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
 
+CREATE OR REPLACE VIEW "progression" AS
+SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "n_visits", "years", "measure", "slope_per_year", "slope_low", "slope_high", "expected_slope_per_year", "place", "score", "progressing", "referable", "notes"
+FROM (SELECT
+  NULL::VARCHAR AS "cohort",
+  NULL::VARCHAR AS "run_id",
+  NULL::VARCHAR AS "model_id",
+  NULL::VARCHAR AS "person_id",
+  NULL::VARCHAR AS "eye",
+  NULL::DATE AS "exam_date",
+  NULL::INTEGER AS "n_visits",
+  NULL::DOUBLE AS "years",
+  NULL::VARCHAR AS "measure",
+  NULL::DOUBLE AS "slope_per_year",
+  NULL::DOUBLE AS "slope_low",
+  NULL::DOUBLE AS "slope_high",
+  NULL::DOUBLE AS "expected_slope_per_year",
+  NULL::VARCHAR AS "place",
+  NULL::DOUBLE AS "score",
+  NULL::BOOLEAN AS "progressing",
+  NULL::BOOLEAN AS "referable",
+  NULL::VARCHAR AS "notes"
+WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/progression/*.parquet', union_by_name = true, hive_partitioning = false));
+COMMENT ON VIEW "progression" IS 'One row for each eye with two or more visits, or for each such person where scans have no eye.';
+COMMENT ON COLUMN "progression"."cohort" IS 'The cohort''s name.';
+COMMENT ON COLUMN "progression"."run_id" IS 'The run that wrote the row.';
+COMMENT ON COLUMN "progression"."model_id" IS 'The digest of the model.';
+COMMENT ON COLUMN "progression"."person_id" IS 'As in the input.';
+COMMENT ON COLUMN "progression"."eye" IS 'OD or OS; null where scans have no eye.';
+COMMENT ON COLUMN "progression"."exam_date" IS 'The latest visit''s date.';
+COMMENT ON COLUMN "progression"."n_visits" IS 'Visits with a usable scan.';
+COMMENT ON COLUMN "progression"."years" IS 'From the first of them to the latest.';
+COMMENT ON COLUMN "progression"."measure" IS 'The column whose slope is given, such as `rnfl_g_um`. The score may use others too.';
+COMMENT ON COLUMN "progression"."slope_per_year" IS 'Its change a year at a constant scan quality, shrunk towards healthy ageing.';
+COMMENT ON COLUMN "progression"."slope_low" IS 'The lower end of the slope''s 95% interval.';
+COMMENT ON COLUMN "progression"."slope_high" IS 'The upper end of the slope''s 95% interval.';
+COMMENT ON COLUMN "progression"."expected_slope_per_year" IS 'The slope of healthy ageing, at this age and axial length.';
+COMMENT ON COLUMN "progression"."place" IS 'Where the loss most likely lies, such as `TI` or `diffuse`; null unless progressing.';
+COMMENT ON COLUMN "progression"."score" IS 'The evidence of change beyond ageing. Among stable eyes it is standard normal.';
+COMMENT ON COLUMN "progression"."progressing" IS 'Whether the score is one that 5% of stable eyes reach; null if there is none.';
+COMMENT ON COLUMN "progression"."referable" IS 'Whether the score is high enough for a referral.';
+COMMENT ON COLUMN "progression"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
+
 CREATE OR REPLACE VIEW "strata" AS
-SELECT "cohort", "run_id", "stratifier", "stratum", "stratum_order", "lower", "upper", "n", "n_people", "n_flagged", "flagged_rate", "flagged_rate_low", "flagged_rate_high", "mean_score", "n_people_flagged", "people_flagged_rate", "people_flagged_rate_low", "people_flagged_rate_high", "n_compensated_flagged", "n_raw_flagged", "n_ungradable", "n_standardised", "standardised_rate", "standardised_rate_low", "standardised_rate_high", "people_standardised_rate", "people_standardised_rate_low", "people_standardised_rate_high"
+SELECT "cohort", "run_id", "stratifier", "stratum", "stratum_order", "lower", "upper", "n", "n_people", "n_flagged", "flagged_rate", "flagged_rate_low", "flagged_rate_high", "mean_score", "n_people_flagged", "people_flagged_rate", "people_flagged_rate_low", "people_flagged_rate_high", "n_compensated_flagged", "n_raw_flagged", "n_progressing", "n_ungradable", "n_standardised", "standardised_rate", "standardised_rate_low", "standardised_rate_high", "people_standardised_rate", "people_standardised_rate_low", "people_standardised_rate_high"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -388,6 +432,7 @@ FROM (SELECT
   NULL::DOUBLE AS "people_flagged_rate_high",
   NULL::BIGINT AS "n_compensated_flagged",
   NULL::BIGINT AS "n_raw_flagged",
+  NULL::BIGINT AS "n_progressing",
   NULL::BIGINT AS "n_ungradable",
   NULL::BIGINT AS "n_standardised",
   NULL::DOUBLE AS "standardised_rate",
@@ -418,6 +463,7 @@ COMMENT ON COLUMN "strata"."people_flagged_rate_low" IS 'The lower end of the 95
 COMMENT ON COLUMN "strata"."people_flagged_rate_high" IS 'The upper end of the 95% interval of people_flagged_rate.';
 COMMENT ON COLUMN "strata"."n_compensated_flagged" IS 'Results that the paper''s rule flags; glaucoma only.';
 COMMENT ON COLUMN "strata"."n_raw_flagged" IS 'Results that the uncompensated rule flags; glaucoma only.';
+COMMENT ON COLUMN "strata"."n_progressing" IS 'People who are `progressing` in `referrals`, by their latest scan.';
 COMMENT ON COLUMN "strata"."n_ungradable" IS 'People who are `ungradable` in `referrals`, by their unusable scan.';
 COMMENT ON COLUMN "strata"."n_standardised" IS 'Results whose age and sex the standard population covers.';
 COMMENT ON COLUMN "strata"."standardised_rate" IS 'flagged_rate in the standard population; null if one of its groups is empty.';

@@ -179,9 +179,9 @@ DROP TABLE IF EXISTS "octdx"."referrals";
 CREATE TABLE "octdx"."referrals" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
   "run_id" VARCHAR COMMENT 'The run that wrote the row.',
-  "rank" BIGINT COMMENT 'From 1: the flagged by score, with models'' lists merged, then the ungradable.',
+  "rank" BIGINT COMMENT 'From 1: the flagged by score, with models'' lists merged, then the progressing, then the ungradable.',
   "person_id" VARCHAR COMMENT 'As in the input.',
-  "status" VARCHAR COMMENT '`flagged`, or `ungradable` when an eye has no usable scan.',
+  "status" VARCHAR COMMENT '`flagged`; else `progressing`; else `ungradable` when an eye has no usable scan.',
   "eye" VARCHAR COMMENT 'The worse eye, or the one without a usable scan; null for a person''s result.',
   "exam_date" DATE COMMENT 'That scan''s date.',
   "visit" DOUBLE COMMENT 'The visit''s number. It orders a person''s visits where there are no dates.',
@@ -190,8 +190,9 @@ CREATE TABLE "octdx"."referrals" (
   "age_band" VARCHAR COMMENT 'The decade of age, such as 60-69.',
   "sex" VARCHAR COMMENT 'F or M.',
   "site" VARCHAR COMMENT 'As in the input.',
-  "score" DOUBLE COMMENT 'The worse eye''s; null for the ungradable.',
-  "reason" VARCHAR COMMENT 'Why an eye has no usable scan, as in `rejects`. A flagged person''s other eye may have one.',
+  "score" DOUBLE COMMENT 'The worse eye''s: from `progression` if progressing, null if ungradable.',
+  "reason" VARCHAR COMMENT 'Why an eye has no usable scan, as in `rejects`. A flagged or progressing person may have one.',
+  "is_progressing" BOOLEAN COMMENT 'Whether an eye is `referable` in `progression`, even if the person is flagged.',
   "was_flagged" BOOLEAN COMMENT 'For the ungradable: whether the last result before was a flag.',
   "notes" VARCHAR COMMENT 'Sorted codes joined by `;`; null if there are none.',
   "model_id" VARCHAR COMMENT 'The model that gave the score, or that would have.',
@@ -199,6 +200,30 @@ CREATE TABLE "octdx"."referrals" (
 )
 COMMENT 'One row for each person who needs action.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/referrals');
+
+DROP TABLE IF EXISTS "octdx"."progression";
+CREATE TABLE "octdx"."progression" (
+  "cohort" VARCHAR COMMENT 'The cohort''s name.',
+  "run_id" VARCHAR COMMENT 'The run that wrote the row.',
+  "model_id" VARCHAR COMMENT 'The digest of the model.',
+  "person_id" VARCHAR COMMENT 'As in the input.',
+  "eye" VARCHAR COMMENT 'OD or OS; null where scans have no eye.',
+  "exam_date" DATE COMMENT 'The latest visit''s date.',
+  "n_visits" INTEGER COMMENT 'Visits with a usable scan.',
+  "years" DOUBLE COMMENT 'From the first of them to the latest.',
+  "measure" VARCHAR COMMENT 'The column whose slope is given, such as `rnfl_g_um`. The score may use others too.',
+  "slope_per_year" DOUBLE COMMENT 'Its change a year at a constant scan quality, shrunk towards healthy ageing.',
+  "slope_low" DOUBLE COMMENT 'The lower end of the slope''s 95% interval.',
+  "slope_high" DOUBLE COMMENT 'The upper end of the slope''s 95% interval.',
+  "expected_slope_per_year" DOUBLE COMMENT 'The slope of healthy ageing, at this age and axial length.',
+  "place" VARCHAR COMMENT 'Where the loss most likely lies, such as `TI` or `diffuse`; null unless progressing.',
+  "score" DOUBLE COMMENT 'The evidence of change beyond ageing. Among stable eyes it is standard normal.',
+  "progressing" BOOLEAN COMMENT 'Whether the score is one that 5% of stable eyes reach; null if there is none.',
+  "referable" BOOLEAN COMMENT 'Whether the score is high enough for a referral.',
+  "notes" VARCHAR COMMENT 'Sorted codes joined by `;`; null if there are none.'
+)
+COMMENT 'One row for each eye with two or more visits, or for each such person where scans have no eye.'
+WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/progression');
 
 DROP TABLE IF EXISTS "octdx"."strata";
 CREATE TABLE "octdx"."strata" (
@@ -222,6 +247,7 @@ CREATE TABLE "octdx"."strata" (
   "people_flagged_rate_high" DOUBLE COMMENT 'The upper end of the 95% interval of people_flagged_rate.',
   "n_compensated_flagged" BIGINT COMMENT 'Results that the paper''s rule flags; glaucoma only.',
   "n_raw_flagged" BIGINT COMMENT 'Results that the uncompensated rule flags; glaucoma only.',
+  "n_progressing" BIGINT COMMENT 'People who are `progressing` in `referrals`, by their latest scan.',
   "n_ungradable" BIGINT COMMENT 'People who are `ungradable` in `referrals`, by their unusable scan.',
   "n_standardised" BIGINT COMMENT 'Results whose age and sex the standard population covers.',
   "standardised_rate" DOUBLE COMMENT 'flagged_rate in the standard population; null if one of its groups is empty.',

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from octdx.conditions.earlier_visits import Course, with_earlier_visits
 from octdx.conditions.scorer import Fit, Scorer
 from octdx.errors import ConfigurationError
 from octdx.learning.arrays import Arrays
@@ -54,6 +55,7 @@ class Condition(ABC):
     roc_stratifier: ClassVar[Stratifier] = ALL  # whose strata get a curve each in the report
     routine_reasons: ClassVar[tuple[str, ...]] = ()  # reasons to reject a scan that are no fault of its file
     shapes: ClassVar[tuple[str, ...]] = ("table",)  # what the simulator can write; the first is the default
+    courses: ClassVar[Mapping[str, Course]] = {}  # how the simulator changes its measurements between visits
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -137,3 +139,10 @@ class Condition(ABC):
     @abstractmethod
     def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table | ImageFile]:
         """Simulate a cohort as one table for each file, with any images before the table that names them."""
+
+    def simulate_series(self, people: int, seed: int, shape: str, visits: int) -> Iterator[pa.Table]:
+        """Simulate the same cohort with earlier visits. Each table is one visit of some people."""
+        for latest in self.simulate(people, seed, shape):
+            if isinstance(latest, ImageFile) or not self.courses:
+                raise ConfigurationError(f"The shape {shape} of {self.name} has one visit only. Leave out --visits.")
+            yield from with_earlier_visits(latest, visits, self.courses, seed)

@@ -21,6 +21,7 @@ def write_simulated(
     observer: Observer,
     shape: str | None = None,
     csv: bool = False,
+    visits: int = 1,
 ) -> int:
     """Write a simulated cohort, and return its number of rows."""
     condition = find_condition(name)
@@ -29,7 +30,9 @@ def write_simulated(
 
     def write() -> int:
         rows = done = 0
-        for number, table in enumerate(_tables(condition.simulate(people, seed, shape or condition.shapes[0]), folder)):
+        cohort = people, seed, shape or condition.shapes[0]
+        simulated = condition.simulate_series(*cohort, visits) if visits > 1 else condition.simulate(*cohort)
+        for number, table in enumerate(_tables(simulated, folder)):
             table = table.add_column(1, "simulated", pa.repeat(True, table.num_rows))
             if csv:
                 with (folder / f"part-{number:04d}.csv").replacing() as draft:
@@ -37,7 +40,7 @@ def write_simulated(
             else:
                 (folder / f"part-{number:04d}.parquet").write_table(table)
             rows, done = rows + table.num_rows, done + len(table["person_id"].unique())
-            observer.progress(done, people)
+            observer.progress(done // visits, people)
         return rows
 
     with explaining_store_errors():

@@ -88,7 +88,7 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
         Field(
             "rank",
             INT64,
-            "From 1: the flagged by score, with models' lists merged, then the progressing by theirs, then the ungradable.",
+            "From 1: the flagged by score, with models' lists merged, then the progressing, then the ungradable.",
         ),
         PERSON_ID,
         Field(

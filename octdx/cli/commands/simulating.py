@@ -21,6 +21,7 @@ def simulate(
     folder: Annotated[str, Argument(metavar="FOLDER", help="Where to write; it must hold no data.")],
     people: Annotated[int, Option(min=1, help="How many people.")] = 2500,
     seed: Annotated[int, Option(min=0, help="Another seed gives other people.")] = 0,
+    visits: Annotated[int, Option(min=1, max=20, help="How many visits each has, over five years.")] = 1,
     shape: Annotated[
         str | None,
         Option(
@@ -32,5 +33,7 @@ def simulate(
 ) -> None:
     """Write a simulated cohort."""
     target = Location.of(folder)
-    rows = write_simulated(condition, target, people, seed, ProgressBars(), shape, file_format == FileFormat.CSV)
+    rows = write_simulated(
+        condition, target, people, seed, ProgressBars(), shape, file_format == FileFormat.CSV, visits
+    )
     show(f"Wrote {rows:,} simulated scans of {people:,} people to {target}")

@@ -29,6 +29,7 @@ lazy from octdx.conditions.dementia.fit import fit_scorer  # scikit-learn, which
 
 class Dementia(TabularCondition):
     name = "dementia"
+    courses = simulator.COURSES
     per_eye = scans_eyes = False
     methods = ("adjusted", "adjusted-gaussian", "paper", "paper-gaussian")
     own_columns = columns.COLUMNS

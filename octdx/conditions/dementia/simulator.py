@@ -9,6 +9,7 @@ import pyarrow as pa
 from octdx.conditions.condition import ImageFile
 from octdx.conditions.dementia.columns import MASKED, OLD, SEGMENTED
 from octdx.conditions.dementia.volumes import TISSUES
+from octdx.conditions.earlier_visits import Course
 from octdx.conditions.simulating import Imperfections, simulate_visits
 from octdx.schema.columns import Picture
 
@@ -17,6 +18,12 @@ SHAPE = (44, 52, 44)  # the paper's field of view
 _HEAD_MM = (70, 88, 65)  # half-axes, which are alike for everyone, as after registration
 _HEAD_MM3 = 4 / 3 * np.pi * np.prod(_HEAD_MM)
 _INTENSITIES = np.array([0, 40, 110, 170])  # outside, CSF, grey and white matter
+COURSES = {
+    "nwbv": Course(0.008, -0.005, -0.008),
+    "grey_matter_mm3": Course(0.015, -0.005, -0.01),
+    "white_matter_mm3": Course(0.015, -0.005, -0.005),
+    "csf_mm3": Course(0.03, 0.015, 0.025),
+}
 
 
 def simulate(people: int, seed: int, with_images: bool, imperfections: Imperfections) -> Iterator[pa.Table | ImageFile]:

@@ -101,3 +101,6 @@ class Glaucoma(Condition):
 
     def simulate(self, people: int, seed: int, shape: str) -> Iterator[pa.Table]:
         return simulate_exports(people, seed, FORMS[shape])
+
+    def simulate_series(self, people: int, seed: int, shape: str, visits: int) -> Iterator[pa.Table]:
+        return simulate_exports(people, seed, FORMS[shape], visits)

@@ -10,15 +10,19 @@ from octdx.conditions.glaucoma.forms import CLOCK_HOURS, GCIPL_ALONE, PROFILE, F
 from octdx.conditions.glaucoma.geometry import PROFILE_POINTS, WHOLE
 from octdx.conditions.glaucoma.kernel import span_means
 from octdx.conditions.glaucoma.simulator import Population, simulate_eyes
+from octdx.conditions.glaucoma.simulator.visits import scan_visits
 
 PEOPLE_PER_FILE = 12_500
 
 
-def simulate_exports(people: int, seed: int, form: Form) -> Iterator[pa.Table]:
+def simulate_exports(people: int, seed: int, form: Form, visits: int = 1) -> Iterator[pa.Table]:
     population = Population(with_macula=form == GCIPL_ALONE)
     for first in range(0, people, PEOPLE_PER_FILE):
         count = min(PEOPLE_PER_FILE, people - first)
-        yield export(*simulate_eyes(count, seed, first_person=first, population=population), form)
+        latest = simulate_eyes(count, seed, first_person=first, population=population)
+        rng = np.random.default_rng([seed, visits, first])
+        for eyes, profiles in scan_visits(*latest, visits, rng) if visits > 1 else [latest]:
+            yield export(eyes, profiles, form)
 
 
 def export(eyes: pa.Table, profiles: np.ndarray, form: Form) -> pa.Table:

@@ -28,6 +28,7 @@ lazy from octdx.conditions.keratoconus.fit import fit_scorer  # scikit-learn, wh
 
 class Keratoconus(TabularCondition):
     name = "keratoconus"
+    courses = simulator.COURSES
     per_eye = True
     methods = ("ordinal", "lda", "paper", "paper-tuned", "normative")
     own_columns = columns.COLUMNS

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from octdx.conditions.earlier_visits import Course
 from octdx.conditions.keratoconus.columns import FEATURES
 
 
@@ -33,6 +34,8 @@ FELLOW_CORRELATION = 0.8
 # Set so that LDA is as accurate as in the paper, 71%. In stages: how far the mechanics stray from the topography.
 WEAKENING_SD = 0.25
 UNEVENNESS = 0.2  # how far one parameter strays from the others, as a share of the weakening
+# The noise is between the published 1.2% and 3.8%. The rest is assumed: a fifth of a stage a year.
+COURSES = {name: Course(0.01 + 0.1 * abs(each.per_stage), 0, each.per_stage / 5) for name, each in PARAMETERS.items()}
 
 
 def examine(rng: np.random.Generator, people: int) -> dict[str, np.ndarray]:

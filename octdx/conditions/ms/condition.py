@@ -32,6 +32,7 @@ lazy from octdx.conditions.ms.maps.simulator import simulate_maps
 
 class MultipleSclerosis(TabularCondition):
     name = "ms"
+    courses = simulator.COURSES
     per_eye = False
     methods = ("adjusted", "paper", "kenney", *maps.METHODS)
     own_columns = (*columns.COLUMNS, *maps.COLUMNS)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from octdx.conditions.earlier_visits import Course
 from octdx.conditions.ms.columns import PAPER_FEATURES
 
 
@@ -50,6 +51,12 @@ ASYMMETRY = 2.04  # how much more the eyes differ in MS: gives a difference an A
 # µm for each SD of age, of being a woman, and of axial length. The paper's SDs include these.
 EFFECTS = np.array([[-2.0, -1.5, -2.0], [0.5, -2.0, 0.5], [-2.5, 0.0, -2.0]])
 AGE, WOMEN, AXIAL_LENGTH_MM = (44.0, 11.0), 0.75, (23.4, 0.8)
+# Assumed: the inner layers thin by 0.3% a year with age, and by 1% more in active disease.
+COURSES = {
+    name: Course(0.006, -0.001, -0.003) if name.startswith("retina") else Course(0.015, -0.003, -0.01)
+    for name in BETWEEN_EYES_SD
+    if name.endswith("_um")
+}
 
 
 def examine(rng: np.random.Generator, people: int, as_in_paper: bool = False) -> dict[str, np.ndarray]:
