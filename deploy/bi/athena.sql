@@ -416,6 +416,26 @@ COMMENT 'One row for each cohort, about its last run, published or not.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/status/';
 
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_age_band" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'age_band' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_all" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'all' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_axial_length_band" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'axial_length_band' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_axial_length_decile" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'axial_length_decile' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_exam_month" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'exam_month' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_sex" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'sex' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_site" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'site' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_in_axial_length_top10" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'axial_length_top' AND "variant" = 'compensated' AND "stratum" = 'top10';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_in_axial_length_top20" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'axial_length_top' AND "variant" = 'compensated' AND "stratum" = 'top20';
+CREATE OR REPLACE VIEW "octdx"."compensated_performance_in_axial_length_top30" AS
+  SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'axial_length_top' AND "variant" = 'compensated' AND "stratum" = 'top30';
 CREATE OR REPLACE VIEW "octdx"."performance_by_age_band" AS
   SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'age_band' AND "variant" = 'model';
 CREATE OR REPLACE VIEW "octdx"."performance_by_all" AS

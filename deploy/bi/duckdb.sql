@@ -707,6 +707,26 @@ COMMENT ON COLUMN "status"."latest_exam_date" IS 'The latest exam in the current
 COMMENT ON COLUMN "status"."detail" IS 'Why the run failed, and the way out; otherwise its warnings, if any.';
 COMMENT ON COLUMN "status"."source_file" IS 'The input file that made it fail, or else the first held one.';
 
+CREATE OR REPLACE VIEW "compensated_performance_by_age_band" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'age_band' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "compensated_performance_by_all" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'all' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "compensated_performance_by_axial_length_band" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'axial_length_band' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "compensated_performance_by_axial_length_decile" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'axial_length_decile' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "compensated_performance_by_exam_month" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'exam_month' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "compensated_performance_by_sex" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'sex' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "compensated_performance_by_site" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'site' AND "variant" = 'compensated';
+CREATE OR REPLACE VIEW "compensated_performance_in_axial_length_top10" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'axial_length_top' AND "variant" = 'compensated' AND "stratum" = 'top10';
+CREATE OR REPLACE VIEW "compensated_performance_in_axial_length_top20" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'axial_length_top' AND "variant" = 'compensated' AND "stratum" = 'top20';
+CREATE OR REPLACE VIEW "compensated_performance_in_axial_length_top30" AS
+  SELECT * FROM "performance" WHERE "stratifier" = 'axial_length_top' AND "variant" = 'compensated' AND "stratum" = 'top30';
 CREATE OR REPLACE VIEW "performance_by_age_band" AS
   SELECT * FROM "performance" WHERE "stratifier" = 'age_band' AND "variant" = 'model';
 CREATE OR REPLACE VIEW "performance_by_all" AS

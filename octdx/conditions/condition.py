@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.conditions.earlier_visits import Course, with_earlier_visits
-from octdx.conditions.scorer import Fit, Scorer
+from octdx.conditions.scorer import Circles, Fit, Scorer
 from octdx.errors import ConfigurationError
 from octdx.learning.arrays import Arrays
 from octdx.schema.columns import AXIAL_LENGTH, EYE, SHARED_COLUMNS, Column, Image, Picture, Series
@@ -120,6 +120,10 @@ class Condition(ABC):
     def report(self, load: LoadColumn) -> Iterable[Section]:
         """Draw its own part of a run's report. A column that the results lack is all null."""
         return ()
+
+    def sample_circles(self, load: LoadColumn) -> Circles | None:
+        """Give the few circles that the results keep, if it measures around one."""
+        return None
 
     @abstractmethod
     def screen(self, batches: Sequence[Scans]) -> None:

@@ -140,6 +140,10 @@ class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares 
         """Take the covariates out of each scan's measurements. A scan that it rejects is a row of NaN."""
         raise NotImplementedError
 
+    def circles(self, scans: Scans, positions: np.ndarray, results: pa.Table) -> Circles:
+        """Give the circles of these results, whose scans are at `positions`. A scan that has changed is left out."""
+        raise NotImplementedError
+
     def screen(self, batches: Sequence[Scans]) -> None:  # noqa: B027 (most models reject none)
         """Reject the scans that it could score but cannot be adapted on, before repeats are superseded."""
 

@@ -67,7 +67,10 @@ def describe(settings: GlaucomaSettings) -> dict[str, str]:
 def describe_method(settings: GlaucomaSettings, method: str) -> str:
     finest = settings["forms"][0]
     covariates = ", ".join(finest["covariates"]) or "no covariate"
-    text = f"Thickness (form: {_input(_protocol(finest))}) was compensated for {covariates}. "
+    text = (
+        f"Thickness ({_input(_protocol(finest)).replace('_', ' ')}) was compensated for {covariates}, by octdx's own "
+    )
+    text += "reconstruction of the published method. "
     text += f"The score was {_METHODS[method]}."
     if finest["flags_severe_loss"]:
         text += f" A mean {1 - SEVERE_SHARE:.0%} or more below the eye's norm was always flagged."

@@ -11,9 +11,9 @@ from octdx.conditions.condition import Condition, FitOptions
 from octdx.conditions.glaucoma import columns, covariates, diameters, migration, plausibility
 from octdx.conditions.glaucoma.choosing import refuse_incomplete_forms
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, GLOBAL, QUADRANTS, SECTORS, Form
-from octdx.conditions.glaucoma.pictures import mean_profiles, name_length
+from octdx.conditions.glaucoma.pictures import mean_profiles, name_length, sample_circles
 from octdx.conditions.glaucoma.scorer import CONTEXT, GlaucomaScorer
-from octdx.conditions.scorer import Fit, Scorer
+from octdx.conditions.scorer import Circles, Fit, Scorer
 from octdx.errors import ConfigurationError, suggest
 from octdx.learning.arrays import Arrays
 from octdx.schema.pages import Section
@@ -35,7 +35,7 @@ class Glaucoma(Condition):
     covariate_names = covariates.NAMES
     finds_controls = True
     min_quality = 15
-    variants = {"model": ("score", "flagged"), "raw": ("raw_score", "raw_flagged")}
+    variants = columns.VARIANTS
     headlines = {
         **{("axial_length_top", f"top{share}"): f"longest {share}%" for share in (10, 20, 30)},
         ("all", "all"): "all eyes",
@@ -84,6 +84,9 @@ class Glaucoma(Condition):
 
     def report(self, load: LoadColumn) -> Iterator[Section]:
         return mean_profiles(load)
+
+    def sample_circles(self, load: LoadColumn) -> Circles | None:
+        return sample_circles(load)
 
     # Fitting and simulating load optimisers and filters that a scoring worker has no use for.
 

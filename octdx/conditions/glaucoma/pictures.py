@@ -22,6 +22,7 @@ from octdx.stats.strata import MISSING, Label, LoadColumn, divide
 TSNIT = Axis("around the disc", dict(zip((0, 90, 180, 270, 360), ("TMP", "SUP", "NAS", "INF", "TMP"), strict=True)))
 THICKNESS = Axis("RNFL, µm")
 SKETCH_POINTS = 72
+ANGLES = np.arange(SKETCH_POINTS) * 360 / SKETCH_POINTS
 SKETCHED_EYES = 150  # in each band of axial length
 FEWEST_EYES = 20
 
@@ -96,13 +97,19 @@ def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values, amo
     eligible = among & scans.rejections.usable & ~scans.equals("label", 1) & (not norms.protocol.is_one_mean)
     bands = (each.rows[eligible[each.rows]] for each in divide(AXIAL_LENGTH_BANDS, scans.table.column, len(scans)))
     chosen = np.sort(np.concatenate([_lowest(keys, rows) for rows in bands] or [np.arange(0)]))
-    compensated = norms.compensate(measured := curves[chosen], {name: each[chosen] for name, each in values.items()})
-    points = np.arange(SKETCH_POINTS) * curves.shape[1] // SKETCH_POINTS
-    both = np.stack([measured.take(points, axis=1), compensated.take(points, axis=1)], axis=1).astype(np.float16)
+    both = before_and_after(norms, curves[chosen], {name: each[chosen] for name, each in values.items()}).astype(
+        np.float16
+    )
     places = np.full(len(scans), -1)
     places[chosen] = np.arange(len(chosen))
     packed = pa.Array.from_buffers(pa.binary(4 * SKETCH_POINTS), len(chosen), [None, pa.py_buffer(both)])
     return {"_sketch": packed.cast(pa.binary()).take(pa.array(places, mask=places < 0))}
+
+
+def before_and_after(norms: Norms, curves: np.ndarray, values: Values) -> np.ndarray:
+    """Give the curves at ANGLES, as (eyes, measured and compensated, angles)."""
+    points = np.arange(SKETCH_POINTS) * curves.shape[1] // SKETCH_POINTS
+    return np.stack([each.take(points, axis=1) for each in (curves, norms.compensate(curves, values))], axis=1)
 
 
 def sample_circles(load: LoadColumn) -> Circles | None:
@@ -110,7 +117,7 @@ def sample_circles(load: LoadColumn) -> Circles | None:
     if not (samples := list(_sketches_by_band(load))):
         return None
     rows, both = (np.concatenate([each[at] for each in samples]) for at in (1, 2))
-    return Circles(rows, np.arange(SKETCH_POINTS) * 360 / SKETCH_POINTS, both[:, 0], both[:, 1])
+    return Circles(rows, ANGLES, both[:, 0], both[:, 1])
 
 
 def _sketches_by_band(load: LoadColumn) -> Iterator[tuple[Label, np.ndarray, np.ndarray]]:

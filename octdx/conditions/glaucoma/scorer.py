@@ -15,15 +15,16 @@ from octdx.conditions.glaucoma.choosing import choose_forms, thickness_columns
 from octdx.conditions.glaucoma.columns import GCIPL, MEANS, OTHER_COVARIATES
 from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, PROFILE
-from octdx.conditions.glaucoma.geometry import MACULA, PROFILE_COLUMNS, column_of
+from octdx.conditions.glaucoma.geometry import MACULA, PROFILE_COLUMNS, column_of, shares_of
+from octdx.conditions.glaucoma.kernel import Measures
 from octdx.conditions.glaucoma.panels import panels_for
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.quality import Reject
 from octdx.conditions.glaucoma.readings import APPROXIMATED, read_thickness
 from octdx.conditions.glaucoma.settings import GlaucomaSettings
-from octdx.conditions.scorer import Fit, Scorer
+from octdx.conditions.scorer import Circles, Fit, Scorer
 from octdx.learning.arrays import Arrays
-from octdx.learning.covariates import Values, require_covariates
+from octdx.learning.covariates import Values, require_covariates, values_in
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.rows import COMPENSATED, PRECEDENCE
 from octdx.schema.scans import Scans, join_notes
@@ -87,7 +88,7 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         readings = read_thickness(scans, protocol, _rejecting_among(scans, rows))
         found = norms.assess(readings.curves, values)
         means, centiles = dict(zip(protocol.reported_arcs, readings.means.T, strict=True)), form.centiles(found)
-        compensated = dict(zip(protocol.reported_arcs, found.measures.means.T, strict=True))
+        compensated = _compensated_means(found.measures, protocol)
         if protocol.with_gcipl:
             macula = self.forms[GCIPL_ALONE.name]
             curves = read_thickness(scans, macula.protocol, _rejecting_among(scans, rows)).curves
@@ -170,6 +171,27 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         compensated = self.forms[protocol.name].norms.compensate(curves, covariates.values_of(scans))
         compensated[~scans.rejections.usable] = np.nan
         return compensated if protocol.form == PROFILE else compensated[:, protocol.cell_points]
+
+    def circles(self, scans: Scans, positions: np.ndarray, results: pa.Table) -> Circles:
+        values, both = values_in(results, covariates.NAMES), np.full((len(results), 2, len(pictures.ANGLES)), np.nan)
+        measured, forms = results[column_of("g")].to_numpy(), results["scored_form"].to_numpy()
+        for form in (self.forms[name] for name in set(forms)):
+            if form.protocol.form.source_in(scans.present) and not form.protocol.is_one_mean:
+                readings = read_thickness(scans, form.protocol.without_gcipl(), lambda *_: None)
+                rows = (forms == form.protocol.name) & np.isclose(
+                    readings.means[positions, 0], measured, equal_nan=True
+                )
+                own = {name: each[rows] for name, each in values.items()}
+                both[rows] = pictures.before_and_after(form.norms, readings.curves[positions[rows]], own)
+        rows = np.flatnonzero(~np.isnan(both).any(axis=(1, 2)))
+        return Circles(rows, pictures.ANGLES, both[rows, 0], both[rows, 1])
+
+
+def _compensated_means(measures: Measures, protocol: Protocol) -> dict[str, np.ndarray]:
+    """Average the compensated thickness as the measured one is. A curve through sectors has other means."""
+    is_profile = protocol.form == PROFILE
+    means = measures.means if is_profile else measures.cells @ shares_of(protocol.arcs, protocol.reported_arcs)
+    return dict(zip(protocol.reported_arcs, means.T, strict=True))
 
 
 def _rejecting_among(scans: Scans, rows: np.ndarray) -> Reject:

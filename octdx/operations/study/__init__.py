@@ -77,7 +77,7 @@ def make_study(
     warnings = [PATIENT_DATA, *[SIMULATED] * run.manifest.totals.simulated]
     warnings += [finding.message for finding in (*run.manifest.input.findings, *run.manifest.findings)]
     if other:
-        cohort, refusals = with_other_model(cohort, run, other)
+        cohort, refusals = with_other_model(cohort, other)
         warnings += refusals
     groups = list(eye_groups(cohort))
     tables = {

@@ -54,13 +54,20 @@ def eye_groups(cohort: StudyCohort) -> Iterator[EyeGroup]:
                 is_diluted = at_biased_site[found.rows][is_tested].sum() > MOST_FROM_BIASED_SITES * is_tested.sum()
                 is_biased = _verification(own).is_biased(is_whole_biased) or bool(is_diluted)
                 if is_tested.any():
-                    key = {"model_id": model.model_id, "stratifier": stratifier, "stratum": stratum}
+                    key = {
+                        "model_id": model.model_id,
+                        "stratifier": stratifier,
+                        "stratum": stratum,
+                        "lower": found.label.lower,
+                    }
                     yield EyeGroup(key, title, own.filter(is_tested), scored, is_biased)
 
 
 def accuracy(groups: list[EyeGroup], condition: Condition) -> StudyTable:
     rows = [{**group.key, "variant": name, **_figures(group, name)} for group in groups for name in group.variants]
-    table = table_of(rows, f"{_KEYS} variant caveat", "n_people n_cases n_controls", with_intervals("auroc", *SHARES))
+    table = table_of(
+        rows, f"{_KEYS} variant caveat", "n_people n_cases n_controls", f"lower {with_intervals('auroc', *SHARES)}"
+    )
     notes = ["PPV, NPV and accuracy hold only at this share of cases."]
     found = {group.title for group in groups}
     if absent := [title for title in condition.headlines.values() if title not in found]:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 lazy from statsmodels.regression.linear_model import OLS
 
-from octdx.conditions.glaucoma.pictures import sample_circles
+from octdx.operations.study.circles import MOST_EYES, circles_of
 from octdx.operations.study.cohort import StudyCohort
 from octdx.operations.study.parts import StudyTable, table_of, with_intervals
 from octdx.schema.rows import COMPENSATED
@@ -29,11 +29,21 @@ def associations(cohort: StudyCohort) -> StudyTable:
         "Linear regression on the results that are not labelled as cases, adjusted for age and sex, with intervals "
         "that allow for a person's eyes and visits. A slope is for one unit of the covariate, or for women against men."
     ]
-    if cohort.results["is_out_of_fold"].any() and "compensated" in table["variant"]:
+    if _is_circle_sampled(table):
+        notes.append(
+            "The slopes around the circle are from a random sample of the eyes, whose size is in the table's file. "
+            f"For all of them, up to {MOST_EYES:,}, name the programme, with its input and models as the run had them."
+        )
+    if cohort.results["in_training"].any() and "compensated" in table["variant"]:
         notes.append("The compensation was fitted on some of these eyes, so it may leave less here than in new ones.")
     return StudyTable(
         table, notes if rows else [f"This needs {FEWEST_PEOPLE} people with a covariate who are no case."]
     )
+
+
+def _is_circle_sampled(table: pl.DataFrame) -> bool:
+    eyes = table.group_by("model_id").agg(circle=pl.col("n").filter(measurement=CIRCLE).max(), all=pl.col("n").max())
+    return bool((eyes["circle"] < eyes["all"]).any())
 
 
 def _of_model(cohort: StudyCohort, model: ModelSummary) -> Iterator[Row]:
@@ -51,8 +61,7 @@ def _of_model(cohort: StudyCohort, model: ModelSummary) -> Iterator[Row]:
         if prefix + name in results
     }
     yield from _regress_each(covariates, outcomes)
-    absent = pl.Series([None] * len(results))
-    if circles := sample_circles(lambda name: results.get_column(name, default=absent).to_arrow()):
+    if circles := circles_of(cohort, results):
         around: Outcomes = {
             (CIRCLE, variant, float(angle)): curves[:, point]
             for variant, curves in (("raw", circles.raw), ("compensated", circles.compensated))

@@ -16,16 +16,17 @@ from octdx.stats.statistics import Row
 COMPARED_WITH = {"cases": "controls", "excluded": "included"}
 MOST_LEVELS = 20  # of a site, to be listed
 _NOTE = (
-    "Each person counts once, without weights, with the mean of their usable eyes. The excluded are described by "
-    "their rejected scans, and the included by the visit that their prevalence is of. P is from Welch's t test or the "
-    "chi-squared test (Fisher's for two levels), and SMD is the standardised mean difference."
+    "Each person counts once, without weights, as the mean of their usable eyes at their first visit in a wave that "
+    "has labels. The excluded are described by their rejected scans. SMD, the standardised mean difference, and P set "
+    "the cases against the controls, and the excluded against the included. P is from Welch's t test, or the "
+    "chi-squared test (Fisher's for two levels)."
 )
 
 
 def characteristics(cohort: StudyCohort) -> StudyTable:
     people, is_case = cohort.people, pl.col("is_case")
-    own = (name for model in cohort.models for name in (*model.covariates, "quality", *model.measurements))
-    names = [name for name in dict.fromkeys(["age", "sex", "site", *cohort.condition.traits, *own]) if name in people]
+    used = (name for model in cohort.models for name in (*model.covariates, "quality", *model.measurements))
+    names = [name for name in dict.fromkeys(["age", "sex", "site", *cohort.condition.traits, *used]) if name in people]
     groups = {
         "controls": people.filter(~is_case),
         "cases": people.filter(is_case),
@@ -36,15 +37,23 @@ def characteristics(cohort: StudyCohort) -> StudyTable:
         .agg(cs.float().fill_nan(None).mean(), (cs.string() - cs.by_name("person_id")).min()),
     }
     rows: list[Row] = [{"characteristic": "people", "group": name, "n": len(each)} for name, each in groups.items()]
+    of_device = {"quality", *(name for model in cohort.models for name in model.measurements)}
+    models = people["model_id"].unique().sort()
     for name in (name for name in names if people[name].count()):
-        known = {group: each[name].drop_nulls() for group, each in groups.items() if len(each) and name in each}
-        describe = _describe_numbers if people[name].dtype.is_numeric() else _describe_levels
-        rows += [
-            {"characteristic": name, "missing": groups[row["group"]][name].null_count(), **row}
-            for row in describe(known)
-        ]
+        if name in of_device and len(models) > 1:  # whose devices measure differently
+            for model in models:
+                own = {group: each.filter(model_id=model) for group, each in groups.items() if group != "excluded"}
+                rows += [row | {"level": f"model {model}"} for row in _describe(name, own)]
+        else:
+            rows += _describe(name, groups)
     figures = "share mean sd median quartile_1 quartile_3 standardised_difference p_value"
     return StudyTable(table_of(rows, "characteristic level group", "n missing count", figures), [_NOTE])
+
+
+def _describe(name: str, groups: dict[str, pl.DataFrame]) -> Iterator[Row]:
+    known = {group: each[name].drop_nulls() for group, each in groups.items() if len(each) and name in each}
+    for row in (_describe_numbers if known["included"].dtype.is_numeric() else _describe_levels)(known):
+        yield {"characteristic": name, "missing": groups[row["group"]][name].null_count(), **row}
 
 
 def _describe_numbers(groups: dict[str, pl.Series]) -> Iterator[Row]:

@@ -24,7 +24,7 @@ from octdx.stats.strata import StratumRows, divide
 
 @dataclass(frozen=True, repr=False)
 class StudyCohort:
-    manifest: Manifest
+    run: CurrentRun
     condition: Condition
     # Sorted by person and visit. Each has its `person` as a number, its `wave`, whether it `is_case` (null without a
     # label), and each variant's held-out score and flag. `was_flagged` is the model's own flag.
@@ -45,7 +45,11 @@ class StudyCohort:
         if "model_id" not in results.columns:  # as in a run of format 1
             results = results.with_columns(model_id=pl.lit(run.manifest.model_id))
         wave, rule = _find_waves(results)
-        return cls(run.manifest, condition, results.with_columns(wave=wave), pl.concat(rejects, how="diagonal"), rule)
+        return cls(run, condition, results.with_columns(wave=wave), pl.concat(rejects, how="diagonal"), rule)
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.run.manifest
 
     @cached_property
     def models(self) -> list[ModelSummary]:

@@ -30,6 +30,7 @@ STYLE = {
     "axes.linewidth": 0.6,
     "lines.linewidth": 1.2,
     "lines.markersize": 3.5,
+    "figure.constrained_layout.h_pad": 0.08,
     "legend.frameon": False,
     "text.parse_math": False,  # users' text stays text
     "svg.fonttype": "none",  # so that a publisher can edit it

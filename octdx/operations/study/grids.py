@@ -52,14 +52,16 @@ def characteristics_grids(table: pl.DataFrame) -> Iterator[Grid]:
             cells = [_description(by_group[group]) if group in by_group else NONE for group in groups]
             for test in (by_group.get(group, {}) for group in tested):
                 cells += [number(test.get("standardised_difference"), ".2f"), p_text(test.get("p_value"))]
-            rows.append((f"{title_of(name)}: {level}, n (%)" if level else title_of(name), *cells))
+            rows.append(
+                (": ".join(filter(None, (title_of(name), level))) + ", n (%)" * bool(own["count"].count()), *cells)
+            )
         heads = [f"{group.capitalize()} (n = {sizes[group]:,})" for group in groups]
         if groups != ["unlabelled"]:  # which would repeat the included
             yield Grid(("", *heads, *["SMD", "P"] * len(tested)), rows, title)
 
 
 def _description(row: Row) -> str:
-    if row["level"] is not None:
+    if row["count"] is not None:
         text = f"{row['count']:,} ({number(row['share'], '.1%')})"
     else:
         style = f".{_decimals(row['sd'])}f"
@@ -161,7 +163,8 @@ def _model_title(model: str, table: pl.DataFrame) -> str:
 
 def _group_title(title: str, rows: pl.DataFrame) -> str:
     first = rows.row(0, named=True)
-    return f"{title.capitalize()}: {_counts(first)}, from {first['n_people']:,} people"
+    edge = "" if first["lower"] is None else f" (above {first['lower']:.2f})"
+    return f"{title.capitalize()}{edge}: {_counts(first)}, from {first['n_people']:,} people"
 
 
 def _counts(row: Row) -> str:

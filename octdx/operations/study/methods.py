@@ -8,6 +8,7 @@ from octdx.learning.validation import FOLDS
 from octdx.operations.study.cohort import StudyCohort
 from octdx.operations.study.parts import StudyTable
 from octdx.operations.study.sampling import TWO_PHASE, Design
+from octdx.operations.study.wording import in_words
 from octdx.scoring.analysis import ModelSummary
 
 
@@ -37,7 +38,7 @@ def _model(model: ModelSummary, subject: str) -> Iterator[str]:
     facts = {"method": model.method, "device": model.device, "adapted from": model.adapted_from}
     known = ", ".join(f"{name} {fact}" for name, fact in facts.items() if fact)
     yield f"{subject} with model {model.model_id} ({known})."
-    yield model.description
+    yield in_words(model.description, (*model.covariates, *model.measurements))
     if model.threshold is not None:
         yield (
             f"A score above {model.threshold:.2f} was flagged, which was expected in "
@@ -78,7 +79,8 @@ def _prevalence(cohort: StudyCohort, design: Design, tables: Mapping[str, StudyT
     if design.weight:
         yield f"It was weighted by {design.weight}."
     if design.cluster:
-        yield f"Its intervals take each {design.cluster} as a sampling cluster, by Taylor linearisation."
+        clusters = design.added_to(cohort.people, cohort)["design:cluster"].n_unique()
+        yield f"Its intervals allow for {clusters:,} sampling clusters ({design.cluster}), by Taylor linearisation."
     if TWO_PHASE in rows["method"]:
         yield (
             "Where the chance of a label depended on the flag or the site, we used the two-phase estimator, which "

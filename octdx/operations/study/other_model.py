@@ -23,14 +23,14 @@ _EXAM = ["person_id", "occasion", "eye"]
 _SAME_VALUE = 0.02  # as a share: two forms of one scan give slightly different means
 
 
-def with_other_model(cohort: StudyCohort, run: CurrentRun, other: Bundle) -> tuple[StudyCohort, list[str]]:
+def with_other_model(cohort: StudyCohort, other: Bundle) -> tuple[StudyCohort, list[str]]:
     """Add the other model's held-out score and flag to the results. Say which sources it cannot score."""
     if other.condition.name != cohort.condition.name:
         raise ConfigurationError(
             f"--compare names a {other.condition.name} model, in a study of {cohort.condition.name}."
         )
     batches, refusals = [], {}
-    for source, layout, files in _inputs(cohort, run):
+    for source, layout, files in _inputs(cohort):
         try:
             reader = reader_for(other, layout, carrying=True)
             batches += [scans for file in files for scans in reader.read_file(Location(file))]
@@ -38,15 +38,15 @@ def with_other_model(cohort: StudyCohort, run: CurrentRun, other: Bundle) -> tup
             refusals[source] = error
     if not batches:
         reason = next(iter(refusals.values()), "Its files are empty now.")
-        raise ConfigurationError(f"The model to compare with cannot score this cohort. {reason}{_advice(run)}")
-    results = _joined(cohort, _score(other, batches), other, run)
+        raise ConfigurationError(f"The model to compare with cannot score this cohort. {reason}{_advice(cohort.run)}")
+    results = _joined(cohort, _score(other, batches), other)
     notes = [f"The compared model cannot score the source {source}. {error}" for source, error in refusals.items()]
     return replace(cohort, results=results), notes
 
 
-def _inputs(cohort: StudyCohort, run: CurrentRun) -> Iterator[tuple[str, Layout, list[str]]]:
+def _inputs(cohort: StudyCohort) -> Iterator[tuple[str, Layout, list[str]]]:
     """List each source's layout, and the files that the run read. An output folder alone does not hold the layouts."""
-    name = run.manifest.cohort
+    run, name = cohort.run, cohort.manifest.cohort
     settings = run.programme.cohorts[name].all_sources(name) if run.programme else {}
     devices = {model.model_id: model.device for model in cohort.models}
     for (source,), results in cohort.results.group_by("source", maintain_order=True):
@@ -61,7 +61,7 @@ def _score(other: Bundle, batches: list[Scans]) -> pl.DataFrame:
     return held_out_results(results, other.condition).with_columns(occasion=visit_order())
 
 
-def _joined(cohort: StudyCohort, scored: pl.DataFrame, other: Bundle, run: CurrentRun) -> pl.DataFrame:
+def _joined(cohort: StudyCohort, scored: pl.DataFrame, other: Bundle) -> pl.DataFrame:
     """Pair the results. Both models must have read the same values, or the test would compare the readings."""
     used = {name for model in cohort.models for name in (*model.measurements[:1], *model.covariates)}
     shared = [
@@ -73,9 +73,7 @@ def _joined(cohort: StudyCohort, scored: pl.DataFrame, other: Bundle, run: Curre
     is_paired = pl.all_horizontal(pl.col("is_scored").is_not_null(), *(each.fill_null(True) for each in agrees))
     paired, both = results.select(is_paired.sum().alias("paired"), pl.col("is_scored").count()).row(0)
     if not paired or paired < 0.99 * both:
-        raise ConfigurationError(
-            f"The input no longer reads as it did in the run, so nothing can be compared. Run again.{_advice(run)}"
-        )
+        raise ConfigurationError(f"The input no longer reads as it did in the run. Run again.{_advice(cohort.run)}")
     return results.select(*cohort.results.columns, pl.when(is_paired).then(pl.col(COMPARED_COLUMNS)).name.keep())
 
 

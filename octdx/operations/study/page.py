@@ -24,8 +24,7 @@ _SECTIONS = {
         {
             "associations": "Each sector's slope, before and after compensation. G is global, T temporal, S superior, "
             "N nasal and I inferior.",
-            "associations_circle": "The slope around the circle, with pointwise intervals. It is from a random sample "
-            "of the eyes in each band of axial length, whose size is in associations.csv.",
+            "associations_circle": "The same slopes around the circle, with pointwise intervals.",
         },
     ),
     "accuracy": ("Accuracy", {"accuracy": "ROC curves of each variant."}),

@@ -93,5 +93,7 @@ def _notes(cohort: StudyCohort, table: pl.DataFrame) -> Iterator[str]:
             "Two-phase: people were examined unequally often, by their flag or their site, so each labelled person "
             "stands for the unlabelled of their group. This assumes that those were chosen at random."
         )
+    if table["prevalence_low"].count() < table["prevalence"].count():
+        yield "A stratum that lies within one cluster has no interval."
     if cohort.manifest.analysis.standard:
         yield "A standardised prevalence is missing where a group of the standard population has no labelled person."

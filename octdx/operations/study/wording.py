@@ -1,5 +1,7 @@
 """Puts a study's names and figures as a journal prints them."""
 
+from collections.abc import Iterable
+
 from octdx.operations.study.accuracy import COMPARED
 from octdx.stats.statistics import Row
 
@@ -14,7 +16,7 @@ _REASONS = {"no_label": "no label", "in_training": "in training, with no out-of-
 
 def name_and_unit(column: str) -> tuple[str, str]:
     """Turn a column's name into words, such as ("Axial length", "mm")."""
-    words = column.split("_")
+    words = column.replace("disc_fovea", "disc–fovea").split("_")
     unit = "years" if column == "age" else _UNITS[words.pop()] if len(words) > 1 and words[-1] in _UNITS else ""
     text = " ".join(word.upper() if word in _CAPITALS else _WORDS.get(word, word) for word in words)
     return text[:1].upper() + text[1:], unit
@@ -22,6 +24,14 @@ def name_and_unit(column: str) -> tuple[str, str]:
 
 def title_of(column: str) -> str:
     return ", ".join(filter(None, name_and_unit(column)))
+
+
+def in_words(text: str, columns: Iterable[str]) -> str:
+    """Replace the names of these columns in a sentence."""
+    for column in sorted(columns, key=len, reverse=True):
+        name = name_and_unit(column)[0]
+        text = text.replace(column, name if name[:2].isupper() else name.lower())
+    return text
 
 
 def slope_title(covariate: str) -> str:

@@ -1,0 +1,51 @@
+"""Follows docs/writing-a-paper.md as a reader would."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.running import succeed
+
+pytestmark = pytest.mark.slow
+
+PAGE = (Path(__file__).parents[2] / "docs" / "writing-a-paper.md").read_text()
+FILES = {"toml": "programme.toml", "csv": "standard.csv"}
+TABLES = ["participants", "characteristics", "prevalence", "associations", "accuracy", "comparisons", "thresholds"]
+FIGURES = ["participants", "prevalence", "associations", "associations_circle", "accuracy", "thresholds"]
+
+
+def follow(heading, folder):
+    section = PAGE.split(f"## {heading}\n")[1].split("\n## ")[0]
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL):
+        if language in FILES:
+            (folder / FILES[language]).write_text(text)
+        else:
+            for line in text.splitlines():
+                succeed(*shlex.split(line)[1:], cwd=folder)
+    expected = {"study.html", "study.xlsx", *(f"{each}.csv" for each in TABLES), *(f"{each}.svg" for each in FIGURES)}
+    assert {file.name for file in (folder / "paper").iterdir()} == expected
+    tables = {name: pd.read_csv(folder / "paper" / f"{name}.csv") for name in TABLES}
+    assert all(len(table) for table in tables.values())
+    assert tables["accuracy"].filter(regex="_(low|high)$").notna().all(axis=None)
+    return tables
+
+
+@pytest.mark.skipif("OCTDX_PUBLIC_DATA" not in os.environ, reason="needs the public data")
+def test_one_file_of_real_eyes(tmp_path):
+    shutil.copyfile(Path(os.environ["OCTDX_PUBLIC_DATA"], "spectralis_sectors", "eyes.csv"), tmp_path / "eyes.csv")
+    accuracy = follow("One file", tmp_path)["accuracy"].set_index("variant")
+    assert accuracy.index.tolist() == ["raw", "compensated", "model", "compared"]
+    assert (accuracy.n_cases + accuracy.n_controls > 1050).all() and accuracy.auroc.between(0.75, 0.92).all()
+
+
+def test_three_waves_on_two_devices(tmp_path):
+    tables = follow("Three waves on two devices", tmp_path)
+    waves = tables["prevalence"].query("stratifier == 'wave'")
+    assert waves.stratum.tolist() == ["wave-1", "wave-2", "wave-3"] and waves.standardised_prevalence.notna().all()
+    assert len(tables["accuracy"]) == 2 * 4 * 3 and tables["thresholds"].query("places == 300").model_id.nunique() == 2
+    assert "in_training" not in tables["participants"].reason.tolist()
