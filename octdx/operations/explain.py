@@ -21,6 +21,7 @@ from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import SUPERSEDED, Scans
 from octdx.schema.visit_order import visit_order_of
 from octdx.scoring.carrying import compared_columns, find_carried, with_carried
+from octdx.scoring.corrections import FileOrder
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.following import draw_series
 from octdx.scoring.measuring import measure_scans, reader_for
@@ -54,7 +55,13 @@ def _batches_with(person: str, batches: Iterable[Scans]) -> list[Scans]:
 
 
 def explain(
-    bundle: Bundle, batches: Iterable[Scans], person: str, eye: str | None, day: date | None, visit: float | None = None
+    bundle: Bundle,
+    batches: Iterable[Scans],
+    person: str,
+    eye: str | None,
+    day: date | None,
+    visit: float | None = None,
+    layout: Layout | None = None,
 ) -> str:
     """Draw a person's latest visit, or that of `day` or the number `visit`.
 
@@ -70,7 +77,8 @@ def explain(
         rows = rows.append_column(_ROW, pa.array(np.arange(len(rows))))
         measured.append(rows.filter(scans.equals("person_id", person)))
     check_files(counts, bundle.condition)
-    decided = decide_people(bundle, rows := pa.concat_tables(measured))
+    rows = pa.concat_tables(measured)
+    decided = decide_people(bundle, FileOrder.of_rows(rows, layout).reject_corrected(rows) if layout else rows)
 
     wanted = pc.field("eye") == EYE.value_of(eye) if eye else pc.scalar(True)
     wanted &= pc.field("exam_date") == day if day else pc.scalar(True)

@@ -21,6 +21,8 @@ from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
 from octdx.schema.scans import Scans
 from octdx.scoring.carrying import carry_across, needing
+from octdx.scoring.contradictions import reconcile_files
+from octdx.scoring.corrections import FileOrder
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.following import with_ageing
 from octdx.scoring.measuring import IDENTITY, measure_scans, narrow_rows, reader_for
@@ -95,7 +97,8 @@ class Trainer:
         narrow = [narrow_rows(scans) for scans in batches]
         rows_read = check_files(count_rows(*narrow), condition)
         rows = pa.concat_tables(narrow)
-        order, rejects = choose_scans(rows)
+        file_order = FileOrder.of_rows(rows, self.reader.layout)
+        order, rejects = choose_scans(reconcile_files(rows, file_order))
         # On one thread sums keep their order, so the same data gives the same model on any number of cores.
         with threadpool_limits(1):
             fit = self.learn(batches, order)
@@ -112,6 +115,7 @@ class Trainer:
         bundle = Bundle(condition.scored_by(scorer), scorer, method, device, simulated, layout.min_quality, origin)
         with threadpool_limits(1):
             measured = with_fit_scores(pa.concat_tables(measure_scans(bundle, each) for each in batches), order, fit)
+            measured = file_order.reject_corrected(measured)
             scans, results = measured.take(choose_scans(measured)[0]), decide_people(bundle, measured).results
             fit = with_ageing(fit, bundle, scans, original)
             bundle = replace(bundle, scorer=remember_training(condition, fit, scans, results, set_aside))

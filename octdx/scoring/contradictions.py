@@ -100,7 +100,9 @@ def count_newly_changed(counts: Iterable[pl.DataFrame]) -> int:
     return int(pl.concat(counts).filter(~pl.col("is_published"))["changed"].sum())
 
 
-def check_no_contradictions(rows: pa.Table, order: FileOrder) -> None:
-    """Refuse a contradicting file among scans that are all in memory."""
+def reconcile_files(rows: pa.Table, order: FileOrder) -> pa.Table:
+    """Apply corrections among scans that are all in memory, and refuse a file that still contradicts another."""
+    rows = order.reject_corrected(rows)
     if len(order.ranks) > 1 and (files := find_contradicting([count_repeats(rows, order, (), ())])):
         raise ConfigurationError(CONTRADICTS, files[0])
+    return rows

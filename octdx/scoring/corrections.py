@@ -35,10 +35,10 @@ class FileOrder(NamedTuple):
         return cls(corrections, {url: ranks[keys[url]] for url in sorted(keys, key=lambda url: (keys[url], url))})
 
     @classmethod
-    def of_rows(cls, rows: pa.Table, layout: Layout) -> FileOrder:
-        """Look up the files that these rows are from. Those of a frame have none."""
-        urls = to_frame(rows, ["source_file"]).to_series().drop_nulls().unique()
-        return cls.of(concurrently(StoredFile.at, map(Location.of, urls)), [layout])
+    def of_rows(cls, rows: pa.Table, *layouts: Layout) -> FileOrder:
+        """Look up the files that these rows are from. One file, or a frame, needs no order."""
+        urls = to_frame(rows, ["source_file"]).to_series().drop_nulls().unique().to_list()
+        return cls.of(concurrently(StoredFile.at, map(Location.of, urls if len(urls) > 1 else [])), layouts)
 
     def reject_corrected(self, rows: pa.Table) -> pa.Table:
         """Reject each scan whose eye and visit a later file has too, in a form that is at least as fine.

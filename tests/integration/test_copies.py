@@ -5,8 +5,10 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
-from octdx import OctdxError
+from octdx import OctdxError, load_model
+from octdx.cli.commands import app
 from octdx.pipeline.outcome import RunState
 from octdx.pipeline.run import Options
 from tests.running import assert_same_rows, published, score, write
@@ -104,6 +106,22 @@ def test_a_corrected_export_is_published_once_the_wrong_one_is_removed(
     (tmp_path / "exports/wrong.csv").unlink()
     assert night().state == RunState.PUBLISHED
     assert_results_of(scans)
+
+
+def test_fit_and_explain_follow_the_corrections_too(scans, deliver, model, tmp_path):
+    def succeeds(*arguments):
+        return CliRunner().invoke(app, list(map(str, arguments))).exit_code == 0
+
+    (layout := tmp_path / "layout.toml").write_text('corrections = "by_time"')
+    deliver(times(scans, 1.15), "wrong.csv")
+    deliver(scans, "corrected.csv")
+    assert not succeeds("fit", "glaucoma", tmp_path / "exports", "--method", "paper", "--model", tmp_path / "mixed")
+    for name, input in (("both", tmp_path / "exports"), ("one", tmp_path / "exports/corrected.csv")):
+        assert succeeds("fit", "glaucoma", input, "--method", "paper", "--layout", layout, "--model", tmp_path / name)
+        shown = ["--person", scans.person_id[0], "--output", tmp_path / f"{name}.html"]
+        assert succeeds("explain", input, "--model", model, "--layout", layout, *shown)
+    assert load_model(tmp_path / "both").model_id == load_model(tmp_path / "one").model_id
+    assert (tmp_path / "both.html").read_text() == (tmp_path / "one.html").read_text()
 
 
 def test_small_files_are_judged_together(scans, deliver, night, output):

@@ -32,6 +32,8 @@ def explain(
     with explaining_store_errors():
         if not target.name.lower().endswith((".html", ".htm")) or target.exists():
             raise ConfigurationError(f"{target} exists, or does not end in .html. Name a new file with --output.")
-        scans = operation.scans_in(bundle, inputs, Layout.of(layout), person, exclude or ())
-        target.write(operation.explain(bundle, scans, person, eye, date.date() if date else None, visit).encode())
+        given = Layout.of(layout)
+        scans = operation.scans_in(bundle, inputs, given, person, exclude or ())
+        page = operation.explain(bundle, scans, person, eye, date.date() if date else None, visit, given)
+        target.write(page.encode())
     show(f"Wrote {target}")

@@ -31,6 +31,8 @@ from octdx.pipeline.observer import Observer
 from octdx.schema.columns import EYE, SEX, is_measurement
 from octdx.schema.scans import Scans
 from octdx.scoring.carrying import carry_across, needing
+from octdx.scoring.contradictions import reconcile_files
+from octdx.scoring.corrections import FileOrder
 from octdx.scoring.measuring import measure_scans, narrow_rows
 from octdx.scoring.visits import choose_scans
 from octdx.storage import Location, explaining_store_errors
@@ -114,7 +116,10 @@ class Inspector:
             with self._noting_problems():
                 check_files(count_rows(*narrow), reader.condition)
         if narrow:
-            found.rejected = _grouped(choose_scans(pa.concat_tables(narrow))[1])
+            scans = pa.concat_tables(narrow)
+            with self._noting_problems():
+                scans = reconcile_files(scans, FileOrder.of_rows(scans, reader.layout))
+            found.rejected = _grouped(choose_scans(scans)[1])
         for side in self._loaded:
             rows, matched = side.table.rows, found.scans - found.notes.pop(f"{side.name}_unmatched", 0)
             rejected = _grouped(rows.filter(rows["reason"].is_valid()))

@@ -15,6 +15,7 @@ from octdx.operations.study.cohort import StudyCohort, held_out_results
 from octdx.schema.scans import Scans
 from octdx.schema.visit_order import visit_order
 from octdx.scoring.carrying import carry_across
+from octdx.scoring.corrections import FileOrder
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.measuring import measure_scans, reader_for
 from octdx.storage import Location
@@ -29,17 +30,18 @@ def with_other_model(cohort: StudyCohort, other: Bundle) -> tuple[StudyCohort, l
         raise ConfigurationError(
             f"--compare names a {other.condition.name} model, in a study of {cohort.condition.name}."
         )
-    batches, refusals = [], {}
+    batches, layouts, refusals = [], [], {}
     for source, layout, files in _inputs(cohort):
         try:
             reader = reader_for(other, layout, carrying=True)
             batches += [scans for file in files for scans in reader.read_file(Location(file))]
+            layouts.append(layout)
         except ConfigurationError as error:
             refusals[source] = error
     if not batches:
         reason = next(iter(refusals.values()), "Its files are empty now.")
         raise ConfigurationError(f"The model to compare with cannot score this cohort. {reason}{_advice(cohort.run)}")
-    results = _joined(cohort, _score(other, batches), other)
+    results = _joined(cohort, _score(other, batches, layouts), other)
     notes = [f"The compared model cannot score the source {source}. {error}" for source, error in refusals.items()]
     return replace(cohort, results=results), notes
 
@@ -55,9 +57,10 @@ def _inputs(cohort: StudyCohort) -> Iterator[tuple[str, Layout, list[str]]]:
         yield source, layout, results["source_file"].str.split(" / ").explode().unique().sort().to_list()
 
 
-def _score(other: Bundle, batches: list[Scans]) -> pl.DataFrame:
+def _score(other: Bundle, batches: list[Scans], layouts: list[Layout]) -> pl.DataFrame:
     measured = [measure_scans(other, scans) for scans in carry_across(batches)]
-    results = decide_people(other, pa.concat_tables(measured, promote_options="permissive")).results
+    rows = pa.concat_tables(measured, promote_options="permissive")
+    results = decide_people(other, FileOrder.of_rows(rows, *layouts).reject_corrected(rows)).results
     return held_out_results(results, other.condition).with_columns(occasion=visit_order())
 
 
