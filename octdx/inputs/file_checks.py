@@ -81,6 +81,7 @@ def find_repeats(rows: pa.Table) -> np.ndarray:
 def check_files(counts: Iterable[RowCount], condition: Condition) -> int:
     """Refuse input without rows, or with a file that is mostly invalid or implausible. Return the rows read."""
     checks = FileChecks(condition, list(counts))
+    checks.check_side_tables()
     refusals = checks.find_refusals()
     checks.check_whole_input(apart_from=refusals if len(refusals) < len(checks.files) else ())
     for error in refusals.values():
@@ -116,13 +117,18 @@ class FileChecks:
                 refusals.setdefault(file, type(error)(str(error), file))
         return refusals
 
+    def check_side_tables(self) -> None:
+        """Raise if a side table matches nothing in its source. That explains the gaps that it leaves in each file."""
+        for files in self._by_source(apart_from=()):
+            if error := find_unmatched(Counts.joining(files.values())):
+                raise error
+
     def check_whole_input(self, apart_from: Collection[FileName] = ()) -> None:
         """Raise what is no single file's fault, but a whole source's."""
         if not self.files:
             raise OctdxError("The input has no rows. Check that the export ran.")
         for files in self._by_source(apart_from):
-            whole = Counts.joining(files.values())
-            if error := find_unmatched(whole) or find_gaps(whole, "the input"):
+            if error := find_gaps(Counts.joining(files.values()), "the input"):
                 raise error
 
     def _by_source(self, apart_from: Collection[FileName]) -> list[dict[FileName, Counts]]:

@@ -25,6 +25,7 @@ UNCARRIED = "uncarried"  # the file has no such column, and no other scan gave a
 GAP_MARKS = (EMPTY, UNCARRIED)  # which a carried value takes away
 UNREAD, REPEATED = "unread", "repeated"
 LOWER_SCALE, HIGHER_SCALE, UNRATED = "lower_scale", "higher_scale", "unrated"
+FAIR_ON_LOWER_SCALE = "fair_on_lower_scale"
 
 # A cohort can do without these, but one file of it cannot.
 IF_LACKING = {
@@ -128,9 +129,11 @@ def mark_quality_scale(
         return {}
     values = quality.to_numpy(zero_copy_only=False)
     lower_top = max((top for top in _SCALE_TOPS if top <= cut), default=-1)
+    is_fair = ((values >= 0.5) & (values < 1)) | (values >= max(lower_top / 2, 5))
     is_in_db = cut == usual_cut and layout.max_quality is None
     return {
         LOWER_SCALE: (values < cut) & (values <= lower_top),
+        FAIR_ON_LOWER_SCALE: (values < cut) & is_fair,
         HIGHER_SCALE: (values > _TOP_DB) & is_in_db,
         UNRATED: np.isnan(values),
     }

@@ -12,6 +12,7 @@ from octdx.inputs.cells.numbers import what_to_do_about
 from octdx.inputs.columns.unread import advise_on_unread
 from octdx.inputs.marks import (
     EMPTY,
+    FAIR_ON_LOWER_SCALE,
     HIGHER_SCALE,
     LOWER_SCALE,
     NEGATIVE,
@@ -149,8 +150,10 @@ def find_implausible(
     """Find values that no group of people would give: another scale or sign, or what the condition knows of."""
     marks = counts.marks + counts.rejected_marks
     rated = counts.usable + counts.rejected - marks[UNRATED]
-    if rated >= fewest and (marks[LOWER_SCALE] > 0.9 * rated or marks[HIGHER_SCALE] > 0.5 * rated):
-        harm, cut = ("all would be ungradable", 6) if 2 * marks[LOWER_SCALE] > rated else ("poor scans would pass", 45)
+    # Scans that are poor on the smaller scale too are rightly ungradable.
+    is_lower = marks[LOWER_SCALE] > 0.9 * rated and marks[FAIR_ON_LOWER_SCALE] > rated / 3
+    if rated >= fewest and (is_lower or marks[HIGHER_SCALE] > rated / 2):
+        harm, cut = ("all would be ungradable", 6) if is_lower else ("poor scans would pass", 45)
         return ConfigurationError(
             f"In {where}, quality seems to be on another scale than the cut, so {harm}. Give such files a source of "
             f"their own, whose layout has their device's `preset` or a cut like: min_quality = {cut}. "

@@ -38,18 +38,15 @@ class Holder:
         """Hold these files too, given by their URLs, and judge the others without them."""
         scored = carry_values(_with_held(scored, errors), self.steps)
         checks = self._checks(scored)
-        if not self.current and not scored.held:
-            checks.check_whole_input()
-        # Files that took values from a held one may now lack them.
+        checks.check_side_tables()
+        # The others are judged again, since they may have taken values from a refused file.
         while refused := {str(url): error for url, error in checks.find_refusals().items()}:
-            without = replace(_with_held(scored, refused), doubtful=[*scored.doubtful, *refused])
-            self._check_may_hold(without)
-            if (scored := carry_values(without, self.steps)) is without:
-                break
-            checks = self._checks(scored)
-        else:
-            self._check_may_hold(scored)
-        checks.check_whole_input(apart_from=scored.held)
+            scored = replace(_with_held(scored, refused), doubtful=[*scored.doubtful, *refused])
+            checks = self._checks(scored := carry_values(scored, self.steps))
+        self._check_may_hold(scored)
+        if scored.held and not checks.files:
+            raise _first_of(list(scored.held.values()))
+        checks.check_whole_input()
         return scored
 
     def _checks(self, scored: ScoredInput) -> FileChecks:

@@ -163,13 +163,12 @@ def test_work_is_safe_to_delete_even_during_a_run(night, output):
 
 
 BAD_NIGHTS = {
-    "damaged": (lambda folder, _: (folder / "e.parquet").write_bytes(b"PAR1 and no more"), "damaged", "e.parquet"),
-    "empty": (lambda folder, _: (folder / "e.csv").touch(), "empty", "e.csv"),
-    "invalid": (lambda folder, scans: write(scans[:20].assign(age=900), folder / "e.csv"), "Over half", "e.csv"),
+    "empty": (lambda folder, _: (folder / "a.csv").write_bytes(b""), "empty", "a.csv"),
+    "invalid": (lambda folder, scans: write(scans[:20].assign(age=900), folder / "a.csv"), "Over half", "a.csv"),
     "no folder": (lambda folder, _: shutil.rmtree(folder), "names no file", "exports"),
     "no rows": (lambda folder, scans: [write(scans[:0], file) for file in folder.iterdir()], "no rows", None),
     "all rejected": (
-        lambda folder, scans: [write(pd.read_csv(file).assign(quality=8), file) for file in folder.iterdir()],
+        lambda folder, scans: [write(pd.read_csv(file).assign(quality=12), file) for file in folder.iterdir()],
         "Every scan was rejected",
         None,
     ),

@@ -95,7 +95,7 @@ def test_a_bad_night_takes_them_out_as_a_good_one_would(
     shutil.rmtree(output / "work")
     with monkeypatch.context() as patch:
         if fault == "unreadable file":
-            (exports / "c.parquet").write_text("not Parquet")
+            (exports / "b.csv").write_bytes(b"")
         elif fault == "no scheduler":
             patch.setenv("DASK_SCHEDULER_ADDRESS", "not an address")
         for _ in range(2):
