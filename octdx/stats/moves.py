@@ -45,7 +45,7 @@ class SiteSums:
             before, after = (self._of(among & side) for side in (self.arrivals < since, self.arrivals >= since))
             change, z = self._compare(before, after)
             # A return towards the controls is a repair, or a healthier mix of people.
-            is_away = after.mean * np.sign(change) > LEAST_SHIFT_SD / 2
+            is_away = after.mean * np.sign(change) > LEAST_SHIFT_SD / 2 + 3 * np.sqrt(after.variance_of_mean)
             counts = (z >= LEAST_Z) & (np.abs(change) >= LEAST_SHIFT_SD) & is_away
             if counts.any() and z[counts].max() > best and not self._has_widened(before, after, change):
                 at = np.argmax(z * counts)
