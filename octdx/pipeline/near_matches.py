@@ -1,4 +1,4 @@
-"""Compares ids as people and spreadsheets write them, so that a slip in the `withdrawn` list leaves nobody published."""
+"""Compares ids as people and spreadsheets write them, so that no slip in the list leaves a person published."""
 
 import polars as pl
 import pyarrow as pa

@@ -29,7 +29,8 @@ def night(model, output, tmp_path, monkeypatch):
     days = (datetime(2027, 1, 1, tzinfo=UTC) + timedelta(day) for day in count())
 
     def run(**settings):
-        monkeypatch.setattr(cohort_steps, "now", lambda today=next(days): today)
+        today = next(days)
+        monkeypatch.setattr(cohort_steps, "now", lambda: today)
         return score(tmp_path / "in", model, output, **settings)
 
     return run

@@ -90,7 +90,8 @@ def main():
         found = alarms(bundle.scorer.reference, people[before], people[after], rng)
         delays = [[days[0] - CHANGE_DAY + 1 for days in found[at::4] if days] for at in range(4)]
         medians = [float(np.median(each)) if each else None for each in delays]
-        print(f"{before} to {after}: {sum(map(bool, found))} of {SITES} told, {sum(len(each) > 1 for each in found)} twice;", medians)
+        told, twice = sum(map(bool, found)), sum(len(each) > 1 for each in found)
+        print(f"{before} to {after}: {told} of {SITES} told, {twice} twice. Median nights, by size: {medians}")
     for name, delivers in {
         "daily, missing 1 in 20": lambda day, rng: rng.random() < 0.95,
         "weekdays, missing 1 in 20": lambda day, rng: day % 7 < 5 and rng.random() < 0.95,
