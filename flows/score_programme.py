@@ -26,6 +26,7 @@ def score_programme(
     cohort: str | int | None = None,
     accept_loss: bool = False,
     retry_seconds: Sequence[float] = RETRY_SECONDS,
+    reinstate: bool = False,
 ) -> list[Outcome]:
     """Score a programme's cohorts and publish their tables. If any fails, the flow fails after the others.
 
@@ -36,11 +37,14 @@ def score_programme(
         cohort: Only this cohort.
         accept_loss: Publish even if over 1% of the scans have gone.
         retry_seconds: How long to wait before each new attempt, when the store fails.
+        reinstate: Bring back the people who are no longer on the `withdrawn` list.
     """
     only = None if cohort is None else str(cohort)  # `-p cohort=2024` arrives as a number
     loaded = as_task("load", partial(load_for_run, programme, only), retry_seconds)
     outcomes: Outcomes = {}
-    run_cohorts = partial(_run_cohorts, loaded, only, Options(StepsAsTasks(), accept_loss), outcomes)
+    run_cohorts = partial(
+        _run_cohorts, loaded, only, Options(StepsAsTasks(), accept_loss, reinstate=reinstate), outcomes
+    )
     with suppress(_StoreStillFails):  # it is reported below, with the other failures
         as_task("cohorts", run_cohorts, retry_seconds)
     if failures := [describe_failure(outcome) for outcome in outcomes.values() if outcome.error]:

@@ -4,21 +4,24 @@ import logging
 import operator
 import time
 from collections.abc import Callable, Sequence
-from datetime import date
+from dataclasses import replace
+from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.comparison import Baseline
+from octdx.pipeline.consent import ListChange
 from octdx.pipeline.context import Options, ScoringRun, StepRunner, check_same_keep, start_run
 from octdx.pipeline.failures import OutdatedPlanError
 from octdx.pipeline.findings import LATER_RUN_STAYS
 from octdx.pipeline.holding import Holder
-from octdx.pipeline.loss import check_list_not_shortened, judge_loss
+from octdx.pipeline.loss import judge_loss
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.outcome import Outcome, RunState, RunSummary
 from octdx.pipeline.output import CohortOutput
-from octdx.pipeline.steps.assemble import assemble
+from octdx.pipeline.sites import follow_sites, is_any_overdue
+from octdx.pipeline.steps.assemble import Assembly, assemble
 from octdx.pipeline.steps.plan import Plan, make_plan
 from octdx.pipeline.steps.publish import publish
 from octdx.pipeline.steps.score import ScoredInput, score
@@ -44,10 +47,7 @@ def score_cohort(
     steps, pauses, is_first_try = StepRunner(workers, options.observer), list(REPLAN_PAUSES), True
 
     def take_steps(run: ScoringRun, current: Manifest | None) -> Outcome:
-        baseline = None if options.accept_loss else current
-        if baseline:
-            check_list_not_shortened(run, baseline, programme.withdrawn)
-
+        ListChange.since(current, run.withdrawn, programme.withdrawn, options.reinstate).check()
         plan = make_plan(run, programme, current, steps, options.piece_bytes)
         if unchanged := _unchanged(current, plan):
             return unchanged
@@ -67,12 +67,15 @@ def score_cohort(
             concurrently(Location.remove, assembly.partitions.files)  # there may be fewer without those files
             errors = {url: ConfigurationError(CONTRADICTS) for url in assembly.contradicting}
             return replace_current(Holder(current, options.accept_loss, steps).hold(scored, errors), current)
+        change = ListChange.since(current, scored.run.withdrawn, programme.withdrawn, options.reinstate)
+        reinstated = change.check_returning(assembly.partitions)
+        assembly = _watch_sites(assembly, current)
         summary = summarise(judge_loss(assembly, current, options.accept_loss), steps)
         outcome = publish(summary, steps, may_replace=partial(operator.eq, current and current.run_id))
         # Of two runs that overlap, the one that started later stays current, and counts its loss from the other.
         if LATER_RUN_STAYS in outcome.findings and (other := output.current()) and other.run_id < scored.run.run_id:
             return replace_current(scored, other)
-        return outcome
+        return outcome.with_findings(*reinstated)
 
     while True:
         run, current = start_run(programme, output)
@@ -85,6 +88,16 @@ def score_cohort(
         log.info("The input or a scored piece changed during the run, so it is planned again.")
         time.sleep(pauses.pop(0))
         is_first_try = False
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _watch_sites(assembly: Assembly, current: Manifest | None) -> Assembly:
+    before, references = current.sites if current else None, assembly.run.analysis.references
+    sites, findings = follow_sites(before, assembly.comparison.arrivals, references, now())
+    return replace(assembly, sites=sites, findings=(*assembly.findings, *findings))
 
 
 def _unchanged(current: Manifest | None, plan: Plan, scored: ScoredInput | None = None) -> Outcome | None:
@@ -100,8 +113,13 @@ def _unchanged(current: Manifest | None, plan: Plan, scored: ScoredInput | None 
         record.contents_digest == current.input.contents_digest if scored else plan.digest == record.sources_digest
     )
     has_future_scan_come = (current.totals.first_future_date or date.max) <= run.latest_date
-    # A shorter list has been accepted by now, and only a new run records that.
-    if not is_same or has_future_scan_come or run.withdrawn.has_lost_since(current.withdrawn):
+    # Only a new run records that the programme has a list, or that people have been reinstated.
+    has_other_list = (
+        run.withdrawn.has_lost_since(current.withdrawn) or run.withdrawn.is_named != current.withdrawn.is_named
+    )
+    if not is_same or has_future_scan_come or has_other_list:
+        return None
+    if is_any_overdue(current.sites, now()):
         return None
     reads: list[Callable[[], Any]] = [
         partial(run.output.is_whole, current),

@@ -1,6 +1,7 @@
 """Compares a new partition with the same people's share of the current run, on the worker that made it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -12,11 +13,14 @@ import pyarrow.compute as pc
 from octdx.pipeline.context import ScoringRun
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.partitions import StoredPartitions
+from octdx.pipeline.sites import deliveries_to_remember
 from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.schema.rows import LOST_SCAN, OTHER_ID, REMOVED_REFERRAL, Partition, to_frame
 from octdx.schema.scans import SUPERSEDED
 from octdx.schema.tables import SCAN_REMOVED, WITHDRAWN
+from octdx.scoring.arrivals import Arrivals, with_arrivals
 from octdx.scoring.changes import compare_scans, count_newly_noted, explain_referrals
+from octdx.stats.reference import Reference
 
 
 class Baseline(NamedTuple):
@@ -27,6 +31,8 @@ class Baseline(NamedTuple):
     withdrawn: WithdrawnList  # with each id as the current run has it
     side_tables: list[str]
     expiry_dates: dict[str, date]  # by source: the last day whose scans its rolling window no longer holds
+    deliveries: range  # those whose scans are told apart, up to the new run's
+    references: Mapping[str, Reference | None]
 
     @classmethod
     def of(cls, run: ScoringRun, current: Manifest, listed: str | None) -> Baseline:
@@ -35,7 +41,8 @@ class Baseline(NamedTuple):
         windows = {name: source.reader.layout.rolling_days for name, source in run.sources.items()}
         # `latest_date` is tomorrow, which allows for the exporter's time zone and for a day's rounding.
         expiry_dates = {name: run.latest_date - timedelta(days) for name, days in windows.items() if days}
-        return cls(run.run_id, run.output.partitions(current), withdrawn, current.side_tables, expiry_dates)
+        of_sites = deliveries_to_remember(current.sites), run.analysis.references
+        return cls(run.run_id, run.output.partitions(current), withdrawn, current.side_tables, expiry_dates, *of_sites)
 
     def read(self, number: int, partitions: int) -> Earlier | None:
         """Read what the current run has of one new partition's people. None if that is lost or damaged."""
@@ -73,6 +80,7 @@ class Comparison:
     unmatched: Counter[str] = field(default_factory=Counter)  # those of them that it no longer has one for
     removed_referrals: Counter[str] = field(default_factory=Counter)  # by cause
     is_complete: bool = True  # false if some of the current run could not be read
+    arrivals: Arrivals = field(default_factory=Arrivals)  # what is new, by site
 
     def __add__(self, other: Comparison) -> Comparison:
         return Comparison(
@@ -83,14 +91,16 @@ class Comparison:
             self.unmatched + other.unmatched,
             self.removed_referrals + other.removed_referrals,
             self.is_complete and other.is_complete,
+            self.arrivals + other.arrivals,
         )
 
 
 def compare(partition: Partition, baseline: Baseline | None, earlier: Earlier | None) -> tuple[Partition, Comparison]:
     """Record in the partition which scans it has lost, and who has left the referrals and why."""
     if not baseline or not earlier:
-        return partition, Comparison(is_complete=not baseline)
+        return partition, Comparison(is_complete=not baseline, arrivals=Arrivals.of(partition.results, {}))
     changes = compare_scans(earlier.scans, partition.scans, baseline.expiry_dates)
+    partition = with_arrivals(partition, earlier.scans, changes.arrived, baseline.deliveries)
     has_left = pc.invert(pc.is_in(earlier.referrals["person_id"], partition.referrals["person_id"].combine_chunks()))
     left = earlier.referrals.filter(has_left)
     removed = to_frame(left, ["person_id", "status"]).with_columns(cause=explain_referrals(left, changes))
@@ -112,6 +122,7 @@ def compare(partition: Partition, baseline: Baseline | None, earlier: Earlier | 
         matched=Counter({name: _count_used_without(earlier.scans, note) for name, note in notes.items()}),
         unmatched=Counter({name: count_newly_noted(changes, note) for name, note in notes.items()}),
         removed_referrals=Counter(removed_referrals["cause"].to_pylist()),
+        arrivals=Arrivals.of(partition.results, baseline.references),
     )
     return partition._replace(lost_scans=lost_scans, removed_referrals=removed_referrals), comparison
 

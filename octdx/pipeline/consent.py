@@ -14,7 +14,7 @@ from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.withdrawal import people_in
 from octdx.pipeline.withdrawn_list import WithdrawnList, hash_ids
 from octdx.schema.rows import OTHER_ID
-from octdx.storage import Location
+from octdx.storage import Location, explaining_store_errors
 
 
 class ListChange(NamedTuple):
@@ -26,7 +26,9 @@ class ListChange(NamedTuple):
     lost_hashes: frozenset[int] = frozenset()  # of those ids, and of entries that are now spelt in another way
 
     @classmethod
-    def since(cls, current: Manifest | None, withdrawn: WithdrawnList, listed: str | None, reinstate: bool) -> ListChange:
+    def since(
+        cls, current: Manifest | None, withdrawn: WithdrawnList, listed: str | None, reinstate: bool
+    ) -> ListChange:
         """Compare the list with the one that the current run was made with."""
         if not current:
             return cls(listed, reinstate)
@@ -44,6 +46,7 @@ class ListChange(NamedTuple):
 
     def check_returning(self, partitions: StoredPartitions) -> list[Finding]:
         """Say how many people a new run brings back, or fail if that was not asked for."""
+        self.check()
         if self.lost_ids == 0 and not self.lost_hashes:
             return []
         returning = sum(map(self._count_among, people_in(partitions)))
@@ -61,14 +64,16 @@ class ListChange(NamedTuple):
 
     def _count_among(self, tables: list[pa.Table]) -> int:
         """Count the people whom a lost entry named, by their id or by its other form."""
-        rows, people = pa.concat_tables(each.select(["person_id", OTHER_ID]) for each in tables), set()
+        rows, people = pa.concat_tables(each.select(["person_id", OTHER_ID]) for each in tables[:2]), set()
         for column in rows.columns:
             is_lost = np.isin(hash_ids(column.combine_chunks()), list(self.lost_hashes))
             people.update(pc.drop_null(rows["person_id"].filter(is_lost)).to_pylist())
         return len(people)
 
     def _refusal(self, count: int | None) -> OctdxError:
-        lost = "an id, or has new ones before its end," if count is None else "an id" if count == 1 else f"{count:,} ids"
+        lost = (
+            "an id, or has new ones before its end," if count is None else "an id" if count == 1 else f"{count:,} ids"
+        )
         return OctdxError(
             f"The `withdrawn` list has lost {lost} since the current run. Whoever was out stays out. Restore the list: "
             "it may be cut short, or an id that was added after a last line without a line break may have run into "
@@ -80,8 +85,10 @@ class ListChange(NamedTuple):
 
 def refuse_output_with_list(output: Location) -> None:
     """Refuse to score without a list into an output that is kept with one."""
-    for run in current_runs(output):
-        if run.withdrawn.is_named:
+    with explaining_store_errors():
+        runs = current_runs(output, apart_from=())
+    for run in runs:
+        if run.withdrawn.is_named or run.withdrawn.length:
             raise ConfigurationError(
                 f"Cohort {run.cohort} in this output has a `withdrawn` list, and `octdx score` would publish the "
                 "people on it. Add the input to that programme and use `octdx run`."

@@ -39,6 +39,7 @@ class Options:
     accept_loss: bool = False
     piece_bytes: int = PIECE_BYTES
     partition_rows: int = PARTITION_ROWS  # at most, on average
+    reinstate: bool = False
 
 
 @dataclass(frozen=True)

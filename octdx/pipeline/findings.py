@@ -15,6 +15,9 @@ class FindingKind(StrEnum):
     NOT_COMPARED = "not_compared"
     SIDE_TABLE = "side_table"
     NEAR_MISS = "near_miss"
+    REINSTATED = "reinstated"
+    SITE_MOVED = "site_moved"
+    SITE_SILENT = "site_silent"
     DRIFT = "drift"
     STRATA = "strata"  # figures that could not be computed
     RESULTS = "results"  # blank columns, or an implausible share of flags
@@ -29,8 +32,11 @@ class FindingKind(StrEnum):
 # the first set counts.
 ATTENTION_WHILE_IT_LASTS: set[FindingKind] = {
     FindingKind.HELD_FILES,
+    FindingKind.NEAR_MISS,
 }
 ATTENTION_ONCE: set[FindingKind] = {
+    FindingKind.SITE_MOVED,
+    FindingKind.SITE_SILENT,
     FindingKind.LOST_REFERRALS,
     FindingKind.NOT_COMPARED,
 }
@@ -51,8 +57,9 @@ UNREAD_FILES = Finding(
 )
 NEAR_MISS = Finding(
     FindingKind.NEAR_MISS,
-    "An id in the input differs from one in the `withdrawn` list only in leading zeros or in case, and was not taken "
-    "out. If it is the same person, add the id to the end of the list as the input has it.",
+    "An id in the input nearly matches one in the `withdrawn` list, and was not taken out. They differ in leading "
+    "zeros, case, punctuation or a remark. If it is the same person, add the id to the list as the input has it. If it "
+    "is someone else, put ` # exact` after the listed id.",
 )
 LATER_RUN_STAYS = Finding(
     FindingKind.LATER_RUN_STAYS, "A run that started later finished first. Its tables stay current."

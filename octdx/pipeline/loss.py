@@ -5,29 +5,14 @@ from dataclasses import replace
 
 from octdx.errors import OctdxError
 from octdx.pipeline.comparison import Comparison
-from octdx.pipeline.context import Run
 from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.steps.assemble import Assembly
-from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.schema.tables import SCAN_REMOVED
 from octdx.stats.disclosure import disclose
 
 _MOST_LOST = 0.01  # of the scans
 _IF_MEANT = "run once with --accept-loss (accept_loss=true for the flow)"
-
-
-def check_list_not_shortened(run: Run, current: Manifest, listed: str | None) -> None:
-    """Fail if the `withdrawn` list has lost an id, which would bring that person back."""
-    has_same_ids = current.withdrawn.id_layout == run.withdrawn.id_layout
-    withdrawn = run.withdrawn if has_same_ids else WithdrawnList.read_for_run(listed, current)
-    if withdrawn.has_lost_since(current.withdrawn):
-        raise OctdxError(
-            "The `withdrawn` list has lost an id since the current run, or has new ones before its end. An id that is "
-            "added after a last line without a line break runs into that line's. Whoever was out stays out. Correct "
-            f"the list, or if the change is meant, {_IF_MEANT}.",
-            listed,
-        )
 
 
 def judge_loss(assembly: Assembly, current: Manifest | None, is_accepted: bool) -> Assembly:

@@ -51,8 +51,8 @@ class PieceReceipt(_Record):
 
     source: str
     fingerprint: str  # of all that its rows depend on and that is known before they are read
-    people_digest: str = ""  # of the rest: its people's rows in side tables, and the list that people were left out by
-    list_length: int = 0  # of the `withdrawn` list, if anyone was left out
+    people_digest: str = ""  # of its people's rows in side tables
+    left_out: list[int] = []  # hashes of the entries in the `withdrawn` list that its rows were left out for
     named_by_code: list[int] = []  # hashes of the ids that the list names only by a code, which other files may lack
     files: list[FileReceipt]
     origins: dict[str, list[Origin]] = {}  # that its rows have, for each lasting value
@@ -99,11 +99,44 @@ class WithdrawnRecord(_Record):
     """The `withdrawn` list that a run was made with."""
 
     id_layout: dict[str, Any]  # the keys of the cohort's layout that shape its ids
-    digest: str  # of the list that was last applied, in its order
-    # A list has lost an id unless its first `length` ids, in any order, have this digest, and it has all these traces.
-    length: int
-    members_digest: str
-    traces: list[str] = []  # of the ids that were removed while the list was in that state
+    digest: str  # of the list that was last applied
+    is_named: bool = False  # whether the programme named a list, even an empty one
+    ids: list[int] = []  # a hash of each id that a later list must have
+    spellings: list[int] = []  # and of each entry that was written in another way than its id
+    # Of a list without such hashes: a later one must start with this many ids, which have this digest in any order.
+    length: int = 0
+    members_digest: str = ""
+
+
+class Delivery(NamedTuple):
+    """A run that brought new results."""
+
+    number: int  # among the cohort's
+    at: datetime
+
+
+class Move(NamedTuple):
+    """A span of deliveries in which a site's scans measured differently."""
+
+    since: int
+    measurement: str
+    change: float
+    until: int | None = None  # the first delivery after it
+
+
+class SiteRecord(_Record):
+    source: str
+    site: str | None
+    deliveries: list[Delivery] = []  # its latest
+    is_silent: bool = False  # which has been told
+    moves: list[Move] = []
+
+
+class Sites(_Record):
+    """What the runs so far have seen of each site."""
+
+    deliveries: int  # the number of the cohort's latest
+    sites: list[SiteRecord]
 
 
 class RunFacts(TypedDict):
@@ -136,6 +169,7 @@ class Manifest(_Record):
     findings: list[Finding]
     withdrawn: WithdrawnRecord
     input: InputRecord
+    sites: Sites | None = None
 
     @property
     def facts(self) -> RunFacts:

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.manifest import Delivery, Move, SiteRecord, Sites
-from octdx.schema.rows import ARRIVAL, to_frame
+from octdx.schema.arrival import ARRIVAL
+from octdx.schema.rows import to_frame
 from octdx.schema.scans import add_note
 from octdx.scoring.arrivals import Arrivals, arrival
 from octdx.stats.moves import SiteSums

@@ -25,7 +25,7 @@ from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.steps.assemble import Assembly
 from octdx.pipeline.steps.publish import publish
 from octdx.pipeline.steps.summarise import summarise
-from octdx.pipeline.withdrawn_list import WithdrawnList, rows_withdrawn, totals_of_withdrawn, traces_of
+from octdx.pipeline.withdrawn_list import WithdrawnList, rows_withdrawn, totals_of_withdrawn
 from octdx.pipeline.workers import Workers
 from octdx.schema.rows import N_SCANS, OTHER_ID, Partition
 from octdx.stats.totals import Totals
@@ -65,7 +65,7 @@ def count_withdrawn_scans(output: CohortOutput, manifest: Manifest, withdrawn: W
     if withdrawn.is_applied_in(manifest):
         return ScanCounts()
     used = rejected = lost = 0
-    for results, rejects, *records in _people_in(output.partitions(manifest)):
+    for results, rejects, *records in people_in(output.partitions(manifest)):
         listed = withdrawn.with_other_ids(results, rejects, *records)
         used += pc.sum(results[N_SCANS.name].filter(listed.includes(results["person_id"])), min_count=0).as_py()
         rejected += pc.sum(listed.includes(rejects["person_id"]), min_count=0).as_py()
@@ -77,7 +77,7 @@ def find_near_misses(output: CohortOutput, listed: str | None) -> list[Finding]:
     """Look in the current run for an id that is almost on the list. Scoring does the same in the input."""
     if not (current := output.current()) or not (withdrawn := WithdrawnList.read_for_run(listed, current)):
         return []
-    tables = (table for both in _people_in(output.partitions(current)) for table in both)
+    tables = (table for both in people_in(output.partitions(current)) for table in both)
     return [NEAR_MISS] if any(withdrawn.nearly_includes_any(table["person_id"]) for table in tables) else []
 
 
@@ -100,27 +100,28 @@ def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: 
         partitions=new,
         totals=sum(totals, totals_of_withdrawn(rows_withdrawn(current.totals) + leaving.total)),
         side_tables=current.side_tables,
-        withdrawn=_record_list(run.withdrawn, current.withdrawn, old),
+        sites=current.sites,
+        withdrawn=_record_list(run.withdrawn, current.withdrawn),
         input=InputRecord(rows_read=current.input.rows_read, index=current.input.index),
         files=read_files(run.output, current),
     )
 
 
-def _record_list(withdrawn: WithdrawnList, before: WithdrawnRecord, partitions: StoredPartitions) -> WithdrawnRecord:
-    """Describe the list that later ones must hold.
+def _record_list(withdrawn: WithdrawnList, before: WithdrawnRecord) -> WithdrawnRecord:
+    """Describe the list that later ones must hold: this one, and any ids that it has lost.
 
-    If this one has lost an id, the earlier list is still demanded, and so is each id that is being removed now.
-    Otherwise restoring the earlier list would bring those people back.
+    Otherwise a faulty list, or restoring the one before it, would bring people back.
     """
     record = withdrawn.record()
-    if not withdrawn.has_lost_since(before):
-        return record
-    columns = (table[name] for both in _people_in(partitions) for table in both for name in ("person_id", OTHER_ID))
-    removed = {trace for ids in columns for trace in traces_of(ids.filter(withdrawn.includes(ids)))}
-    return before.model_copy(update={"digest": record.digest, "traces": sorted({*before.traces, *removed})})
+    demanded = {
+        "ids": sorted({*before.ids, *record.ids}),
+        "spellings": sorted({*before.spellings, *record.spellings}),
+        **(before.model_dump(include={"length", "members_digest"}) if withdrawn.has_lost_since(before) else {}),
+    }
+    return record.model_copy(update=demanded)
 
 
-def _people_in(partitions: StoredPartitions) -> Iterator[list[pa.Table]]:
+def people_in(partitions: StoredPartitions) -> Iterator[list[pa.Table]]:
     """Read the ids of each partition's results, with their numbers of scans, and of its other tables."""
     for number in range(len(partitions)):
         reads = [

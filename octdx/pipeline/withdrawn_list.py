@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,6 +17,7 @@ from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.manifest import Manifest, WithdrawnRecord, digest
+from octdx.pipeline.near_matches import as_meant, loose_entries, loosely
 from octdx.programme import Programme
 from octdx.schema.rows import OTHER_ID
 from octdx.stats.totals import Totals
@@ -24,10 +27,15 @@ REASON, DETAIL = "withdrawn", "the person is in the programme's `withdrawn` list
 _ID_LAYOUT_KEYS: dict[str, Any] = {"ids_per_site": True, "constants": {"site"}}
 
 
+def _no_ids() -> pa.Array:
+    return pa.array([], pa.string())
+
+
 @dataclass(frozen=True, repr=False)
 class WithdrawnList:
-    people: pa.Array = field(default_factory=lambda: pa.array([], pa.string()))
+    people: pa.Array = field(default_factory=_no_ids)  # each entry as it is written, and as it is plainly meant
     id_layout: dict[str, Any] = field(default_factory=dict)  # the keys of the layout that shaped the ids
+    entries: pa.Array | None = None  # as they are written; None if the programme names no list
 
     @classmethod
     def read(cls, listed: str | None, layout: Layout) -> WithdrawnList:
@@ -37,7 +45,8 @@ class WithdrawnList:
             return cls(id_layout=id_layout)
         try:
             with failing_safely():
-                return cls(read_people(Location.of(listed), layout), id_layout)
+                entries = read_people(Location.of(listed), layout)
+                return cls(pc.unique(pa.concat_arrays([entries, as_meant(entries)])), id_layout, entries)
         except OctdxError as error:
             message = f"Nothing is published until the `withdrawn` list can be read. {error}"
             raise type(error)(message, listed) from None
@@ -46,6 +55,10 @@ class WithdrawnList:
     def read_for_run(cls, listed: str | None, manifest: Manifest | None) -> WithdrawnList:
         """Read the list, with each id as that run has it. Its layout may since have changed, or left the programme."""
         return cls.read(listed, Layout.model_validate(manifest.withdrawn.id_layout if manifest else {}))
+
+    @property
+    def is_named(self) -> bool:
+        return self.entries is not None
 
     def __len__(self) -> int:
         return len(self.people)
@@ -64,11 +77,11 @@ class WithdrawnList:
         return bool(self and pc.any(self.includes(person_ids)).as_py())
 
     def nearly_includes_any(self, person_ids: pa.ChunkedArray) -> bool:
-        """Tell whether an id differs from a listed one only in case or leading zeros, as a spreadsheet may save it."""
-        if not self:
+        """Tell whether an id that is not on the list may be one that is: `007` for `7`, or `p1` for `P-1`."""
+        if not self or self.entries is None:
             return False
-        found, listed = (pc.utf8_ltrim(pc.utf8_lower(ids), "0") for ids in (person_ids, self.people))
-        return bool(pc.any(pc.and_not(pc.is_in(found, listed, skip_nulls=True), self.includes(person_ids))).as_py())
+        others = pl.Series(pc.unique(person_ids.filter(pc.invert(self.includes(person_ids)))).cast(pa.string()))
+        return loosely(others).is_in(loose_entries(self.entries).implode()).any()
 
     def remove_from(self, rows: pa.Table) -> pa.Table:
         """Drop the listed people's rows, and every text that only they used, such as the name of their file."""
@@ -79,27 +92,41 @@ class WithdrawnList:
         """Tell, without reading its rows, that a run holds nobody on the list."""
         return not self or manifest.withdrawn.digest == self.digest()
 
+    @cached_property
+    def hashes(self) -> set[int]:
+        return set(hash_ids(self.people).tolist())
+
+    def hashes_naming(self, rows: pa.Table) -> set[int]:
+        """Hash the entries that name anyone in these rows."""
+        named = (pc.unique(rows[name].filter(self.includes(rows[name]))) for name in ("person_id", OTHER_ID))
+        return {each for ids in named for each in hash_ids(ids.cast(pa.string())).tolist()}
+
     def has_lost_since(self, record: WithdrawnRecord) -> bool:
-        """Tell whether the list no longer starts with the ids that it had then, or lacks one that was applied since."""
-        if record.traces and not set(record.traces) <= set(traces_of(self.people)):
-            return True
-        return self._members_digest(record.length) != record.members_digest
+        """Tell whether the list lacks an id that it had then."""
+        if record.length:
+            first = [] if self.entries is None else pc.unique(self.entries)[: record.length].to_pylist()
+            if digest(sorted(first)) != record.members_digest:
+                return True
+        return not self.hashes.issuperset(record.ids)
 
     def record(self) -> WithdrawnRecord:
         """Describe the list for a manifest, without any id."""
-        length = len(pc.unique(self.people))
-        members = self._members_digest(length)
-        return WithdrawnRecord(id_layout=self.id_layout, digest=self.digest(), length=length, members_digest=members)
+        ids = set() if self.entries is None else set(hash_ids(as_meant(self.entries)).tolist())
+        return WithdrawnRecord(
+            id_layout=self.id_layout,
+            digest=self.digest(),
+            is_named=self.is_named,
+            ids=sorted(ids),
+            spellings=sorted(self.hashes - ids),
+        )
 
-    def digest(self, first: int | None = None) -> str:
-        """Hash the list, or its first ids."""
-        return digest(self.people[:first].to_pylist())
-
-    def _members_digest(self, first: int) -> str:
-        return digest(sorted(pc.unique(self.people)[:first].to_pylist()))
+    def digest(self) -> str:
+        """Hash the list, in any order."""
+        return digest(None if self.entries is None else sorted(self.hashes))
 
 
 def hash_ids(ids: pa.Array) -> np.ndarray:
+    """Hash ids for a manifest, which must tell whether a later list still has them."""
     return hash_scans({"person_id": ids}, None, len(ids))
 
 
@@ -108,13 +135,8 @@ def check_none_named_by_code(rows: pa.Table, hashes: Sequence[int]) -> None:
     if hashes and np.isin(hash_ids(pc.unique(rows["person_id"]).cast(pa.string()).drop_null()), hashes).any():
         raise OctdxError(
             "The `withdrawn` list names someone by their code in a Stata or SPSS file, and another file has them "
-            "without that code. Add the id that the code stands for, which is its label, to the end of the list."
+            "without that code. Add the id that the code stands for, which is its label, to the list."
         )
-
-
-def traces_of(ids: pa.Array) -> list[str]:
-    """Hash each id to a few digits: enough to miss it in a list, and not the id itself."""
-    return [digest(each)[:6] for each in ids.to_pylist()]
 
 
 def totals_of_withdrawn(rows: int) -> Totals:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import polars as pl
 import pyarrow as pa
 
-from octdx.schema.rows import ARRIVAL, Partition, to_frame, with_columns
+from octdx.schema.arrival import ARRIVAL
+from octdx.schema.rows import Partition, to_frame, with_columns
 from octdx.schema.visit_order import TIMES, visit_order
 from octdx.stats.drift import sum_departures
 from octdx.stats.reference import Reference
@@ -45,7 +46,9 @@ class Arrivals:
     """What some results say of each source, site and delivery. Those of the partitions add up."""
 
     delivered: frozenset[tuple[str, str | None, int]] = frozenset()
-    sums: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # by source: of its measurements, without known cases
+    sums: Mapping[str, pl.DataFrame] = field(
+        default_factory=dict
+    )  # by source: of its measurements, without known cases
 
     @classmethod
     def of(cls, results: pa.Table, references: Mapping[str, Reference | None]) -> Arrivals:
@@ -55,7 +58,9 @@ class Arrivals:
         for source, reference in references.items() if ARRIVAL.name in results.column_names else ():
             if reference and (own := keys["source"] == source).any():
                 rows = with_columns(results, keys.select(ARRIVAL.name))
-                sums[source] = sum_departures(reference, rows if own.all() else rows.filter(own.to_arrow()), ARRIVAL.name)
+                sums[source] = sum_departures(
+                    reference, rows if own.all() else rows.filter(own.to_arrow()), ARRIVAL.name
+                )
         return cls(delivered, sums)
 
     def __add__(self, other: Arrivals) -> Arrivals:

@@ -45,33 +45,33 @@ def measure_drift(reference: Reference, partitions: Iterable[pa.Table]) -> pa.Ta
     """Make the rows of the `drift` table from each partition's results. None if all results are known cases."""
     sums = pl.DataFrame()
     for results in partitions:
-        sums = add_up(sums, _sum_by_day(reference, results), "site", "exam_date")
+        sums = add_up(sums, sum_departures(reference, results, "exam_date"), "site", "exam_date")
     if sums.is_empty():
         return None
     days = _Days(sums.sort("site", "exam_date", nulls_last=[True, False]))
     return pa.concat_tables(_by_month(reference, quantity, days) for quantity in reference.quantities)
 
 
-def _sum_by_day(reference: Reference, results: pa.Table) -> pl.DataFrame:
-    """Sum each quantity by site and exam day. Known cases are left out, since the reference is of controls."""
-    frame = to_frame(results, ["person_id", "site", *TIMES, "label", *reference.columns])
+def sum_departures(reference: Reference, results: pa.Table, by: str) -> pl.DataFrame:
+    """Sum each quantity by site and one more column. Known cases are left out, since the reference is of controls."""
+    frame = to_frame(results, ["person_id", "site", *TIMES, by, "label", *reference.columns])
     numbers = frame.select(
         (pl.col(name) == "F" if name == "sex" else pl.col(name)).cast(pl.Float64)
         for name in dict.fromkeys(reference.columns)
     )
     in_sds = {
-        quantity: pl.Series(_sum_columns(quantity)[1], departures / quantity.sd, nan_to_null=True)
+        quantity: pl.Series(sum_columns(quantity)[1], departures / quantity.sd, nan_to_null=True)
         for quantity, departures in reference.departures({column.name: column.to_numpy() for column in numbers})
     }
     terms = {"results": pl.lit(1), "visits": pl.struct("person_id", visit_order()).rle_id().diff().fill_null(1)}
     for quantity, column in in_sds.items():
         value = pl.col(column.name)
-        terms |= zip(_sum_columns(quantity), (value.is_not_null(), value, value * value), strict=True)
+        terms |= zip(sum_columns(quantity), (value.is_not_null(), value, value * value), strict=True)
     controls = frame.hstack(list(in_sds.values())).lazy().filter(pl.col("label").fill_null(0) == 0)
-    return controls.select("site", "exam_date", **terms).group_by("site", "exam_date").sum().collect()
+    return controls.select("site", by, **terms).group_by("site", by).sum().collect()
 
 
-def _sum_columns(quantity: Quantity) -> list[str]:
+def sum_columns(quantity: Quantity) -> list[str]:
     return [f"{each} of {quantity.kind} {quantity.name}" for each in ("count", "total", "squares")]
 
 
@@ -89,7 +89,7 @@ class _Days:
 
     def of(self, quantity: Quantity) -> np.ndarray:
         """Give a quantity's sums as (the fields of Sums, days)."""
-        n, total, squares = (self.sums[name].to_numpy() for name in _sum_columns(quantity))
+        n, total, squares = (self.sums[name].to_numpy() for name in sum_columns(quantity))
         visits = self.sums["visits"].to_numpy() * (n / self.sums["results"].to_numpy())
         return np.stack([n, visits, total, squares])
 

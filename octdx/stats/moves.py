@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from octdx.schema.rows import ARRIVAL
+from octdx.schema.arrival import ARRIVAL
 from octdx.stats.drift import Sums, sum_columns
 from octdx.stats.reference import Reference
 
@@ -31,7 +31,9 @@ class SiteSums:
 
     def __init__(self, reference: Reference, sums: pl.DataFrame) -> None:
         self._quantities = [each for each in reference.quantities if each.kind == "measurement"]
-        self._means_in_sds = np.array([reference.measurements[each.name]["mean"] / each.sd for each in self._quantities])
+        self._means_in_sds = np.array(
+            [reference.measurements[each.name]["mean"] / each.sd for each in self._quantities]
+        )
         self.arrivals = sums[ARRIVAL.name].to_numpy()
         n, total, squares = (
             np.array([sums[sum_columns(each)[at]].to_numpy() for each in self._quantities], float) for at in range(3)
@@ -49,7 +51,10 @@ class SiteSums:
             counts = (z >= LEAST_Z) & (np.abs(change) >= LEAST_SHIFT_SD) & is_away
             if counts.any() and z[counts].max() > best and not self._has_widened(before, after, change):
                 at = np.argmax(z * counts)
-                best, found = z[at], Shift(int(since), self._quantities[at].name, float(change[at] * self._quantities[at].sd))
+                best, found = (
+                    z[at],
+                    Shift(int(since), self._quantities[at].name, float(change[at] * self._quantities[at].sd)),
+                )
         return found
 
     def change_in(self, measurement: str, before: np.ndarray, after: np.ndarray) -> float | None:

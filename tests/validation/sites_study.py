@@ -15,7 +15,8 @@ from octdx.inputs.formats.frame import FrameSource
 from octdx.inputs.layout import Layout
 from octdx.pipeline.findings import FindingKind
 from octdx.pipeline.sites import follow_sites
-from octdx.schema.rows import ARRIVAL, with_columns
+from octdx.schema.arrival import ARRIVAL
+from octdx.schema.rows import with_columns
 from octdx.scoring.arrivals import Arrivals
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.measuring import measure_scans, reader_for

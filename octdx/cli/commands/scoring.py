@@ -10,12 +10,13 @@ from octdx.cli.commands.options import Exclude, Inputs, LayoutFile, ProgrammeFil
 from octdx.cli.terminal import ProgressBars, show_warnings
 lazy from octdx.inputs.layout import Layout
 lazy from octdx.models import load_bundle
+lazy from octdx.pipeline.consent import refuse_output_with_list
 lazy from octdx.pipeline.outcome import exit_status_of
 lazy from octdx.pipeline.run import CANCELLED, Options, load_for_run, run_programme
 lazy from octdx.programme import Programme
 lazy from octdx.storage import Location
 
-AcceptLoss = Annotated[bool, Option("--accept-loss", help="Publish even if rows or withdrawn ids have gone.")]
+AcceptLoss = Annotated[bool, Option("--accept-loss", help="Publish even if scans have gone.")]
 
 
 def score(
@@ -31,23 +32,27 @@ def score(
     """Score one cohort and publish its tables."""
     name = load_bundle(Location.of(model)).condition.name if cohort is None else cohort
     cohorts = {name: {"input": inputs, "exclude": exclude or [], "model": model, "layout": Layout.of(layout)}}
-    _run(Programme.parse({"output": output, "keep": keep or [], "cohorts": cohorts}, "the command"), None, accept_loss)
+    programme = Programme.parse({"output": output, "keep": keep or [], "cohorts": cohorts}, "the command")
+    refuse_output_with_list(Location.of(programme.output))
+    _run(programme, None, accept_loss)
 
 
 def run(
     programme: ProgrammeFile,
     cohort: Annotated[str | None, Option(metavar="NAME", help="Only this cohort.")] = None,
     accept_loss: AcceptLoss = False,
+    reinstate: Annotated[
+        bool, Option("--reinstate", help="Bring back those who have left the withdrawn list.")
+    ] = False,
 ) -> None:
     """Score a programme's cohorts, as the nightly flow does, without a Prefect server."""
-    _run(load_for_run(programme, cohort), cohort, accept_loss)
+    _run(load_for_run(programme, cohort), cohort, accept_loss, reinstate)
 
 
-def _run(programme: Programme, only: str | None, accept_loss: bool) -> None:
-
+def _run(programme: Programme, only: str | None, accept_loss: bool, reinstate: bool = False) -> None:
     outcomes = []
     try:
-        for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss)):
+        for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss, reinstate=reinstate)):
             summaries.show_outcome(outcome)
             outcomes.append(outcome)
     except KeyboardInterrupt, SystemExit:

@@ -13,7 +13,7 @@ from octdx.pipeline.comparison import Baseline, Comparison, compare
 from octdx.pipeline.context import Run, ScoringRun, StepRunner
 from octdx.pipeline.file_states import without_held
 from octdx.pipeline.findings import Finding, describe_changed
-from octdx.pipeline.manifest import InputRecord, PieceReceipt, WithdrawnRecord
+from octdx.pipeline.manifest import InputRecord, PieceReceipt, Sites, WithdrawnRecord
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.pieces import count_shares, read_share
 from octdx.pipeline.steps.score import ScoredInput
@@ -39,6 +39,7 @@ class Assembly:
     files: pa.Table | None  # the `files` table so far; None if people are withdrawn from a run without one
     comparison: Comparison = field(default_factory=Comparison)  # with the current run
     findings: tuple[Finding, ...] = ()
+    sites: Sites | None = None
     contradicting: Sequence[str] = ()  # files, which must be held before anything is published
 
 

@@ -45,6 +45,7 @@ def _publish(summary: Summary, may_replace: MayReplace) -> Outcome:
         findings=summary.findings,
         withdrawn=assembly.withdrawn,
         input=assembly.input,
+        sites=assembly.sites,
     )
     about = {"condition": run.condition.name, "run": run.run_id, "model": run.model_id}
     if methods := dict.fromkeys(model.method for model in run.analysis.models):

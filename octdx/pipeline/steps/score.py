@@ -20,7 +20,7 @@ from octdx.pipeline.context import ScoringRun, StepRunner
 from octdx.pipeline.failures import catching_file_errors, expecting_no_change, file_changed
 from octdx.pipeline.file_states import FileStates, add_up_files, describe_held, record_failure
 from octdx.pipeline.findings import NEAR_MISS, Finding, FindingKind
-from octdx.pipeline.manifest import FileReceipt, InputRecord, PieceReceipt, digest
+from octdx.pipeline.manifest import FileReceipt, InputRecord, PieceReceipt
 from octdx.pipeline.pieces import DamagedPieceError, fingerprint_in, read_piece, write_piece
 from octdx.pipeline.steps.carry import NOTHING, carried_digest, find_outdated, origins_in
 from octdx.pipeline.steps.images import look_up_reduced, reduce_images, still_to_reduce
@@ -149,7 +149,9 @@ def _score_or_reuse(run: ScoringRun, task: _PieceTask) -> tuple[PieceReceipt, bo
             continue
         if task.carried is not None and receipt.carried_digest != carried_digest(task.carried):
             continue
-        is_up_to_date = receipt.people_digest == _people_digest(run, task.piece, rows, receipt.list_length)
+        is_up_to_date = receipt.people_digest == _people_digest(
+            run, task.piece, rows
+        ) and run.withdrawn.hashes.issuperset(receipt.left_out)
         if is_up_to_date and not run.withdrawn.with_other_ids(rows).includes_any(rows["person_id"]):
             return _noting_near_miss(run, receipt, rows), True
     return _score_piece(run, task.piece, NOTHING if task.carried is None else task.carried), False
@@ -163,17 +165,18 @@ def _score_piece(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> PieceR
         )
     rows, withdrawn = run.sources[piece.source].add_origin(pa.concat_tables(batches)), []
     del batches  # so that no more than two copies of the rows are ever held
+    left_out: set[int] = set()
     if (listed := run.withdrawn.with_other_ids(rows)).includes_any(rows["person_id"]):
         # Only a count of them stays. They count as valid, so that a withdrawal never makes a file mostly invalid.
         of_withdrawn = count_rows(rows.filter(listed.includes(rows["person_id"])))
         withdrawn = [RowCount(count.file, None, None, count.rows) for count in of_withdrawn]
+        left_out = run.withdrawn.hashes_naming(rows)
         rows = listed.remove_from(rows)
-    list_length = len(run.withdrawn) if withdrawn else 0
     receipt = PieceReceipt(
         source=piece.source,
         fingerprint=piece.fingerprint,
-        people_digest=_people_digest(run, piece, rows, list_length),
-        list_length=list_length,
+        people_digest=_people_digest(run, piece, rows),
+        left_out=sorted(left_out),
         named_by_code=hash_ids(listed.people.filter(pc.invert(run.withdrawn.includes(listed.people)))).tolist(),
         files=_file_receipts(piece, [*count_rows(rows), *withdrawn], failures),
         origins=origins_in(rows),
@@ -240,10 +243,9 @@ def _file_receipts(
     ]
 
 
-def _people_digest(run: ScoringRun, piece: Piece, rows: pa.Table, list_length: int) -> str:
+def _people_digest(run: ScoringRun, piece: Piece, rows: pa.Table) -> str:
     """Hash what a piece depends on that is not known until its people are."""
-    joined = run.sources[piece.source].reader.joined_digest(as_array(rows["person_id"]))
-    return digest([joined, run.withdrawn.digest(list_length)])
+    return run.sources[piece.source].reader.joined_digest(as_array(rows["person_id"]))
 
 
 def _noting_near_miss(run: ScoringRun, receipt: PieceReceipt, rows: pa.Table) -> PieceReceipt:

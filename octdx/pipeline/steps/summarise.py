@@ -13,7 +13,9 @@ from octdx.pipeline import withdrawn_list
 from octdx.pipeline.context import Run, StepRunner
 from octdx.pipeline.file_states import complete_files
 from octdx.pipeline.findings import Finding, FindingKind
+from octdx.pipeline.manifest import Sites
 from octdx.pipeline.partitions import StoredPartitions
+from octdx.pipeline.sites import with_doubts
 from octdx.pipeline.steps.assemble import Assembly
 from octdx.report.drift import drift_warnings
 from octdx.schema.fields import KEPT, Table
@@ -54,7 +56,13 @@ class Summary:
 
 def summarise(assembly: Assembly, steps: StepRunner) -> Summary:
     tasks: list[Callable[[Run], Any]] = [
-        partial(_write_rows, assembly.partitions, withdrawn_list.rows_withdrawn(assembly.totals), assembly.files),
+        partial(
+            _write_rows,
+            assembly.partitions,
+            assembly.sites,
+            withdrawn_list.rows_withdrawn(assembly.totals),
+            assembly.files,
+        ),
         partial(_write_strata, assembly.partitions),
     ]
     on_any_started = replace(steps, workers=steps.workers.if_started())
@@ -74,17 +82,18 @@ def _do(run: Run, task: Callable[[Run], Any]) -> Any:
 
 
 def _write_rows(
-    stored: StoredPartitions, rows_withdrawn: int, files: pa.Table | None, run: Run
+    stored: StoredPartitions, sites: Sites | None, rows_withdrawn: int, files: pa.Table | None, run: Run
 ) -> tuple[list[str], pa.Table, list[Section]]:
     """Write `drift`, and the tables that have rows for people. Draw the condition's own part of the report."""
     withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
     with stored.download_locally() as partitions:
         sections = list(run.condition.report(partial(load_column, partitions)))
         drift = drift_by_source(partitions, run.analysis.references)
+        referrals = pa.concat_tables((each.referrals for each in partitions), promote_options="default")
         tables: TableRows = {
             run.condition.results_table(run.keep): results_with_deciles(partitions, run.condition),
             REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
-            referrals_table(run.keep): [rank_referrals(pa.concat_tables(each.referrals for each in partitions))],
+            referrals_table(run.keep): [rank_referrals(with_doubts(referrals, sites))],
             LOST_SCANS: (each.lost_scans for each in partitions),
             REMOVED_REFERRALS: (each.removed_referrals for each in partitions),
             DRIFT: [drift],
