@@ -13,7 +13,6 @@ from time import perf_counter
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.standard_population import read_standard
-from octdx.models import Bundle
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput, current_runs, new_run_id
@@ -102,11 +101,6 @@ class ScoringRun(Run):
     @property
     def side_files(self) -> list[StoredFile]:
         return [file for source in self.sources.values() for side in source.reader.sides for file in side.files]
-
-    @property
-    def bundles(self) -> list[Bundle]:
-        """The sources' models, each once."""
-        return list({source.bundle.model_id: source.bundle for source in self.sources.values()}.values())
 
 
 def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, Manifest | None]:

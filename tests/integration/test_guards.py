@@ -52,7 +52,7 @@ def test_a_list_that_lost_an_id_brings_nobody_back_until_that_is_accepted(scans,
         with pytest.raises(OctdxError, match="has lost an id"):
             night(f"elsewhere\n{first}{second}\n{third}\n")
         assert not {first, third} & people(output)
-    night(f"{first}\n{third}\n", accept_loss=True)
+    night(f"{first}\n{third}\n", reinstate=True)
     assert night(f"{first}\n{third}\n").unchanged
 
 
