@@ -71,11 +71,11 @@ def false_alarms(world: str, people: int = 4000) -> dict[str, pd.Series]:
     """Look at the same stable eyes after each of ten yearly visits."""
     frame = simulate_series(WORLDS[world], people, 10, 9, 30)
     so_far = {visits: frame[np.arange(len(frame)) % 10 < visits] for visits in range(2, 11)}
-    looks = pd.concat(follow(model_of(world), each).assign(visits=visits) for visits, each in so_far.items())
+    looks = pd.concat((follow(model_of(world), each).assign(visits=n) for n, each in so_far.items()), ignore_index=True)
     found = {"by visits": looks.groupby("visits")["progressing"].mean()}
     for name, edges in BANDS.items():
-        found[f"by {name}"] = looks.groupby(pd.cut(looks[name], edges).array)["progressing"].mean()
-    found["coverage"] = _covers(looks).groupby(looks["visits"].array).mean()
+        found[f"by {name}"] = looks.groupby(pd.cut(looks[name], edges))["progressing"].mean()
+    found["coverage"] = _covers(looks).groupby(looks["visits"]).mean()
     found["ever flagged"] = pd.Series([looks.groupby(["person_id", "eye"])["progressing"].any().mean()])
     found["ever referred"] = pd.Series([looks.groupby("person_id")["referable"].any().mean()])
     return found

@@ -103,7 +103,11 @@ def _assemble_partition(work: _Assembling, number: int) -> _Counts:
     check_none_named_by_code(rows, work.named_by_code)
     sources = [work.run.sources[name] for name in dict.fromkeys(piece.source for piece in work.pieces)]
     first, *others = {source.bundle.model_id: source.bundle for source in sources}.values()
-    partition = decide_people(first, reject_shared_images(rows, work.shared_images), work.run.latest_date, others)
+    named = {name: each.reader.layout.device or each.bundle.device for name, each in work.run.sources.items()}
+    devices = {name: device.casefold() for name, device in named.items() if device}
+    partition = decide_people(
+        first, reject_shared_images(rows, work.shared_images), work.run.latest_date, others, devices
+    )
     earlier = work.baseline.read(number, len(work.partitions)) if work.baseline else None
     partition, comparison = compare(partition, work.baseline, earlier)
     work.partitions.save(number, partition)

@@ -17,6 +17,8 @@ from octdx.pipeline.manifest import Sites
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.sites import with_doubts
 from octdx.pipeline.steps.assemble import Assembly
+from octdx.progression.fitting import TOO_FEW
+from octdx.progression.pages import report_sections
 from octdx.report.drift import drift_warnings
 from octdx.schema.fields import KEPT, Table
 from octdx.schema.pages import Section
@@ -24,7 +26,9 @@ from octdx.schema.tables import (
     DRIFT,
     FILES,
     LOST_SCANS,
+    NO_AGEING_MODEL,
     PERFORMANCE,
+    PROGRESSION,
     REJECTS,
     REMOVED_REFERRALS,
     STRATA,
@@ -88,6 +92,7 @@ def _write_rows(
     withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
     with stored.download_locally() as partitions:
         sections = list(run.condition.report(partial(load_column, partitions)))
+        sections += report_sections(each.progression for each in partitions)
         drift = drift_by_source(partitions, run.analysis.references)
         referrals = pa.concat_tables((each.referrals for each in partitions), promote_options="default")
         tables: TableRows = {
@@ -96,6 +101,7 @@ def _write_rows(
             referrals_table(run.keep): [rank_referrals(with_doubts(referrals, sites))],
             LOST_SCANS: (each.lost_scans for each in partitions),
             REMOVED_REFERRALS: (each.removed_referrals for each in partitions),
+            PROGRESSION: (each.progression for each in partitions),
             DRIFT: [drift],
         }
         if files is not None:
@@ -140,6 +146,8 @@ def _warn_of_results(assembly: Assembly, statistics: Statistics) -> Iterator[str
             yield f"No result has a value for {name}, which is in `keep`."
     if totals.blanks["flagged"]:
         yield "The model had too few controls to set a threshold, so `flagged` is null."
+    if totals.blanks[NO_AGEING_MODEL]:
+        yield TOO_FEW
     if run.condition.min_quality is not None and totals.blanks["quality"]:
         yield "Some or all scans have no `quality`, so poor ones among them were not left out."
     # In simulated data, cases may be common by design.
