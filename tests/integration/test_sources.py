@@ -116,6 +116,7 @@ def test_three_waves_on_two_devices_give_one_list(study, scans, model, other_mod
     assert len(shifts) == 3 and shifts.abs().max() < 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clinic_device", ["first", "other"])
 def test_a_clinics_cases_come_before_false_alarms_whichever_device_has_the_larger_scores(study, clinic_device):
     clinic, screened = cohort(60, seed=7, form="sectors"), cohort(300, seed=8, form="sectors")
@@ -130,6 +131,7 @@ def test_a_clinics_cases_come_before_false_alarms_whichever_device_has_the_large
     assert all(own["score"].is_monotonic_decreasing for _, own in listed.groupby("source"))
 
 
+@pytest.mark.slow
 def test_an_auroc_never_compares_one_models_score_with_anothers(study):
     study.add("a", cohort(300, seed=7, form="sectors"))
     study.add("b", on_other_device(cohort(200, seed=8, form="sectors")), study.other_device)
@@ -183,6 +185,7 @@ def test_an_ms_visit_has_one_result_and_never_pairs_two_models_eyes(study, tmp_p
     assert list(results.loc[people[30:], "flagged"]) == list(lone[0] | lone[1])
 
 
+@pytest.mark.slow
 def test_only_the_source_that_changed_is_scored_again(study, scans):
     study.add("a", scans[:100])
     study.add("b", scans[100:])
@@ -197,12 +200,14 @@ def test_only_the_source_that_changed_is_scored_again(study, scans):
     assert study.table("glaucoma").groupby("source")["model_id"].first().nunique() == 2
 
 
+@pytest.mark.slow
 def test_a_source_that_has_only_a_header_yet_is_no_obstacle(study, scans):
     study.add("a", scans[:0])
     study.add("b", on_other_device(scans), study.other_device)
     assert study.run().facts["rows_used"] == 200
 
 
+@pytest.mark.slow
 def test_a_file_in_two_sources_fails_until_one_excludes_it(study, scans):
     study.cohort = 'input = "**/*.csv"'
     write(scans[:100], study.folder / "own.csv")
@@ -241,6 +246,15 @@ def test_sites_that_number_their_own_people_fail_until_ids_are_per_site(study, s
     assert {each for each in study.table("glaucoma")["person_id"] if each.endswith(person)} == {f"A:{person}"}
 
 
+def test_a_new_site_with_the_same_ids_and_no_dates_is_not_taken_for_a_second_export(study, scans):
+    scans = scans.drop(columns=["site", "exam_date"])
+    study.add("a", scans)
+    study.run()
+    study.add("b", cohort(100, seed=9, form="sectors")[scans.columns].assign(person_id=scans["person_id"]))
+    error = study.run()
+    assert isinstance(error, ConfigurationError) and "ids_per_site = true" in str(error)
+
+
 def test_a_few_mistyped_records_do_not_fail_a_cohort(study, scans):
     first = years_later(scans, -3)
     first.loc[:15, "sex"] = first["sex"].map({"F": "M", "M": "F"})
@@ -257,6 +271,7 @@ def test_undated_waves_are_asked_for_their_numbers(study, scans):
     assert study.run().facts["rows_used"] == 400
 
 
+@pytest.mark.slow
 def test_people_are_withdrawn_without_any_model_and_the_order_stays(study, scans):
     study.top = 'withdrawn = "withdrawn.csv"'
     (listed := study.folder / "withdrawn.csv").write_text("person_id\n")
@@ -286,6 +301,7 @@ def test_check_reads_every_source_and_writes_nothing(study, scans):
     assert not study.output.exists()
 
 
+@pytest.mark.slow
 def test_biometry_carries_from_one_source_to_another_in_a_run_and_in_check(study, scans):
     study.add("a", years_later(scans, -5))
     study.add("b", on_other_device(scans).drop(columns="axial_length_mm"), study.other_device)
