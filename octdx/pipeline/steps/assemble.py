@@ -76,8 +76,8 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
     of_partitions, comparisons, repeats, shared_ids = zip(
         *steps.map("assemble", _assemble_partition, work, range(len(partitions))), strict=True
     )
-    if not (contradicting := find_contradicting(repeats)):
-        check_shared_ids(each for each in shared_ids if each is not None)
+    # Before any file is held, since two people with one id also look like a file that contradicts another.
+    check_shared_ids(each for each in shared_ids if each is not None)
     totals = sum(of_partitions, totals_of_withdrawn(sum(file.rows_withdrawn for file in scored.files.read)))
     sides = sorted({side.name for source in run.sources.values() for side in source.reader.sides})
     return Assembly(
@@ -90,7 +90,7 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
         scored.files.table(),
         comparison=sum(comparisons, Comparison()),
         findings=tuple(describe_changed(count_newly_changed(repeats))),
-        contradicting=contradicting,
+        contradicting=find_contradicting(repeats),
     )
 
 
