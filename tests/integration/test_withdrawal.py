@@ -80,7 +80,7 @@ def test_a_longer_list_scores_only_the_pieces_that_it_touches_and_a_shorter_one_
     shutil.rmtree(output / "work")
     night()
     withdraw(other)
-    night(options=Options(accept_loss=True, piece_bytes=100))
+    night(options=Options(reinstate=True, piece_bytes=100))
     assert set(published(output, "glaucoma").person_id) == before - {other}
 
 
