@@ -64,10 +64,6 @@ class Earlier(NamedTuple):
     referrals: pa.Table
     withdrawn_referrals: int
 
-    @property
-    def files(self) -> set[str]:
-        return {url for chunk in self.scans["source_file"].chunks for url in pc.unique(chunk).drop_null().to_pylist()}
-
 
 @dataclass(frozen=True, repr=False)
 class Comparison:

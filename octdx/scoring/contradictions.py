@@ -4,14 +4,14 @@ One scan with other values may be a rescan. It takes many to show a second expor
 and the files are judged by the sums.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import polars as pl
 import pyarrow as pa
 
 from octdx.errors import ConfigurationError
 from octdx.inputs.file_checks import FEWEST_ROWS_TO_JUDGE
-from octdx.schema.rows import PRECEDENCE
+from octdx.schema.rows import PRECEDENCE, SCAN_HASH, to_frame
 from octdx.scoring.copies import COPIES, differs_from_first_copy, repeated_scans
 from octdx.scoring.corrections import FileOrder
 from octdx.stats.reference import Reference
@@ -29,13 +29,13 @@ _COUNTS = ("repeated", "same_scan", "changed", "far")
 
 
 def count_repeats(
-    rows: pa.Table, order: FileOrder, published: Collection[str], references: Iterable[Reference | None]
+    rows: pa.Table, order: FileOrder, published: pa.Table | None, references: Iterable[Reference | None]
 ) -> pl.DataFrame:
     """Count each file's scans whose eye and visit an earlier file has too.
 
-    A file that is `published` counts as earlier than any that is not. A `repeated` scan is the `same_scan` if it has
-    an earlier one's measurements or quality, and is then `changed` if any value differs. It is `far` if it differs more
-    than a rescan would.
+    A file whose scans are among the `published` counts as earlier than any other. A `repeated` scan is the `same_scan`
+    if it has an earlier one's measurements or quality, and is then `changed` if any value differs. It is `far` if it
+    differs more than a rescan would.
     """
     spreads = {
         name: each["sd"]
@@ -43,10 +43,10 @@ def count_repeats(
         for name, each in reference.measurements.items()
         if name in rows.column_names
     }
-    scans = repeated_scans(rows[:0] if order.corrections == "none" else rows, spreads)
+    scans = repeated_scans(rows[:0] if order.corrections == "none" else rows, [SCAN_HASH, *spreads])
     scans = scans.filter(pl.col("source_file").n_unique().over("exam") > 1)
-    place = pl.col("place")
-    in_order = sorted(order.ranks, key=lambda file: file not in published) if len(scans) else []
+    place, known = pl.col("place"), _published_files(scans, published)
+    in_order = sorted(order.ranks, key=lambda file: file not in known) if len(scans) else []
     scans = scans.with_row_index("scan").with_columns(
         place=pl.col("source_file").replace_strict(in_order, range(len(in_order)), return_dtype=pl.Int32)
     )
@@ -80,13 +80,13 @@ def count_repeats(
             changed=(pl.col("differs") | has_same_quality).sum(),
             far=pl.sum("far"),
         )
-        .with_columns(is_published=pl.col("source_file").is_in(pl.Series(list(published), dtype=pl.String).implode()))
+        .with_columns(is_published=pl.col("source_file").is_in(pl.Series(list(known), dtype=pl.String).implode()))
     )
 
 
 def find_contradicting(counts: Iterable[pl.DataFrame]) -> list[str]:
     """Judge each file by the partitions' counts. New files with few repeats are judged together."""
-    files = pl.concat(counts).group_by("source_file").agg(pl.sum(*_COUNTS), pl.any("is_published"))
+    files = pl.concat(counts).group_by("source_file").agg(pl.sum(*_COUNTS), pl.all("is_published"))
     is_judged_alone = (pl.col("repeated") >= FEWEST_ROWS_TO_JUDGE) | pl.col("is_published")
     repeated, same_scan, changed, far = (
         pl.sum(name).over(pl.when(is_judged_alone).then("source_file")) for name in _COUNTS
@@ -103,6 +103,15 @@ def count_newly_changed(counts: Iterable[pl.DataFrame]) -> int:
 def reconcile_files(rows: pa.Table, order: FileOrder) -> pa.Table:
     """Apply corrections among scans that are all in memory, and refuse a file that still contradicts another."""
     rows = order.reject_corrected(rows)
-    if len(order.ranks) > 1 and (files := find_contradicting([count_repeats(rows, order, (), ())])):
+    if len(order.ranks) > 1 and (files := find_contradicting([count_repeats(rows, order, None, ())])):
         raise ConfigurationError(CONTRADICTS, files[0])
     return rows
+
+
+def _published_files(scans: pl.DataFrame, published: pa.Table | None) -> set[str]:
+    """Name the files that have been published, under their own name or, as their scans show, under another."""
+    if published is None or scans.is_empty():
+        return set()
+    known = to_frame(published, ["source_file", SCAN_HASH])
+    files = scans.group_by("source_file").agg(is_known=pl.col(SCAN_HASH).is_in(known[SCAN_HASH].implode()).all())
+    return {*known["source_file"].drop_nulls().unique(), *files.filter("is_known")["source_file"]}

@@ -1,6 +1,7 @@
 """Exports that repeat each other's scans: copies, corrections and rescans."""
 
 import os
+import time
 
 import numpy as np
 import pandas as pd
@@ -19,10 +20,10 @@ BY_TIME = {"corrections": "by_time"}
 @pytest.fixture
 def deliver(tmp_path):
     """Writes an export, a minute after the one before."""
-    times = iter(range(1_700_000_000, 1_800_000_000, 60))
+    seconds = iter(range(1_700_000_000, 1_800_000_000, 60))
 
     def write_later(rows, name):
-        os.utime(write(rows, tmp_path / "exports" / name), (time := next(times), time))
+        os.utime(write(rows, tmp_path / "exports" / name), (second := next(seconds), second))
 
     return write_later
 
@@ -75,7 +76,10 @@ MISTAKES = {
 }
 
 
-@pytest.mark.parametrize("mistake", MISTAKES.values(), ids=MISTAKES)
+@pytest.mark.parametrize(
+    "mistake",
+    [pytest.param(each, id=name, marks=[pytest.mark.slow] * (name != "thickness")) for name, each in MISTAKES.items()],
+)
 def test_a_corrected_export_is_held_until_the_layout_lets_it_correct(
     mistake, scans, deliver, night, output, assert_results_of
 ):
@@ -104,10 +108,15 @@ def test_a_corrected_export_is_published_once_the_wrong_one_is_removed(
     (tmp_path / "aside.csv").rename(tmp_path / "exports/corrected.csv")
     assert night().state == night().state == RunState.ATTENTION
     (tmp_path / "exports/wrong.csv").unlink()
+    deliver(times(scans, 1.15), "moved.csv")
+    night()
+    assert held(output) == ["corrected.csv"]
+    (tmp_path / "exports/moved.csv").unlink()
     assert night().state == RunState.PUBLISHED
     assert_results_of(scans)
 
 
+@pytest.mark.slow
 def test_fit_and_explain_follow_the_corrections_too(scans, deliver, model, tmp_path):
     def succeeds(*arguments):
         return CliRunner().invoke(app, list(map(str, arguments))).exit_code == 0
@@ -142,6 +151,7 @@ def test_without_the_setting_published_corrections_are_never_mixed(scans, delive
         night()
 
 
+@pytest.mark.slow
 def test_names_decide_where_times_cannot(scans, deliver, night, tmp_path, assert_results_of):
     for name, factor in (("day-10-b.csv", 1), ("day-10.csv", 1.1), ("day-9.csv", 0.9)):
         os.utime(write(times(scans, factor), tmp_path / "exports" / name), (0, 0))
@@ -163,6 +173,7 @@ def test_rescans_are_no_contradiction(scans, deliver, night, output):
     assert len(better) >= (again.quality > scans.quality).sum()
 
 
+@pytest.mark.slow
 def test_rescans_without_a_quality_need_the_layout_to_say_so(scans, deliver, night):
     deliver(scans.drop(columns="quality"), "first.csv")
     night()
@@ -191,3 +202,12 @@ def test_a_copy_can_show_that_a_scan_was_poor(scans, deliver, night, output):
     deliver(scans[:1].assign(quality=3), "2.csv")
     night()
     assert published(output, "rejects").reason.tolist() == ["low_quality"] * 2
+
+
+@pytest.mark.slow
+def test_on_s3_the_later_upload_corrects_the_earlier(scans, model, output, bucket, assert_results_of):
+    write(times(scans, 1.15), f"{bucket}/wrong.csv")
+    time.sleep(1.1)  # S3 keeps whole seconds
+    write(scans, f"{bucket}/corrected.csv")
+    score([f"{bucket}/wrong.csv", f"{bucket}/corr*"], model, output, layout=BY_TIME)
+    assert_results_of(scans)

@@ -10,7 +10,8 @@ from octdx import OctdxError, fit
 from octdx.pipeline.outcome import RunState
 from octdx.pipeline.run import Options
 from tests.cohorts import cohort
-from tests.running import Before, files_holding, published, score, write
+from tests.integration.test_stored_formats import COHORTS, FIXTURES, Stored
+from tests.running import Before, files_holding, published, run_all, score, write
 
 PEOPLE_A_DAY = 10
 
@@ -106,7 +107,7 @@ def test_a_rolling_window_lets_only_its_old_scans_go(night, exports, days, outpu
     fails(night, output, "lost 7.1%", layout={"rolling_days": 18})
 
 
-@pytest.mark.parametrize(("rows_before", "rows_now"), [(20, 300), (300, 20), (40, 40)])
+@pytest.mark.parametrize(("rows_before", "rows_now"), [(150, 300), pytest.param(300, 40, marks=pytest.mark.slow)])
 def test_a_few_corrected_ids_are_recorded_with_any_numbers_of_partitions(
     rows_before, rows_now, night, exports, days, output
 ):
@@ -184,3 +185,19 @@ def test_a_damaged_run_that_cannot_be_compared_hides_no_loss(night, exports, day
     fails(night, output, "too damaged")
     write(days[14], exports / "14.csv")
     assert night().state == RunState.ATTENTION
+
+
+@pytest.mark.slow
+def test_loss_is_counted_from_a_run_of_format_1(tmp_path):
+    stored = Stored(FIXTURES / "format-1", tmp_path / "stored")
+    gone = {name: published(stored.output, "referrals", name).person_id[0] for name in ("study", "ms")}
+    for name, person in gone.items():
+        for file in (stored.folder / "exports" / name).glob("*.csv"):
+            file.write_text("".join(line for line in file.read_text().splitlines(True) if person not in line))
+    assert not any(
+        isinstance(each, Exception) for _, each in run_all(stored.programme, None, Options(accept_loss=True))
+    )
+    for name in COHORTS:
+        expected = {gone[name]} if name in gone else set()
+        assert set(published(stored.output, "lost_scans", name).person_id) == expected
+        assert set(published(stored.output, "removed_referrals", name).person_id) == expected

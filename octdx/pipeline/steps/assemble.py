@@ -112,7 +112,7 @@ def _assemble_partition(work: _Assembling, number: int) -> _Counts:
     partition, comparison = compare(partition, work.baseline, earlier)
     work.partitions.save(number, partition)
     references = (bundle.scorer.reference for bundle in (first, *others))
-    repeats = count_repeats(rows, work.file_order, earlier.files if earlier else (), references)
+    repeats = count_repeats(rows, work.file_order, earlier.scans if earlier else None, references)
     return _Counts(Totals.of(partition), comparison, repeats, count_shared_ids(rows) if len(sources) > 1 else None)
 
 
