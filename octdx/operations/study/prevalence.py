@@ -81,6 +81,14 @@ def _by_stratum(people: pl.DataFrame, stratifiers: Sequence[Stratifier], standar
             yield row
 
 
+def _count_partly_labelled(cohort: StudyCohort) -> int:
+    if not cohort.condition.per_eye:
+        return 0
+    controls = cohort.people.filter(~pl.col("is_case")).select("person", "wave")
+    eyes = cohort.results.filter(~pl.col("is_case")).join(controls, ["person", "wave"]).group_by("person")
+    return int((eyes.agg(pl.col("eye").n_unique())["eye"] < 2).sum())
+
+
 def _notes(cohort: StudyCohort, table: pl.DataFrame) -> Iterator[str]:
     yield "Prevalence is of people, by their labels. It holds for a population only if the cohort was sampled from one."
     if len(cohort.waves) > 1:
@@ -88,6 +96,8 @@ def _notes(cohort: StudyCohort, table: pl.DataFrame) -> Iterator[str]:
             f"Waves go by {cohort.wave_rule}. Outside the rows of a wave, each person counts once, at their first "
             "visit in a wave that has labels."
         )
+    if partly := _count_partly_labelled(cohort):
+        yield f"{partly:,} people count as no case by one eye, since the other has no label or no usable scan."
     if TWO_PHASE in table["method"]:
         yield (
             "Two-phase: people were examined unequally often, by their flag or their site, so each labelled person "
