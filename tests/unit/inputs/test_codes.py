@@ -80,7 +80,7 @@ def test_real_values_do_not_pile_up_even_around_a_code():
 
 
 def test_small_files_that_are_read_together_are_judged_apart():
-    values = {"spa1": pa.array([99.0] * 20 + [98.0, 99.0, 100.0] * 40)}
+    values = {"spa1": pa.array([99.0] * 20 + [98.0, 99.0, 100.0] * 40), "person_id": pa.array(map(str, range(140)))}
     files = pa.array(["coded"] * 20 + ["sound"] * 120).dictionary_encode()
     (marked,) = mark_piled_codes(values, [Number("spa1", 1, 400)], files, Layout()).values()
     assert pd.Series(marked).groupby(files.to_pylist()).mean().to_dict() == {"coded": 1, "sound": 0}
