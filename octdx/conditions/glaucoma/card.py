@@ -66,7 +66,7 @@ def describe(settings: GlaucomaSettings) -> dict[str, str]:
 
 def describe_method(settings: GlaucomaSettings, method: str) -> str:
     finest = settings["forms"][0]
-    covariates = ", ".join(finest["covariates"]) or "no covariate"
+    covariates = " and ".join(", ".join(finest["covariates"]).rsplit(", ", 1)) or "no covariate"
     text = (
         f"Thickness ({_input(_protocol(finest)).replace('_', ' ')}) was compensated for {covariates}, by octdx's own "
     )

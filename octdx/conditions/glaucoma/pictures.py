@@ -10,7 +10,7 @@ import pyarrow as pa
 from octdx.conditions.glaucoma.columns import AXIAL_LENGTH_BANDS, MEANS
 from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import PROFILE
-from octdx.conditions.glaucoma.geometry import MACULA, column_of
+from octdx.conditions.glaucoma.geometry import MACULA, column_of, curves_through
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.scorer import Circles
 from octdx.learning.covariates import Values
@@ -109,7 +109,10 @@ def sketches(norms: Norms, scans: Scans, curves: np.ndarray, values: Values, amo
 def before_and_after(norms: Norms, curves: np.ndarray, values: Values) -> np.ndarray:
     """Give the curves at ANGLES, as (eyes, measured and compensated, angles)."""
     points = np.arange(SKETCH_POINTS) * curves.shape[1] // SKETCH_POINTS
-    return np.stack([each.take(points, axis=1) for each in (curves, norms.compensate(curves, values))], axis=1)
+    protocol, compensated = norms.protocol, norms.compensate(curves, values)
+    if protocol.form != PROFILE:  # only the sectors' centres were measured, so draw it through those as well
+        compensated = curves_through(compensated[:, protocol.cell_points], protocol.arcs)
+    return np.stack([each.take(points, axis=1) for each in (curves, compensated)], axis=1)
 
 
 def sample_circles(load: LoadColumn) -> Circles | None:

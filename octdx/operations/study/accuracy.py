@@ -71,7 +71,9 @@ def accuracy(groups: list[EyeGroup], condition: Condition) -> StudyTable:
     notes = ["PPV, NPV and accuracy hold only at this share of cases."]
     found = {group.title for group in groups}
     if absent := [title for title in condition.headlines.values() if title not in found]:
-        notes.append(f"There is no row for the {', '.join(absent)}: no labelled result is known to be among them.")
+        notes.append(
+            f"These groups have no labelled result, or need a column that the input lacks: {', '.join(absent)}."
+        )
     return StudyTable(table.select(pl.exclude("caveat"), "caveat"), notes if rows else [_NOTHING_TO_MEASURE])
 
 

@@ -40,7 +40,7 @@ def characteristics_grids(table: pl.DataFrame) -> Iterator[Grid]:
     sizes = dict(table.filter(characteristic="people").select("group", "n").rows())
     for title, wanted in (
         ("By label", ("controls", "cases", "unlabelled")),
-        ("Included and excluded", ("included", "excluded")),
+        ("Included and excluded" if sizes["excluded"] else "All, since nobody was excluded", ("included", "excluded")),
     ):
         groups = [name for name in wanted if sizes[name]]
         tested = [name for name in groups if COMPARED_WITH.get(name) in groups]

@@ -1,5 +1,6 @@
 """The Methods paragraph, filled in from the run and its models."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 import polars as pl
@@ -14,11 +15,12 @@ from octdx.scoring.analysis import ModelSummary
 
 def methods(cohort: StudyCohort, design: Design, tables: Mapping[str, StudyTable], other: ModelSummary | None) -> str:
     sentences = [*_data(cohort, tables["participants"].rows)]
+    said: set[str] = set()
     for model in cohort.models:
         sources = ", ".join(cohort.results_of(model)["source"].unique().sort())
-        sentences += _model(model, f"The scans{f' of {sources}' * (len(cohort.models) > 1)} were scored")
+        sentences += _model(model, f"The scans{f' of {sources}' * (len(cohort.models) > 1)} were scored", said)
     if other:
-        sentences += _model(other, "For comparison, they were also scored")
+        sentences += _model(other, "For comparison, they were also scored", said)
     return " ".join(filter(None, [*sentences, *_accuracy(cohort, tables), *_prevalence(cohort, design, tables)]))
 
 
@@ -34,11 +36,16 @@ def _data(cohort: StudyCohort, flow: pl.DataFrame) -> Iterator[str]:
         yield f"There were {len(cohort.waves)} waves, told apart by {cohort.wave_rule}."
 
 
-def _model(model: ModelSummary, subject: str) -> Iterator[str]:
+def _model(model: ModelSummary, subject: str, said: set[str]) -> Iterator[str]:
+    """Describe a model, without what is already `said` of another."""
     facts = {"method": model.method, "device": model.device, "adapted from": model.adapted_from}
     known = ", ".join(f"{name} {fact}" for name, fact in facts.items() if fact)
     yield f"{subject} with model {model.model_id} ({known})."
-    yield in_words(model.description, (*model.covariates, *model.measurements))
+    own = re.split(r"(?<=\.) ", in_words(model.description, (*model.covariates, *model.measurements)))
+    yield from (sentence for sentence in own if sentence not in said)
+    if said.intersection(own):
+        yield "Its method was otherwise the same."
+    said.update(own)
     if model.threshold is not None:
         yield (
             f"A score above {model.threshold:.2f} was flagged, which was expected in "

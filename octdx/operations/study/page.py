@@ -24,7 +24,8 @@ _SECTIONS = {
         {
             "associations": "Each sector's slope, before and after compensation. G is global, T temporal, S superior, "
             "N nasal and I inferior.",
-            "associations_circle": "The same slopes around the circle, with pointwise intervals.",
+            "associations_circle": "The same slopes around the circle, with pointwise intervals. For scans that give "
+            "only sectors, the lines join the sectors' centres.",
         },
     ),
     "accuracy": ("Accuracy", {"accuracy": "ROC curves of each variant."}),
