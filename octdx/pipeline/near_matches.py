@@ -43,5 +43,10 @@ def loose_entries(entries: pa.Array) -> pl.Series:
 
 def loosely(ids: pl.Series) -> pl.Series:
     """Write ids without case, leading zeros or punctuation. Numbers stay apart, so 1-23 is not 12-3."""
-    loose = _TIDY.str.to_lowercase().str.replace_all(r"0*(\d+)", "${1}_").str.replace_all(r"(\d_)|[^\pL\d]", "$1")
+    loose = (
+        _TIDY.str.to_lowercase()
+        .str.replace(r"^0+(\pL)", "$1")
+        .str.replace_all(r"0*(\d+)", "${1}_")
+        .str.replace_all(r"(\d_)|[^\pL\d]", "$1")
+    )
     return pl.DataFrame({"id": ids}).select(loose).to_series()

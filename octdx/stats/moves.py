@@ -42,20 +42,21 @@ class SiteSums:
 
     def find_shift(self, among: np.ndarray) -> Shift | None:
         """Find the delivery since which the site has most clearly moved. `among` marks the deliveries to compare."""
-        best, found = 0.0, None
+        best, found, has_widened = 0.0, None, False
         for since in np.sort(self.arrivals[among])[1:]:
             before, after = (self._of(among & side) for side in (self.arrivals < since, self.arrivals >= since))
             change, z = self._compare(before, after)
             # A return towards the controls is a repair, or a healthier mix of people.
             is_away = after.mean * np.sign(change) > LEAST_SHIFT_SD / 2 + 3 * np.sqrt(after.variance_of_mean)
             counts = (z >= LEAST_Z) & (np.abs(change) >= LEAST_SHIFT_SD) & is_away
-            if counts.any() and z[counts].max() > best and not self._has_widened(before, after, change):
-                at = np.argmax(z * counts)
+            if counts.any() and z[counts].max() > best:
+                at, has_widened = np.argmax(z * counts), self._has_widened(before, after, change)
                 best, found = (
                     z[at],
                     Shift(int(since), self._quantities[at].name, float(change[at] * self._quantities[at].sd)),
                 )
-        return found
+        # Only the clearest split counts, since a later one has the new patients on both of its sides.
+        return None if has_widened else found
 
     def change_in(self, measurement: str, before: np.ndarray, after: np.ndarray) -> float | None:
         """Give the change between two sets of deliveries, in the measurement's unit. None for too few visits."""
