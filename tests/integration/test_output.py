@@ -39,6 +39,10 @@ COLUMNS = {
     "referrals": {TEXT: "person_id status", COUNT: "rank"},
     "drift": {TEXT: "site month quantity", FLOAT: "shift", pa.bool_(): "drifted"},
     "rejects": {TEXT: "source_file person_id eye reason detail", COUNT: "source_row"},
+    "files": {TEXT: "source source_file state detail", COUNT: "rows_read rows_used"},
+    "progression": {TEXT: "person_id eye measure notes", FLOAT: "years slope_per_year", pa.bool_(): "progressing"},
+    "lost_scans": {TEXT: "found_by source_file person_id eye cause", COUNT: "source_row", pa.date32(): "exam_date"},
+    "removed_referrals": {TEXT: "found_by person_id status cause"},
     "runs": {
         TEXT: "model_id",
         TIME: "finished_at",
@@ -81,7 +85,10 @@ def test_the_folders_hold_what_they_should_and_nothing_else(scans, model, tmp_pa
         *(f"tables/{name}/study.parquet" for name in COLUMNS),
         *(f"runs/study/{run_id}/{name}.parquet" for name in COLUMNS.keys() - {"status"}),
         *(f"runs/study/{run_id}/{name}" for name in ("manifest.json", "report.html")),
-        *(f"runs/study/{run_id}/partitions/0-{name}.arrow" for name in ("results", "rejects", "referrals")),
+        *(
+            f"runs/study/{run_id}/partitions/0-{name}.arrow"
+            for name in ("results", "rejects", "referrals", "scans", "progression", "lost_scans", "removed_referrals")
+        ),
         "current/study.json",
         f"work/study/{piece.name}",
     }

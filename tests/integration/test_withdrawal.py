@@ -157,7 +157,7 @@ def test_a_withdrawal_hides_no_loss_of_other_people(night, withdraw, exports, sc
     night()
     withdraw(*scans.person_id[100:180])
     (exports / "b.csv").unlink()
-    with pytest.raises(OctdxError, match="fewer rows"):
+    with pytest.raises(OctdxError, match="has lost"):
         night()
 
 
