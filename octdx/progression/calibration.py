@@ -99,7 +99,8 @@ def _draw_looks(
     years = min(np.median(controls.span / controls.n_changes), 1.5) * rng.uniform(0.7, 1.3, size).cumsum(axis=1)
     weights = rng.choice(ageing.weights(ageing.covariates(controls)), size)
     variance = dof / rng.chisquare(dof, (DRAWN_SERIES, 1)) / weights
-    variance *= np.where(rng.random(size) < bad_odds / (1 + bad_odds), bad_variance, 1)
+    bad_share = bad_odds / (1 + bad_odds * controls.n_visits.mean())  # the odds were learnt for one bad scan a series
+    variance *= np.where(rng.random(size) < bad_share, bad_variance, 1)
     slopes = np.sqrt(spread) * rng.standard_normal((DRAWN_SERIES, len(spread))) @ from_axes
     noise = np.sqrt(variance)[..., None] * rng.standard_normal((*size, len(spread))) @ from_axes
     values = years[..., None] * slopes[:, None] + noise

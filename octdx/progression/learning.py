@@ -16,6 +16,7 @@ from octdx.progression.series import VisitSeries
 _ROUNDS = 10
 _LONGEST_STEP = 0.7
 _NUDGE = 1e-4
+_LEAST_BAD_VARIANCE = 6  # or ordinary scans would pass for bad ones
 # What the rate, the quality and low quality are shrunk by: as many visits' worth of evidence that they do nothing.
 _RIDGE = np.diag([1e-6, 1, 10])
 
@@ -38,8 +39,8 @@ class _Numbers(NamedTuple):
 
 
 # Short series say little of the spread of slopes. Its prior is the RNFL's published one: 0.23 around 0.54 µm a year.
-_PRIOR = np.array(_Numbers(*np.log([1, 12, 0.02, 8, 0.43, 0.03, 0.02])))
-_PRIOR_SD = np.array(_Numbers(3, 1, 1, 0.8, 0.35, 0.7, 1, 0.4, 0.2, 0.2, 0.3, 0.2))
+_PRIOR = np.array(_Numbers(*np.log([1, 12, 0.02, 4, 0.43, 0.03, 0.02])))
+_PRIOR_SD = np.array(_Numbers(3, 1, 1, 0.8, 0.2, 0.5, 1, 0.4, 0.2, 0.2, 0.3, 0.2))
 
 
 def learn_ageing(panel: Panel, visits: VisitSeries) -> Ageing:
@@ -79,7 +80,7 @@ def _with_numbers(ageing: Ageing, numbers: np.ndarray) -> Ageing:
         noise=noise,
         spread=each.shared_spread**2 * np.outer(ageing.rate, ageing.rate)
         + np.diag(each.own_spread**2 * noise.diagonal()),
-        tails=np.array([each.dof, each.bad_odds, 2 + each.bad_excess]),
+        tails=np.array([each.dof, each.bad_odds, _LEAST_BAD_VARIANCE + each.bad_excess]),
         noise_effects=numbers[7:10].copy(),
         rate_effects=numbers[10:].copy(),
     )
