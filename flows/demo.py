@@ -22,6 +22,7 @@ TRAINING_PEOPLE = 1_175  # gives about as many control eyes as the paper's 2,223
 PUBLISHED = {"top10": "0.70, 0.84", "top20": "0.75, 0.89", "top30": "0.77, 0.89", "all": "0.78, 0.87"}
 STUDIES = {"ms": 96, "keratoconus": 304}  # people to fit on, as many as in the papers
 STUDY_COHORT_PEOPLE = 10_000
+WAVES = "two-waves"  # a smaller glaucoma study, whose people came twice in five years
 COHORT = '\n[cohorts.{name}]\ninput = "{condition}/cohort"\nmodel = "{condition}/model{suffix}"\n'
 EXPLANATION = (
     "`raw` is the longest run below the 5th centile, `compensated` is the paper's method, and `pattern` is octdx's "
@@ -44,19 +45,30 @@ def demo(folder: Path, people: Annotated[int, typer.Option(min=1)] = KAILUAN_PEO
         write_simulated(condition, Location.of(folder / condition / "training"), training, 1, ProgressBars())
         write_simulated(condition, Location.of(folder / condition / "cohort"), cohort, 2, ProgressBars())
 
+    show("Simulating a glaucoma study with a second wave", "bold")
+    for part, count, seed in (("training", TRAINING_PEOPLE, 3), ("cohort", min(people, STUDY_COHORT_PEOPLE), 4)):
+        write_simulated(
+            "glaucoma", Location.of(folder / WAVES / part), count, seed, ProgressBars(), "sectors", visits=2
+        )
+
     def run(conditions: Iterable[str], method: str | None, suffix: str) -> list[Outcome]:
         show(f"Running the flows fit-model and score-programme with {method or 'default'} methods", "bold")
         text = f'output = "results{suffix}"\n'
         for condition in conditions:
             own = folder / condition
-            fit_model(condition, str(own / "training"), str(own / f"model{suffix}"), method)
+            fit_model(
+                "glaucoma" if condition == WAVES else condition,
+                str(own / "training"),
+                str(own / f"model{suffix}"),
+                method,
+            )
             name = "kailuan" if condition == "glaucoma" else condition
             text += COHORT.format(name=name, condition=condition, suffix=suffix)
         (programme := folder / f"programme{suffix}.toml").write_text(text)
         return score_programme(str(programme))
 
     (paper,) = run(["glaucoma"], "paper", "-paper")
-    pattern, *others = run(sizes, None, "")
+    pattern, *others = run([*sizes, WAVES], None, "")
 
     for each in (*others, pattern):
         show()

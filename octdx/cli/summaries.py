@@ -90,6 +90,8 @@ def _facts_of_run(summary: RunSummary, is_new: bool) -> Iterator[tuple[str, str]
     if "flagged_rate" in everyone:
         results += f", {everyone['n_flagged']:,} flagged ({everyone['flagged_rate']:.1%})"
     yield "results", results
+    if everyone.get("n_progressing"):
+        yield "progressing", f"{everyone['n_progressing']:,} people who are not flagged, but are getting worse"
     if everyone["n_ungradable"]:
         yield "to recall", f"{everyone['n_ungradable']:,} people with an ungradable scan"
     for place, (code, rows) in enumerate(summary.notes.most_common()):
