@@ -88,7 +88,8 @@ def assert_same_tables(output, expected_output, unfilled=()):
             found = published(output, table, cohort)[expected.columns]
             found = found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found
             if table == "performance":
-                found, expected = (each[each.variant != "compensated"] for each in (found, expected))
+                counts = dict.fromkeys(["n_cases_flagged", "n_controls_flagged"], float)  # which a null makes them
+                found, expected = (each[each.variant != "compensated"].astype(counts) for each in (found, expected))
                 expected.loc[expected.n_cases * expected.n_controls == 0, ["ppv", "npv"]] = None
             assert_same_rows(found, expected, ROUNDING)
 
