@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from octdx.stats.intervals import Z
 from octdx.stats.performance import auroc_and_influence, rank_among_cases
 from octdx.stats.survey import squares_by_cluster
 
@@ -26,13 +25,14 @@ def compare_aurocs(is_case: np.ndarray, scores: np.ndarray, reference: np.ndarra
         auroc_and_influence(is_case, rank_among_cases(each, is_case)) for each in (scores, reference)
     )
     correction = np.where(is_case, _correction(person[is_case]), _correction(person[~is_case]))
-    return _test(one, other, (of_one - of_other) * correction, person)
+    return _test(one, other, (of_one - of_other) * correction, person, math.inf)
 
 
 def compare_shares(outcome: np.ndarray, reference: np.ndarray, person: np.ndarray) -> PairedTest:
-    """Compare two shares of the same results, such as two sensitivities."""
+    """Compare two shares of the same results, such as two sensitivities, by a t test."""
     change = outcome.astype(float) - reference
-    return _test(outcome.mean(), reference.mean(), (change - change.mean()) / len(change) * _correction(person), person)
+    influence = (change - change.mean()) / len(change) * _correction(person)
+    return _test(outcome.mean(), reference.mean(), influence, person, len(np.unique(person)) - 1)
 
 
 def _correction(person: np.ndarray) -> float:
@@ -40,9 +40,9 @@ def _correction(person: np.ndarray) -> float:
     return math.sqrt(people / (people - 1)) if people > 1 else math.nan
 
 
-def _test(value: float, reference: float, influence: np.ndarray, person: np.ndarray) -> PairedTest:
+def _test(value: float, reference: float, influence: np.ndarray, person: np.ndarray, freedom: float) -> PairedTest:
     difference, error = float(value - reference), math.sqrt(squares_by_cluster(influence, person))
     if not error > 1e-12:
         return PairedTest(float(value), float(reference), difference)
-    interval = difference - Z * error, difference + Z * error
-    return PairedTest(float(value), float(reference), difference, *interval, 2 * stats.norm.sf(abs(difference) / error))
+    half, p_value = stats.t.ppf(0.975, freedom) * error, 2 * stats.t.sf(abs(difference) / error, freedom)
+    return PairedTest(float(value), float(reference), difference, difference - half, difference + half, p_value)

@@ -146,6 +146,7 @@ def test_the_files_say_what_they_hold_and_keep_users_text_as_text(study, folder,
     assert {cell.data_type for cell in sheet["B"] if cell.value == FORMULA} == {"s"}
 
 
+@pytest.mark.slow
 def test_labels_that_follow_the_flags_get_the_two_phase_estimator_or_a_reason(eyes, results, folder, tmp_path):
     people = results.groupby("person_id")[["flagged", "label", "score"]].max()
     chance = np.random.default_rng(0).random(len(people))

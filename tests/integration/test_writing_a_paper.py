@@ -47,5 +47,6 @@ def test_three_waves_on_two_devices(tmp_path):
     tables = follow("Three waves on two devices", tmp_path)
     waves = tables["prevalence"].query("stratifier == 'wave'")
     assert waves.stratum.tolist() == ["wave-1", "wave-2", "wave-3"] and waves.standardised_prevalence.notna().all()
+    assert "source" not in tables["prevalence"].stratifier.tolist()  # which would repeat the waves
     assert len(tables["accuracy"]) == 2 * 4 * 3 and tables["thresholds"].query("places == 300").model_id.nunique() == 2
     assert "in_training" not in tables["participants"].reason.tolist()

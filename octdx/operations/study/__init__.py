@@ -89,15 +89,16 @@ def make_study(
         "comparisons": comparisons(groups),
         "thresholds": thresholds(cohort),
     }
-    text, drawn = (
-        methods(cohort, design, tables, ModelSummary.of(other) if other else None),
-        dict(_draw(tables, groups)),
-    )
-    page = render_study(run.manifest.cohort, warnings, text, tables, drawn, cohort.condition.headlines)
+    text = methods(cohort, design, tables, ModelSummary.of(other) if other else None)
+    shown = {name: table.with_model_titles(cohort.model_titles) for name, table in tables.items()}
+    drawn = dict(_draw(shown, groups, cohort.model_titles))
+    page = render_study(run.manifest.cohort, warnings, text, shown, drawn, cohort.condition)
     return StudyContents(warnings, text, tables, drawn, page)
 
 
-def _draw(tables: Mapping[str, StudyTable], groups: Sequence[EyeGroup]) -> Iterator[tuple[str, str]]:
+def _draw(
+    tables: Mapping[str, StudyTable], groups: Sequence[EyeGroup], model_titles: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
     """Draw the figures that the data can give."""
     with rc_context(figures.STYLE):
         drawn = {
@@ -105,7 +106,7 @@ def _draw(tables: Mapping[str, StudyTable], groups: Sequence[EyeGroup]) -> Itera
             "prevalence": figures.draw_prevalence(tables["prevalence"].rows),
             "associations": figures.draw_sector_slopes(tables["associations"].rows),
             "associations_circle": figures.draw_circle_slopes(tables["associations"].rows),
-            "accuracy": figures.draw_roc(groups),
+            "accuracy": figures.draw_roc(groups, model_titles),
             "thresholds": figures.draw_thresholds(tables["thresholds"].rows),
         }
         yield from ((name, figures.to_svg(figure)) for name, figure in drawn.items() if figure)

@@ -68,7 +68,8 @@ def accuracy(groups: list[EyeGroup], condition: Condition) -> StudyTable:
     table = table_of(
         rows, f"{_KEYS} variant caveat", "n_people n_cases n_controls", f"lower {with_intervals('auroc', *SHARES)}"
     )
-    notes = ["PPV, NPV and accuracy hold only at this share of cases."]
+    unit = "eye" if condition.per_eye else "person"
+    notes = [f"Each {unit} counts at each visit. PPV, NPV and accuracy hold only at this share of cases."]
     found = {group.title for group in groups}
     if absent := [title for title in condition.headlines.values() if title not in found]:
         notes.append(

@@ -61,6 +61,16 @@ class StudyCohort:
         columns = (tuple(reference.measurements), tuple(reference.covariates)) if reference else ((), ())
         return [ModelSummary(self.manifest.model_id, "not recorded", None, None, "", None, 0, *columns)]
 
+    @cached_property
+    def model_titles(self) -> dict[str, str]:
+        """Name each model for a reader, by its sources, which are its alone, and its device."""
+        titles = {}
+        for model in self.models:
+            first, *others = self.results_of(model)[SOURCE.name].unique().sort()
+            sources = f"{first} and {len(others)} more" if len(others) > 1 else " and ".join([first, *others])
+            titles[model.model_id] = f"{model.device}: {sources}" if model.device else sources
+        return titles
+
     def results_of(self, model: ModelSummary) -> pl.DataFrame:
         return self.results.filter(model_id=model.model_id)
 

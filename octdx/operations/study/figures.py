@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -153,23 +153,23 @@ def _slope_panels(table: pl.DataFrame) -> tuple[Figure, list[tuple[Axes, pl.Data
     return figure, list(zip(panels, parts, strict=True))
 
 
-def draw_roc(groups: Sequence[EyeGroup]) -> Figure | None:
+def draw_roc(groups: Sequence[EyeGroup], model_titles: Mapping[str, str]) -> Figure | None:
     if not (groups := [each for each in groups if not each.is_biased and each.results["is_case"].n_unique() == 2]):
         return None
-    figure, panels = _panels(len(groups), columns=2, height=3.2)
-    models = [group.key["model_id"] for group in groups]
+    is_small = len(groups) > 4  # so that they fit one page, and share a legend
+    figure, panels = _panels(len(groups), columns=4 if is_small else 2, height=2.1 if is_small else 3.2)
     for axes, group in zip(panels, groups, strict=True):
         axes.set(xlim=(0, 100), ylim=(0, 101), aspect=1, xlabel="100 − specificity, %", ylabel="Sensitivity, %")
-        axes.set_title(_titled(group.title.capitalize(), group.key["model_id"], models))
+        axes.set_title(_titled(group.title.capitalize(), model_titles[group.key["model_id"]], list(model_titles)))
         axes.plot([0, 100], [0, 100], **_RULE)
         for variant, (score, _) in group.variants.items():
             if (results := group.results.drop_nulls(score))["is_case"].n_unique() == 2:
                 alarms, hits, _ = roc_curve(results["is_case"].to_numpy(), results[score].to_numpy())
-                axes.plot(
-                    100 * alarms, 100 * hits, label=f"{VARIANTS[variant]}, {auc(alarms, hits):.3f}", **_LINES[variant]
-                )
-        axes.legend(loc="lower right", title="AUROC", alignment="left")
-    return figure
+                label = VARIANTS[variant] + ("" if is_small else f", {auc(alarms, hits):.3f}")
+                axes.plot(100 * alarms, 100 * hits, label=label, **_LINES[variant])
+        if not is_small:
+            axes.legend(loc="lower right", title="AUROC", alignment="left")
+    return _with_legend(figure) if is_small else figure
 
 
 def draw_thresholds(table: pl.DataFrame) -> Figure | None:
@@ -195,9 +195,9 @@ def _panels(count: int, columns: int, height: float) -> tuple[Figure, list[Axes]
 
 
 def _titled(title: str, model: str, models: Sequence[str] | pl.Series) -> str:
-    return f"Model {model}\n{title}".strip() if len(set(models)) > 1 else title
+    return f"{model}\n{title}".strip() if len(set(models)) > 1 else title
 
 
 def _with_legend(figure: Figure) -> Figure:
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure

@@ -104,11 +104,11 @@ def associations_grids(table: pl.DataFrame) -> Iterator[Grid]:
         yield Grid(("", *heads), rows, _model_title(model, table))
 
 
-def accuracy_grids(table: pl.DataFrame, titles: Titles) -> Iterator[Grid]:
+def accuracy_grids(table: pl.DataFrame, titles: Titles, units: Mapping[str, str]) -> Iterator[Grid]:
     for (model,), of_model in _by(table, "model_id"):
         rows: list[Sequence[str]] = []
         for group, own in _by(of_model, "stratifier", "stratum"):
-            rows.append((_group_title(titles[group], own),))
+            rows.append((_group_title(titles[group], units.get(group[0], ""), own),))
             for row in own.iter_rows(named=True):
                 shares = (with_interval(row, name, ".1%") for name in SHARES)
                 fewer = f" ({_counts(row)})" if _counts(row) != _counts(own.row(0, named=True)) else ""
@@ -158,12 +158,12 @@ def _by(table: pl.DataFrame, *keys: str) -> Iterator[tuple[tuple, pl.DataFrame]]
 
 
 def _model_title(model: str, table: pl.DataFrame) -> str:
-    return f"Model {model}" if table["model_id"].n_unique() > 1 else ""
+    return model if table["model_id"].n_unique() > 1 else ""
 
 
-def _group_title(title: str, rows: pl.DataFrame) -> str:
+def _group_title(title: str, unit: str, rows: pl.DataFrame) -> str:
     first = rows.row(0, named=True)
-    edge = "" if first["lower"] is None else f" (above {first['lower']:.2f})"
+    edge = "" if first["lower"] is None else f" (above {first['lower']:.2f} {unit})"
     return f"{title.capitalize()}{edge}: {_counts(first)}, from {first['n_people']:,} people"
 
 

@@ -7,8 +7,10 @@ from functools import partial
 import polars as pl
 lazy from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from octdx.conditions import Condition
 from octdx.operations.study import grids
 from octdx.operations.study.parts import StudyTable
+from octdx.operations.study.wording import name_and_unit
 from octdx.schema.pages import Grid
 
 # Each table's title, and the captions of its figures.
@@ -41,15 +43,16 @@ def render_study(
     methods: str,
     tables: Mapping[str, StudyTable],
     figures: Mapping[str, str],
-    group_titles: grids.Titles,
+    condition: Condition,
 ) -> str:
+    units = {each.name: name_and_unit(each.column)[1] for each in condition.stratifiers}
     layouts: dict[str, Callable[[pl.DataFrame], Iterator[Grid]]] = {
         "participants": grids.participants_grids,
         "characteristics": grids.characteristics_grids,
         "prevalence": grids.prevalence_grids,
         "associations": grids.associations_grids,
-        "accuracy": partial(grids.accuracy_grids, titles=group_titles),
-        "comparisons": partial(grids.comparisons_grids, titles=group_titles),
+        "accuracy": partial(grids.accuracy_grids, titles=condition.headlines, units=units),
+        "comparisons": partial(grids.comparisons_grids, titles=condition.headlines),
         "thresholds": grids.thresholds_grids,
     }
     sections = [

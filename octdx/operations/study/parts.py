@@ -17,6 +17,10 @@ class StudyTable(NamedTuple):
         caveats = self.rows["caveat"].drop_nulls().unique(maintain_order=True) if "caveat" in self.rows else ()
         return [*self.notes, *(f"Where a figure is missing: {caveat}" for caveat in caveats)]
 
+    def with_model_titles(self, titles: Mapping[str, str]) -> StudyTable:
+        """Give the table as a page or a figure shows it, with a title in place of each model's id."""
+        return self._replace(rows=self.rows.with_columns(cs.by_name("model_id", require_all=False).replace(titles)))
+
 
 def table_of(records: Iterable[Mapping[str, Any]], texts: str, counts: str, figures: str) -> pl.DataFrame:
     """Make a table with these columns, each a list of names with spaces between. An undefined figure is null."""

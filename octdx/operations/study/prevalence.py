@@ -11,7 +11,7 @@ from octdx.operations.study.sampling import TWO_PHASE, Design, find_examination,
 from octdx.schema.stratifiers import ALL, Deciles, Months, Stratifier, TopDeciles
 from octdx.stats.rates import Cell, cell_of
 from octdx.stats.statistics import Row
-from octdx.stats.strata import CROSS, MISSING
+from octdx.stats.strata import MISSING
 from octdx.stats.survey import estimate_share
 
 WAVE = "wave"
@@ -28,12 +28,12 @@ def prevalence(cohort: StudyCohort, design: Design) -> StudyTable:
             whole, *strata = _by_stratum(visits.filter(wave=wave), [ALL, *stratifiers], standard)
             rows.append(whole | {"stratifier": WAVE, "stratum": wave})
             crossed += [
-                row | {"stratifier": row["stratifier"] + BY_WAVE, "stratum": row["stratum"] + CROSS + wave}
+                row | {"stratifier": row["stratifier"] + BY_WAVE, "stratum": f"{row['stratum']} x {wave}"}
                 for row in strata
             ]
         rows += sorted(crossed, key=lambda row: row["stratifier"])
     figures = with_intervals("prevalence", "standardised_prevalence")
-    table = table_of(rows, "stratifier stratum method caveat", "n_people n_labelled n_cases", figures)
+    table = table_of(rows, "stratifier stratum method caveat", "n_people n_labelled n_cases n_standardised", figures)
     return StudyTable(table.select(pl.exclude("method", "caveat"), "method", "caveat"), list(_notes(cohort, table)))
 
 
@@ -42,7 +42,8 @@ def _stratifiers(cohort: StudyCohort) -> list[Stratifier]:
     analysis = cohort.manifest.analysis
     chosen = [each for each in analysis.stratifiers(cohort.condition, cohort.manifest.keep) if each != ALL]
     if len(cohort.waves) > 1:
-        chosen = [each for each in chosen if each.name != WAVE]
+        repeating = [each.name for each in chosen if cohort.visits[each.column].equals(cohort.visits["wave"])]
+        chosen = [each for each in chosen if each.name not in (WAVE, *repeating)]
     return (
         chosen
         if analysis.strata is not None
@@ -77,6 +78,7 @@ def _by_stratum(people: pl.DataFrame, stratifiers: Sequence[Stratifier], standar
             if standard:
                 cell = own.select(cell_of(standard).fill_null(-1)).to_series().to_numpy()
                 sizes = np.array([each.population for each in standard])
+                row["n_standardised"] = int((cell >= 0).sum())
                 row |= estimate_share(sample, cell, sizes).named("standardised_prevalence")
             yield row
 
@@ -107,3 +109,5 @@ def _notes(cohort: StudyCohort, table: pl.DataFrame) -> Iterator[str]:
         yield "A stratum that lies within one cluster has no interval."
     if cohort.manifest.analysis.standard:
         yield "A standardised prevalence is missing where a group of the standard population has no labelled person."
+    if outside := (table["n_people"] - table["n_standardised"])[0]:
+        yield f"It leaves out the {outside:,} people whose age or sex the standard population does not cover."
