@@ -23,6 +23,7 @@ COMPARED = "compared"  # the variant of the model that --compare names
 COMPARED_COLUMNS = ("compared_score", "compared_flagged")
 SHARES = ("sensitivity", "specificity", "ppv", "npv", "accuracy")
 _NOTHING_TO_MEASURE = "No result has both a label and a score from a model that never saw its person."
+FEW_PEOPLE = 20
 _KEYS = "model_id stratifier stratum"
 
 
@@ -70,6 +71,11 @@ def accuracy(groups: list[EyeGroup], condition: Condition) -> StudyTable:
     )
     unit = "eye" if condition.per_eye else "person"
     notes = [f"Each {unit} counts at each visit. PPV, NPV and accuracy hold only at this share of cases."]
+    if any(0 < group.results.filter("is_case")["person"].n_unique() < FEW_PEOPLE for group in groups):
+        notes.append(
+            f"Where the cases are from under {FEW_PEOPLE} people, the intervals of an AUROC and of a paired difference "
+            "are somewhat too narrow."
+        )
     found = {group.title for group in groups}
     if absent := [title for title in condition.headlines.values() if title not in found]:
         notes.append(
