@@ -154,6 +154,7 @@ class Programme(Settings):
     output: Where
     keep: Keep = ()
     withdrawn: Where | None = None
+    seen: Where | None = None
     cohorts: Annotated[dict[Name, Cohort], Field(min_length=1), AfterValidator(_check_distinct)]
 
     @model_validator(mode="after")
@@ -196,10 +197,8 @@ def load_programme(where: str | os.PathLike[str]) -> Programme:
         )
         for name, cohort in programme.cohorts.items()
     }
-    withdrawn = programme.withdrawn and resolve(programme.withdrawn)
-    return programme.model_copy(
-        update={"output": resolve(programme.output), "withdrawn": withdrawn, "cohorts": cohorts}
-    )
+    places = {key: resolve(path) for key in ("output", "withdrawn", "seen") if (path := getattr(programme, key))}
+    return programme.model_copy(update={**places, "cohorts": cohorts})
 
 
 def salvage_programme(where: str | os.PathLike[str]) -> Programme | None:

@@ -17,7 +17,7 @@ from octdx.storage import Location
 from octdx.storage.listing import list_all
 
 OCTDX = Path(sys.executable).with_name("octdx")
-PROVENANCE = ["cohort", "run_id", "source_file", "source_row"]
+PROVENANCE = ["cohort", "run_id", "source_file", "source_row", "referral_id", "first_listed_at"]
 
 
 def command(*arguments, program=OCTDX, cwd=None, **variables):
@@ -85,6 +85,12 @@ def arrow_table(output, table, name="study") -> pa.Table:
 
 def published(output, table, name="study"):
     return arrow_table(output, table, name).to_pandas()
+
+
+def last_removals(output, name="study"):
+    """The rows of `referral_changes` in which the current run has removed someone."""
+    changes, run_id = published(output, "referral_changes", name), published(output, "runs", name).run_id.iloc[-1]
+    return changes[(changes.run_id == run_id) & (changes.change == "removed")]
 
 
 def files_in(folder):

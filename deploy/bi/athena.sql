@@ -183,7 +183,7 @@ DROP TABLE IF EXISTS `octdx`.`referrals`;
 CREATE EXTERNAL TABLE `octdx`.`referrals` (
   `cohort` STRING COMMENT 'The cohort’s name.',
   `run_id` STRING COMMENT 'The run that wrote the row.',
-  `rank` BIGINT COMMENT 'From 1: the flagged by score, with models’ lists merged, then the progressing, then the ungradable.',
+  `rank` BIGINT COMMENT 'From 1: flags by score, the progressing, the ungradable. Known cases come last, unless progressing.',
   `person_id` STRING COMMENT 'As in the input.',
   `status` STRING COMMENT '`flagged`; else `progressing`; else `ungradable` when an eye has no usable scan.',
   `eye` STRING COMMENT 'The worse eye, or the one without a usable scan; null for a person’s result.',
@@ -196,15 +196,36 @@ CREATE EXTERNAL TABLE `octdx`.`referrals` (
   `site` STRING COMMENT 'As in the input.',
   `score` DOUBLE COMMENT 'The worse eye’s: from `progression` if progressing, null if ungradable.',
   `reason` STRING COMMENT 'Why an eye has no usable scan, as in `rejects`. A flagged or progressing person may have one.',
+  `reason_eye` STRING COMMENT 'The eye that `reason` is about, which may not be `eye`; null if it is unknown.',
   `is_progressing` BOOLEAN COMMENT 'Whether an eye is `referable` in `progression`, even if the person is flagged.',
   `was_flagged` BOOLEAN COMMENT 'For the ungradable: whether the last result before was a flag.',
+  `last_score` DOUBLE COMMENT 'The score of the worst flag, if that eye’s later scan failed. It sets the rank.',
+  `label` INT COMMENT 'The highest of the eyes’ latest diagnoses in the input. Above 0 it is a known case.',
   `notes` STRING COMMENT 'Sorted codes joined by `;`; null if there are none.',
   `model_id` STRING COMMENT 'The model that gave the score, or that would have.',
-  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.'
+  `source` STRING COMMENT 'The source that the file belongs to. A cohort’s own `input` has the cohort’s name.',
+  `referral_id` STRING COMMENT 'A random id that lasts while the person stays listed.',
+  `first_listed_at` TIMESTAMP COMMENT 'When the person was listed under this referral_id.'
 )
 COMMENT 'One row for each person who needs action.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/referrals/';
+
+DROP TABLE IF EXISTS `octdx`.`referral_changes`;
+CREATE EXTERNAL TABLE `octdx`.`referral_changes` (
+  `cohort` STRING COMMENT 'The cohort’s name.',
+  `run_id` STRING COMMENT 'The run that made the change.',
+  `sequence` BIGINT COMMENT 'Counts a cohort’s changes from 1. Apply them in this order.',
+  `referral_id` STRING COMMENT 'A random id that lasts while the person stays listed.',
+  `person_id` STRING COMMENT 'As in the input; null for a person who withdrew.',
+  `change` STRING COMMENT '`listed`, `updated` or `removed`. A new rank alone is no change.',
+  `cause` STRING COMMENT '`new_scan`, `correction`, `model`, `seen`, `scan_removed`, `scan_expired`, `withdrawn` or `unknown`. Of a person who withdrew, only removals have one.',
+  `status` STRING COMMENT 'As in `referrals`, and for a removal the last one; null for a person who withdrew.',
+  `changed_at` TIMESTAMP COMMENT 'When the run made the change.'
+)
+COMMENT 'One row for each change to the referrals, over all runs.'
+STORED AS PARQUET
+LOCATION 's3://screening/results/tables/referral_changes/';
 
 DROP TABLE IF EXISTS `octdx`.`progression`;
 CREATE EXTERNAL TABLE `octdx`.`progression` (
@@ -371,19 +392,6 @@ CREATE EXTERNAL TABLE `octdx`.`lost_scans` (
 COMMENT 'One row for each scan of the run before that has left the input.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/lost_scans/';
-
-DROP TABLE IF EXISTS `octdx`.`removed_referrals`;
-CREATE EXTERNAL TABLE `octdx`.`removed_referrals` (
-  `cohort` STRING COMMENT 'The cohort’s name.',
-  `run_id` STRING COMMENT 'The run that wrote the row.',
-  `found_by` STRING COMMENT 'The run that found it gone. A run that only withdraws people keeps the rows before.',
-  `person_id` STRING COMMENT 'As in the input; null for a person who withdrew.',
-  `status` STRING COMMENT 'Their status in `referrals` until then; null for a person who withdrew.',
-  `cause` STRING COMMENT '`new_scan`, `correction`, `model`, `scan_removed`, `scan_expired` or `withdrawn`.'
-)
-COMMENT 'One row for each person whom the run before referred, and this one does not.'
-STORED AS PARQUET
-LOCATION 's3://screening/results/tables/removed_referrals/';
 
 DROP TABLE IF EXISTS `octdx`.`runs`;
 CREATE EXTERNAL TABLE `octdx`.`runs` (

@@ -322,7 +322,7 @@ COMMENT ON COLUMN "dementia"."source_file" IS 'The input file.';
 COMMENT ON COLUMN "dementia"."source_row" IS 'The data record in that file, counted from 1.';
 
 CREATE OR REPLACE VIEW "referrals" AS
-SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "visit", "follow_up_years", "age", "age_band", "sex", "site", "score", "reason", "is_progressing", "was_flagged", "notes", "model_id", "source"
+SELECT "cohort", "run_id", "rank", "person_id", "status", "eye", "exam_date", "visit", "follow_up_years", "age", "age_band", "sex", "site", "score", "reason", "reason_eye", "is_progressing", "was_flagged", "last_score", "label", "notes", "model_id", "source", "referral_id", "first_listed_at"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -339,16 +339,21 @@ FROM (SELECT
   NULL::VARCHAR AS "site",
   NULL::DOUBLE AS "score",
   NULL::VARCHAR AS "reason",
+  NULL::VARCHAR AS "reason_eye",
   NULL::BOOLEAN AS "is_progressing",
   NULL::BOOLEAN AS "was_flagged",
+  NULL::DOUBLE AS "last_score",
+  NULL::INTEGER AS "label",
   NULL::VARCHAR AS "notes",
   NULL::VARCHAR AS "model_id",
-  NULL::VARCHAR AS "source"
+  NULL::VARCHAR AS "source",
+  NULL::VARCHAR AS "referral_id",
+  NULL::TIMESTAMPTZ AS "first_listed_at"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/referrals/*.parquet', union_by_name = true, hive_partitioning = false));
 COMMENT ON VIEW "referrals" IS 'One row for each person who needs action.';
 COMMENT ON COLUMN "referrals"."cohort" IS 'The cohort''s name.';
 COMMENT ON COLUMN "referrals"."run_id" IS 'The run that wrote the row.';
-COMMENT ON COLUMN "referrals"."rank" IS 'From 1: the flagged by score, with models'' lists merged, then the progressing, then the ungradable.';
+COMMENT ON COLUMN "referrals"."rank" IS 'From 1: flags by score, the progressing, the ungradable. Known cases come last, unless progressing.';
 COMMENT ON COLUMN "referrals"."person_id" IS 'As in the input.';
 COMMENT ON COLUMN "referrals"."status" IS '`flagged`; else `progressing`; else `ungradable` when an eye has no usable scan.';
 COMMENT ON COLUMN "referrals"."eye" IS 'The worse eye, or the one without a usable scan; null for a person''s result.';
@@ -361,11 +366,40 @@ COMMENT ON COLUMN "referrals"."sex" IS 'F or M.';
 COMMENT ON COLUMN "referrals"."site" IS 'As in the input.';
 COMMENT ON COLUMN "referrals"."score" IS 'The worse eye''s: from `progression` if progressing, null if ungradable.';
 COMMENT ON COLUMN "referrals"."reason" IS 'Why an eye has no usable scan, as in `rejects`. A flagged or progressing person may have one.';
+COMMENT ON COLUMN "referrals"."reason_eye" IS 'The eye that `reason` is about, which may not be `eye`; null if it is unknown.';
 COMMENT ON COLUMN "referrals"."is_progressing" IS 'Whether an eye is `referable` in `progression`, even if the person is flagged.';
 COMMENT ON COLUMN "referrals"."was_flagged" IS 'For the ungradable: whether the last result before was a flag.';
+COMMENT ON COLUMN "referrals"."last_score" IS 'The score of the worst flag, if that eye''s later scan failed. It sets the rank.';
+COMMENT ON COLUMN "referrals"."label" IS 'The highest of the eyes'' latest diagnoses in the input. Above 0 it is a known case.';
 COMMENT ON COLUMN "referrals"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
 COMMENT ON COLUMN "referrals"."model_id" IS 'The model that gave the score, or that would have.';
 COMMENT ON COLUMN "referrals"."source" IS 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.';
+COMMENT ON COLUMN "referrals"."referral_id" IS 'A random id that lasts while the person stays listed.';
+COMMENT ON COLUMN "referrals"."first_listed_at" IS 'When the person was listed under this referral_id.';
+
+CREATE OR REPLACE VIEW "referral_changes" AS
+SELECT "cohort", "run_id", "sequence", "referral_id", "person_id", "change", "cause", "status", "changed_at"
+FROM (SELECT
+  NULL::VARCHAR AS "cohort",
+  NULL::VARCHAR AS "run_id",
+  NULL::BIGINT AS "sequence",
+  NULL::VARCHAR AS "referral_id",
+  NULL::VARCHAR AS "person_id",
+  NULL::VARCHAR AS "change",
+  NULL::VARCHAR AS "cause",
+  NULL::VARCHAR AS "status",
+  NULL::TIMESTAMPTZ AS "changed_at"
+WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/referral_changes/*.parquet', union_by_name = true, hive_partitioning = false));
+COMMENT ON VIEW "referral_changes" IS 'One row for each change to the referrals, over all runs.';
+COMMENT ON COLUMN "referral_changes"."cohort" IS 'The cohort''s name.';
+COMMENT ON COLUMN "referral_changes"."run_id" IS 'The run that made the change.';
+COMMENT ON COLUMN "referral_changes"."sequence" IS 'Counts a cohort''s changes from 1. Apply them in this order.';
+COMMENT ON COLUMN "referral_changes"."referral_id" IS 'A random id that lasts while the person stays listed.';
+COMMENT ON COLUMN "referral_changes"."person_id" IS 'As in the input; null for a person who withdrew.';
+COMMENT ON COLUMN "referral_changes"."change" IS '`listed`, `updated` or `removed`. A new rank alone is no change.';
+COMMENT ON COLUMN "referral_changes"."cause" IS '`new_scan`, `correction`, `model`, `seen`, `scan_removed`, `scan_expired`, `withdrawn` or `unknown`. Of a person who withdrew, only removals have one.';
+COMMENT ON COLUMN "referral_changes"."status" IS 'As in `referrals`, and for a removal the last one; null for a person who withdrew.';
+COMMENT ON COLUMN "referral_changes"."changed_at" IS 'When the run made the change.';
 
 CREATE OR REPLACE VIEW "progression" AS
 SELECT "cohort", "run_id", "model_id", "person_id", "eye", "exam_date", "n_visits", "years", "measure", "slope_per_year", "slope_low", "slope_high", "expected_slope_per_year", "place", "score", "progressing", "referable", "notes"
@@ -642,24 +676,6 @@ COMMENT ON COLUMN "lost_scans"."exam_date" IS 'The visit''s date.';
 COMMENT ON COLUMN "lost_scans"."visit" IS 'The visit''s number. It orders a person''s visits where there are no dates.';
 COMMENT ON COLUMN "lost_scans"."follow_up_years" IS 'Years since the person''s first visit. It orders those without dates or numbers.';
 COMMENT ON COLUMN "lost_scans"."cause" IS '`scan_expired` if it is older than the layout''s `rolling_days`, or `scan_removed`.';
-
-CREATE OR REPLACE VIEW "removed_referrals" AS
-SELECT "cohort", "run_id", "found_by", "person_id", "status", "cause"
-FROM (SELECT
-  NULL::VARCHAR AS "cohort",
-  NULL::VARCHAR AS "run_id",
-  NULL::VARCHAR AS "found_by",
-  NULL::VARCHAR AS "person_id",
-  NULL::VARCHAR AS "status",
-  NULL::VARCHAR AS "cause"
-WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/removed_referrals/*.parquet', union_by_name = true, hive_partitioning = false));
-COMMENT ON VIEW "removed_referrals" IS 'One row for each person whom the run before referred, and this one does not.';
-COMMENT ON COLUMN "removed_referrals"."cohort" IS 'The cohort''s name.';
-COMMENT ON COLUMN "removed_referrals"."run_id" IS 'The run that wrote the row.';
-COMMENT ON COLUMN "removed_referrals"."found_by" IS 'The run that found it gone. A run that only withdraws people keeps the rows before.';
-COMMENT ON COLUMN "removed_referrals"."person_id" IS 'As in the input; null for a person who withdrew.';
-COMMENT ON COLUMN "removed_referrals"."status" IS 'Their status in `referrals` until then; null for a person who withdrew.';
-COMMENT ON COLUMN "removed_referrals"."cause" IS '`new_scan`, `correction`, `model`, `scan_removed`, `scan_expired` or `withdrawn`.';
 
 CREATE OR REPLACE VIEW "runs" AS
 SELECT "cohort", "run_id", "model_id", "finished_at", "rows_read", "rows_used", "rows_rejected", "pieces_scored", "pieces_reused", "simulated"

@@ -179,7 +179,7 @@ DROP TABLE IF EXISTS "octdx"."referrals";
 CREATE TABLE "octdx"."referrals" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
   "run_id" VARCHAR COMMENT 'The run that wrote the row.',
-  "rank" BIGINT COMMENT 'From 1: the flagged by score, with models'' lists merged, then the progressing, then the ungradable.',
+  "rank" BIGINT COMMENT 'From 1: flags by score, the progressing, the ungradable. Known cases come last, unless progressing.',
   "person_id" VARCHAR COMMENT 'As in the input.',
   "status" VARCHAR COMMENT '`flagged`; else `progressing`; else `ungradable` when an eye has no usable scan.',
   "eye" VARCHAR COMMENT 'The worse eye, or the one without a usable scan; null for a person''s result.',
@@ -192,14 +192,34 @@ CREATE TABLE "octdx"."referrals" (
   "site" VARCHAR COMMENT 'As in the input.',
   "score" DOUBLE COMMENT 'The worse eye''s: from `progression` if progressing, null if ungradable.',
   "reason" VARCHAR COMMENT 'Why an eye has no usable scan, as in `rejects`. A flagged or progressing person may have one.',
+  "reason_eye" VARCHAR COMMENT 'The eye that `reason` is about, which may not be `eye`; null if it is unknown.',
   "is_progressing" BOOLEAN COMMENT 'Whether an eye is `referable` in `progression`, even if the person is flagged.',
   "was_flagged" BOOLEAN COMMENT 'For the ungradable: whether the last result before was a flag.',
+  "last_score" DOUBLE COMMENT 'The score of the worst flag, if that eye''s later scan failed. It sets the rank.',
+  "label" INTEGER COMMENT 'The highest of the eyes'' latest diagnoses in the input. Above 0 it is a known case.',
   "notes" VARCHAR COMMENT 'Sorted codes joined by `;`; null if there are none.',
   "model_id" VARCHAR COMMENT 'The model that gave the score, or that would have.',
-  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.'
+  "source" VARCHAR COMMENT 'The source that the file belongs to. A cohort''s own `input` has the cohort''s name.',
+  "referral_id" VARCHAR COMMENT 'A random id that lasts while the person stays listed.',
+  "first_listed_at" TIMESTAMP COMMENT 'When the person was listed under this referral_id.'
 )
 COMMENT 'One row for each person who needs action.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/referrals');
+
+DROP TABLE IF EXISTS "octdx"."referral_changes";
+CREATE TABLE "octdx"."referral_changes" (
+  "cohort" VARCHAR COMMENT 'The cohort''s name.',
+  "run_id" VARCHAR COMMENT 'The run that made the change.',
+  "sequence" BIGINT COMMENT 'Counts a cohort''s changes from 1. Apply them in this order.',
+  "referral_id" VARCHAR COMMENT 'A random id that lasts while the person stays listed.',
+  "person_id" VARCHAR COMMENT 'As in the input; null for a person who withdrew.',
+  "change" VARCHAR COMMENT '`listed`, `updated` or `removed`. A new rank alone is no change.',
+  "cause" VARCHAR COMMENT '`new_scan`, `correction`, `model`, `seen`, `scan_removed`, `scan_expired`, `withdrawn` or `unknown`. Of a person who withdrew, only removals have one.',
+  "status" VARCHAR COMMENT 'As in `referrals`, and for a removal the last one; null for a person who withdrew.',
+  "changed_at" TIMESTAMP COMMENT 'When the run made the change.'
+)
+COMMENT 'One row for each change to the referrals, over all runs.'
+WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/referral_changes');
 
 DROP TABLE IF EXISTS "octdx"."progression";
 CREATE TABLE "octdx"."progression" (
@@ -359,18 +379,6 @@ CREATE TABLE "octdx"."lost_scans" (
 )
 COMMENT 'One row for each scan of the run before that has left the input.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/lost_scans');
-
-DROP TABLE IF EXISTS "octdx"."removed_referrals";
-CREATE TABLE "octdx"."removed_referrals" (
-  "cohort" VARCHAR COMMENT 'The cohort''s name.',
-  "run_id" VARCHAR COMMENT 'The run that wrote the row.',
-  "found_by" VARCHAR COMMENT 'The run that found it gone. A run that only withdraws people keeps the rows before.',
-  "person_id" VARCHAR COMMENT 'As in the input; null for a person who withdrew.',
-  "status" VARCHAR COMMENT 'Their status in `referrals` until then; null for a person who withdrew.',
-  "cause" VARCHAR COMMENT '`new_scan`, `correction`, `model`, `scan_removed`, `scan_expired` or `withdrawn`.'
-)
-COMMENT 'One row for each person whom the run before referred, and this one does not.'
-WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/removed_referrals');
 
 DROP TABLE IF EXISTS "octdx"."runs";
 CREATE TABLE "octdx"."runs" (

@@ -47,12 +47,13 @@ def _ids(source: Source, layout: Layout) -> Iterator[pa.Array]:
         if layout.ids_per_site:
             sites = pa.nulls(len(ids), pa.string()) if site_at is None else records.columns[site_at]
             labels = {} if site_at is None else source.labels.get(site_at, {})
-            ids = _with_sites(ids, type_cells(sites, SITE, plainly, labels)[0], layout)
+            both = pa.concat_arrays(with_sites(ids, type_cells(sites, SITE, plainly, labels)[0], layout))
+            ids = both.take(np.arange(len(both)).reshape(2, -1).T.ravel()).drop_null()  # in the list's order
         yield ids
 
 
-def _with_sites(ids: pa.Array, sites: pa.Array, layout: Layout) -> pa.Array:
-    """Put each id's site before it. An id that may already have its site also counts as it is written."""
+def with_sites(ids: pa.Array, sites: pa.Array, layout: Layout) -> list[pa.Array]:
+    """Spell each id with its site before it, and also as it is written if it may already have its site."""
     if SITE.name in layout.constants:
         sites = sites.fill_null(type_cells(pa.array([layout.constants[SITE.name]]), SITE, layout)[0][0])
     prefixed = pc.binary_join_element_wise(sites, ids, SITE_MARK)
@@ -62,5 +63,4 @@ def _with_sites(ids: pa.Array, sites: pa.Array, layout: Layout) -> pa.Array:
             "an id has no site, and this cohort's ids are unique only within one. Fill in a column site, or write "
             f"each id as the results have it, like Leipzig{SITE_MARK}007."
         )
-    both = pa.concat_arrays([prefixed, pc.if_else(has_mark, ids, None)])
-    return both.take(np.arange(len(both)).reshape(2, -1).T.ravel()).drop_null()  # in the list's order
+    return [prefixed, pc.if_else(has_mark, ids, None)]

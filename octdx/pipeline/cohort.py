@@ -14,6 +14,7 @@ from octdx.pipeline.comparison import Baseline
 from octdx.pipeline.consent import ListChange
 from octdx.pipeline.context import Options, ScoringRun, StepRunner, check_same_keep, start_run
 from octdx.pipeline.failures import OutdatedPlanError
+from octdx.pipeline.feed import EarlierFeed
 from octdx.pipeline.findings import LATER_RUN_STAYS
 from octdx.pipeline.holding import Holder
 from octdx.pipeline.loss import judge_loss
@@ -70,7 +71,8 @@ def score_cohort(
         change = ListChange.since(current, scored.run.withdrawn, programme.withdrawn, options.reinstate)
         reinstated = change.check_returning(assembly.partitions)
         assembly = _watch_sites(assembly, current)
-        summary = summarise(judge_loss(assembly, current, options.accept_loss), steps)
+        earlier = EarlierFeed.of(current, baseline.withdrawn) if current and baseline else None
+        summary = summarise(judge_loss(assembly, current, options.accept_loss), steps, earlier)
         outcome = publish(summary, steps, may_replace=partial(operator.eq, current and current.run_id))
         # Of two runs that overlap, the one that started later stays current, and counts its loss from the other.
         if LATER_RUN_STAYS in outcome.findings and (other := output.current()) and other.run_id < scored.run.run_id:

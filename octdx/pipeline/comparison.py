@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from octdx.pipeline.context import ScoringRun
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.sites import deliveries_to_remember
 from octdx.pipeline.withdrawn_list import WithdrawnList
-from octdx.schema.rows import LOST_SCAN, OTHER_ID, REMOVED_REFERRAL, Partition, to_frame
+from octdx.schema.rows import LOST_SCAN, Partition, to_frame
 from octdx.schema.scans import SUPERSEDED
-from octdx.schema.tables import SCAN_REMOVED, WITHDRAWN
+from octdx.schema.tables import NEW_SCAN, SCAN_REMOVED, UNKNOWN
 from octdx.scoring.arrivals import Arrivals, with_arrivals
-from octdx.scoring.changes import compare_scans, count_newly_noted, explain_referrals
+from octdx.scoring.changes import compare_scans, count_newly_noted
+from octdx.scoring.listing import Earlier, list_people, list_people_afresh
 from octdx.stats.reference import Reference
 
 
@@ -47,22 +47,12 @@ class Baseline(NamedTuple):
     def read(self, number: int, partitions: int) -> Earlier | None:
         """Read what the current run has of one new partition's people. None if that is lost or damaged."""
         try:
-            scans, referrals = self.partitions.load_share(number, partitions, ["scans", "referrals"])
+            earlier = Earlier(*self.partitions.load_share(number, partitions, Earlier._fields))
         except FileNotFoundError, pa.ArrowInvalid:
             return None
-        withdrawn = self.withdrawn.with_other_ids(scans)
-        if not withdrawn.includes_any(scans["person_id"]):
-            return Earlier(scans, referrals, 0)
-        remaining = withdrawn.remove_from(referrals)
-        return Earlier(withdrawn.remove_from(scans), remaining, len(referrals) - len(remaining))
-
-
-class Earlier(NamedTuple):
-    """The current run's scans and referrals of some people. Withdrawn people are no loss, and so are set apart."""
-
-    scans: pa.Table
-    referrals: pa.Table
-    withdrawn_referrals: int
+        withdrawn = self.withdrawn.with_other_ids(earlier.scans)  # whose scans are no loss
+        has_any = withdrawn.includes_any(earlier.scans["person_id"])
+        return Earlier(*map(withdrawn.remove_from, earlier)) if has_any else earlier
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +64,7 @@ class Comparison:
     lost_by_file: Counter[str] = field(default_factory=Counter)  # without expired scans
     matched: Counter[str] = field(default_factory=Counter)  # the used scans that each side table had a row for
     unmatched: Counter[str] = field(default_factory=Counter)  # those of them that it no longer has one for
-    removed_referrals: Counter[str] = field(default_factory=Counter)  # by cause
+    removed_referrals: Counter[str] = field(default_factory=Counter)  # by cause, without withdrawals
     is_complete: bool = True  # false if some of the current run could not be read
     arrivals: Arrivals = field(default_factory=Arrivals)  # what is new, by site
 
@@ -91,22 +81,20 @@ class Comparison:
         )
 
 
-def compare(partition: Partition, baseline: Baseline | None, earlier: Earlier | None) -> tuple[Partition, Comparison]:
-    """Record in the partition which scans it has lost, and who has left the referrals and why."""
+def compare(
+    partition: Partition, seen: pl.DataFrame, baseline: Baseline | None, earlier: Earlier | None
+) -> tuple[Partition, Comparison]:
+    """Record in the partition which scans it has lost, and why its referrals have changed. Seen people leave those."""
     if not baseline or not earlier:
+        # After a damaged run, any undated scan may be new.
+        cause, undated_since = (UNKNOWN, date.today()) if baseline else (NEW_SCAN, None)
+        partition = list_people_afresh(partition, seen, cause, undated_since)
         return partition, Comparison(is_complete=not baseline, arrivals=Arrivals.of(partition.results, {}))
     changes = compare_scans(earlier.scans, partition.scans, baseline.expiry_dates)
     partition = with_arrivals(partition, earlier.scans, changes.arrived, baseline.deliveries)
-    has_left = pc.invert(pc.is_in(earlier.referrals["person_id"], partition.referrals["person_id"].combine_chunks()))
-    left = earlier.referrals.filter(has_left)
-    removed = to_frame(left, ["person_id", "status"]).with_columns(cause=explain_referrals(left, changes))
-    other_ids = changes.old.group_by("person_id").agg(pl.max(OTHER_ID))
-    removed_referrals = pa.concat_tables(
-        [
-            REMOVED_REFERRAL.conform(removed.join(other_ids, "person_id", "left").to_arrow(), found_by=baseline.run_id),
-            record_withdrawn(earlier.withdrawn_referrals, baseline.run_id),
-        ]
-    )
+    partition = list_people(partition, seen, earlier, changes, date.today())
+    old, new = (to_frame(each.referrals, ["person_id"]) for each in (earlier, partition))
+    left = to_frame(partition.listings, ["person_id", "cause"]).join(old.join(new, "person_id", "anti"), "person_id")
     lost_scans = LOST_SCAN.conform(changes.lost.to_arrow(), found_by=baseline.run_id)
 
     reason = to_frame(earlier.scans, ["reason"]).to_series()
@@ -117,15 +105,10 @@ def compare(partition: Partition, baseline: Baseline | None, earlier: Earlier | 
         lost_by_file=Counter(changes.lost.filter(cause=SCAN_REMOVED)["source_file"]),
         matched=Counter({name: _count_used_without(earlier.scans, note) for name, note in notes.items()}),
         unmatched=Counter({name: count_newly_noted(changes, note) for name, note in notes.items()}),
-        removed_referrals=Counter(removed_referrals["cause"].to_pylist()),
+        removed_referrals=Counter(left["cause"]),
         arrivals=Arrivals.of(partition.results, baseline.references),
     )
-    return partition._replace(lost_scans=lost_scans, removed_referrals=removed_referrals), comparison
-
-
-def record_withdrawn(referrals: int, run_id: str) -> pa.Table:
-    """Record that so many referrals were removed by a withdrawal, with nothing about their people."""
-    return REMOVED_REFERRAL.from_records([{"cause": WITHDRAWN, "found_by": run_id}] * referrals)
+    return partition._replace(lost_scans=lost_scans), comparison
 
 
 def _count_used_without(scans: pa.Table, note: str) -> int:

@@ -10,8 +10,11 @@ from datetime import date
 from functools import partial
 from time import perf_counter
 
+import polars as pl
+
 from octdx.conditions import Condition
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.inputs.seen import nobody_seen, read_seen
 from octdx.inputs.standard_population import read_standard
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.observer import Observer
@@ -97,6 +100,7 @@ class ScoringRun(Run):
 
     sources: dict[str, LoadedSource]
     latest_date: date  # a later scan is rejected
+    seen: pl.DataFrame  # each person_id with their last seen_date
 
     @property
     def side_files(self) -> list[StoredFile]:
@@ -111,9 +115,10 @@ def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, M
         lambda: WithdrawnList.read(programme.withdrawn, cohort.id_layout),
         lambda: load_models(cohort),
         lambda: read_standard(Location.of(cohort.standard_population)) if cohort.standard_population else (),
+        lambda: _read_seen(programme, output.cohort),
         output.current,
     ]
-    withdrawn, models, standard, current = concurrently(operator.call, reads)
+    withdrawn, models, standard, seen, current = concurrently(operator.call, reads)
     condition = next(iter(models.values())).condition
     if current and current.condition != condition.name:
         raise ConfigurationError(f"This cohort holds {current.condition} results. Give the new one another name.")
@@ -125,7 +130,14 @@ def start_run(programme: Programme, output: CohortOutput) -> tuple[ScoringRun, M
     analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
     model_id = ";".join(sorted({each.model_id for each in models.values()}))
     shared = (run_id, output, condition, model_id, keep, analysis, withdrawn)
-    return ScoringRun(*shared, sources, latest_possible_date()), current
+    return ScoringRun(*shared, sources, latest_possible_date(), seen), current
+
+
+def _read_seen(programme: Programme, cohort: str) -> pl.DataFrame:
+    if not programme.seen:
+        return nobody_seen()
+    layout = programme.cohorts[cohort].id_layout
+    return read_seen(Location.of(programme.seen), layout, cohort, programme.cohorts, latest_possible_date())
 
 
 def check_same_keep(run: Run, alongside: Sequence[str]) -> None:

@@ -24,7 +24,7 @@ from octdx.schema.tables import REJECTS
 from octdx.schema.visit_order import visit_order
 from octdx.scoring.deciding import describe_results, traits_of
 from octdx.scoring.following import refer_progressing
-from octdx.scoring.referrals import refer
+from octdx.scoring.referrals import refer, with_labels
 from octdx.storage import Location
 
 _BUCKETS, _PARTITION_ROWS = 32, 250_000  # its tables hold people in the order of their buckets
@@ -79,9 +79,8 @@ class RebuiltPartitions(StoredPartitions):
             traits,
             self._condition.per_eye,
         )
-        return Partition(
-            results, self._rejects(number), refer_progressing(referrals, None), self._scans(results, ungraded)
-        )
+        referrals = with_labels(refer_progressing(referrals, None), results)
+        return Partition(results, self._rejects(number), referrals, self._scans(results, ungraded))
 
     def load_share(self, number: int, partitions: int, tables: Sequence[str]) -> list[pa.Table]:
         """Pass over all partitions, since these divide people in another way than today's."""

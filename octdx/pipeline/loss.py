@@ -57,11 +57,11 @@ def _describe_loss(found: Comparison, is_accepted: bool) -> Iterator[Finding]:
         yield Finding(
             FindingKind.LOST_SCANS if is_accepted else FindingKind.LOST_REFERRALS,
             f"People have left the referrals only because a scan of theirs is gone ({disclose(removed)}). "
-            "`removed_referrals` lists them. Unless their ids were corrected, restore their scans.",
+            "`referral_changes` lists them. Unless their ids were corrected, restore their scans.",
         )
     if not found.is_complete and not is_accepted:
         yield Finding(
             FindingKind.NOT_COMPARED,
-            "The run before is damaged, so `lost_scans` and `removed_referrals` may lack rows. To see who has left "
-            "the referrals, compare them with that run's, in `runs/`.",
+            "The run before is damaged, so `lost_scans` may lack rows, and some of this run's `referral_changes` have "
+            "the cause `unknown`. Check the people who were removed for it.",
         )

@@ -10,10 +10,12 @@ from octdx.errors import OctdxError
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.outcome import Outcome
 from octdx.pipeline.output import CohortOutput
-from octdx.schema.tables import RUNS, STATUS
+from octdx.schema.tables import REFERRAL_CHANGES, RUNS, STATUS
 from octdx.storage import Location, concurrently
 
 _FOOTER_BYTES = 1 << 16
+# So that whoever sees a change finds its referral, and whoever sees a run finds all of its tables.
+_COPIED_LAST = (REFERRAL_CHANGES.name, RUNS.name)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -71,14 +73,15 @@ def _copy_tables(output: CohortOutput, current: Manifest) -> bool:
     if all(copied.values()):
         return False
     output.check_whole(current)
-    first = [name for name in current.tables if not copied[name] and name != RUNS.name]
+    first = [name for name in current.tables if not copied[name] and name not in _COPIED_LAST]
     if output.root.is_local:  # where copying several at once would only need more free space
         for name in first:
             copy(name)
     else:
         concurrently(copy, first)
-    if not copied[RUNS.name]:
-        copy(RUNS.name)
+    for name in _COPIED_LAST:
+        if not copied.get(name, True):
+            copy(name)
     return True
 
 

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.conditions import find_condition
-from octdx.pipeline.comparison import record_withdrawn
 from octdx.pipeline.context import Run, StepRunner
+from octdx.pipeline.feed import EarlierFeed
 from octdx.pipeline.file_states import read_files
 from octdx.pipeline.findings import NEAR_MISS, ONLY_WITHDRAWAL, Finding
 from octdx.pipeline.manifest import InputRecord, Manifest, WithdrawnRecord
@@ -35,7 +35,7 @@ from octdx.storage import concurrently
 class ScanCounts(NamedTuple):
     used: int = 0
     rejected: int = 0
-    lost: int = 0  # rows about scans and referrals of the run before
+    lost: int = 0  # rows about earlier runs' scans and referrals
 
     @property
     def total(self) -> int:
@@ -53,7 +53,9 @@ def remove_withdrawn(output: CohortOutput, listed: str, observer: Observer) -> O
         condition = find_condition(current.condition)
         run = Run(new_run_id(), output, condition, current.model_id, current.keep, current.analysis, withdrawn)
         with run.cleaning_up_on_failure():
-            summary = summarise(_filter_partitions(run, current, leaving, steps), steps)
+            summary = summarise(
+                _filter_partitions(run, current, leaving, steps), steps, EarlierFeed.of(current, withdrawn)
+            )
             # It may replace only the run that it was made from, or it would undo a newer one.
             outcome = publish(summary, steps, may_replace=partial(operator.eq, current.run_id))
             outcome = outcome.with_findings(ONLY_WITHDRAWAL)
@@ -64,7 +66,7 @@ def count_withdrawn_scans(output: CohortOutput, manifest: Manifest, withdrawn: W
     """Count the scans in a run that name someone on the list."""
     if withdrawn.is_applied_in(manifest):
         return ScanCounts()
-    used = rejected = lost = 0
+    used, rejected, lost = 0, 0, EarlierFeed.of(manifest, withdrawn).count_withdrawn(output)
     for results, rejects, *records in people_in(output.partitions(manifest)):
         listed = withdrawn.with_other_ids(results, rejects, *records)
         used += pc.sum(results[N_SCANS.name].filter(listed.includes(results["person_id"])), min_count=0).as_py()
@@ -87,10 +89,8 @@ def _filter_partitions(run: Run, current: Manifest, leaving: ScanCounts, steps: 
 
     def filter_partition(withdrawn: WithdrawnList, number: int) -> Totals:
         stored = old[number]
-        listed = withdrawn.with_other_ids(stored.results, stored.rejects, stored.lost_scans, stored.removed_referrals)
+        listed = withdrawn.with_other_ids(stored.results, stored.rejects, stored.lost_scans, stored.listings)
         partition = Partition(*map(listed.remove_from, stored))
-        removed = record_withdrawn(len(stored.referrals) - len(partition.referrals), run.run_id)
-        partition = partition._replace(removed_referrals=pa.concat_tables([partition.removed_referrals, removed]))
         new.save(number, partition)
         return Totals.of(partition)
 
@@ -126,6 +126,6 @@ def people_in(partitions: StoredPartitions) -> Iterator[list[pa.Table]]:
     for number in range(len(partitions)):
         reads = [
             (number, "results", ["person_id", OTHER_ID, N_SCANS.name]),
-            *((number, table, ["person_id", OTHER_ID]) for table in ("rejects", "lost_scans", "removed_referrals")),
+            *((number, table, ["person_id", OTHER_ID]) for table in ("rejects", "lost_scans")),
         ]
         yield concurrently(lambda read: partitions.load_columns(*read), reads)

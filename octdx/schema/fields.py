@@ -30,6 +30,9 @@ class Field(NamedTuple):
 RUN = (Field("cohort", TEXT, "The cohort's name."), Field("run_id", TEXT, "The run that wrote the row."))
 SOURCE = Field("source", TEXT, "The source that the file belongs to. A cohort's own `input` has the cohort's name.")
 SOURCE_FILE = Field("source_file", TEXT, "The input file.")
+REFERRAL_ID = Field("referral_id", TEXT, "A random id that lasts while the person stays listed.")
+FIRST_LISTED_AT = Field("first_listed_at", TIMESTAMP, "When the person was listed under this referral_id.")
+_ONLY_PUBLISHED = (*RUN, SOURCE, SOURCE_FILE, REFERRAL_ID, FIRST_LISTED_AT)
 
 
 @dataclass(frozen=True)
@@ -69,4 +72,4 @@ class Table:
 
     def without_run(self) -> Table:
         """Declare the same table for results that are returned rather than published."""
-        return replace(self, fields=tuple(field for field in self.fields if field not in (*RUN, SOURCE, SOURCE_FILE)))
+        return replace(self, fields=tuple(field for field in self.fields if field not in _ONLY_PUBLISHED))

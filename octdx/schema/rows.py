@@ -18,7 +18,6 @@ from octdx.schema.tables import (
     NOTES,
     PERSON_ID,
     PROGRESSION,
-    REMOVED_REFERRALS,
     SOURCE_ROW,
     UNDATED_VISIT,
 )
@@ -76,6 +75,11 @@ N_SCANS = Field("n_scans", INT64, "The scans behind the result: 2 where it rests
 # In a cohort with several models, results and referrals have this too.
 DEVIATION = Field("scan:deviation", FLOAT, "How far the measurements lie from the model's controls, in their SDs.")
 
+# A referral has these too: the latest date among the scans that call for action, and whether one of those has none.
+LAST_DATE, HAS_UNDATED = "scan:last_date", "scan:has_undated"
+# And, beside `last_score`, what it takes to compare that with another model's scores.
+OF_LAST_FLAG = {"score": "last_score", MODEL_ID.name: "scan:last_model_id", DEVIATION.name: "scan:last_deviation"}
+
 _OF_SCAN = {field.name: field for field in SCAN.fields}
 _OTHER_ID = _OF_SCAN[OTHER_ID]
 
@@ -88,7 +92,18 @@ LISTED_SCAN = Table(
     "What the next run needs to know of a scan, used or not, to tell what has changed.",
 )
 LOST_SCAN = Table("lost_scan", (*LOST_SCANS.fields[len(RUN) :], _OTHER_ID))
-REMOVED_REFERRAL = Table("removed_referral", (*REMOVED_REFERRALS.fields[len(RUN) :], _OTHER_ID))
+LISTING = Table(
+    "listing",
+    (
+        PERSON_ID,
+        _OTHER_ID,
+        Field("cause", TEXT, "Why the person's referral has changed since the run before, if it has."),
+        Field("seen_date", DATE, "Their latest in the programme's `seen` list."),
+        Field("undated_since", DATE, "When their newest undated scan arrived; null if it was in the first run."),
+    ),
+    "One row for each person who needs action, even if they have been seen, or who was listed in the run before.",
+)
+OTHER_IDS = Table("other_ids", (PERSON_ID, _OTHER_ID), "Of everyone in `referral_changes` who has a labelled id.")
 
 
 class Partition(NamedTuple):
@@ -99,12 +114,12 @@ class Partition(NamedTuple):
 
     results: pa.Table  # sorted by person, visit and eye
     rejects: pa.Table
-    referrals: pa.Table  # not yet ranked
+    referrals: pa.Table  # not yet ranked, and in a run without those who have been seen
     scans: pa.Table  # each as a LISTED_SCAN
     progression: pa.Table = PROGRESSION.without_run().schema.empty_table()
     # Since the run before.
     lost_scans: pa.Table = LOST_SCAN.schema.empty_table()
-    removed_referrals: pa.Table = REMOVED_REFERRAL.schema.empty_table()
+    listings: pa.Table = LISTING.schema.empty_table()
 
 
 def kept_columns(names: Iterable[str]) -> list[str]:

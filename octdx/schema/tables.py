@@ -2,7 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 
-from octdx.schema.fields import BOOL, DATE, FLOAT, INT32, INT64, RUN, SOURCE, SOURCE_FILE, TEXT, TIMESTAMP, Field, Table
+from octdx.schema.fields import (
+    BOOL,
+    DATE,
+    FIRST_LISTED_AT,
+    FLOAT,
+    INT32,
+    INT64,
+    REFERRAL_ID,
+    RUN,
+    SOURCE,
+    SOURCE_FILE,
+    TEXT,
+    TIMESTAMP,
+    Field,
+    Table,
+)
 from octdx.schema.names import plain
 
 MODEL_ID = Field("model_id", TEXT, "The digest of the model.")
@@ -26,7 +41,8 @@ IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the rows of an id that ma
 NO_AGEING_MODEL = "no_ageing_model"  # the note on a series that the model cannot judge
 # Why a referral has changed.
 NEW_SCAN, CORRECTION, MODEL, WITHDRAWN = "new_scan", "correction", "model", "withdrawn"
-SCAN_REMOVED, SCAN_EXPIRED = "scan_removed", "scan_expired"
+SCAN_REMOVED, SCAN_EXPIRED, SEEN, UNKNOWN = "scan_removed", "scan_expired", "seen", "unknown"
+LISTED, UPDATED, REMOVED = "listed", "updated", "removed"
 STRATUM = (
     Field("stratifier", TEXT, "How the cohort is divided. Filter on one before summing."),
     Field("stratum", TEXT, "The group; `missing` holds results without a value."),
@@ -88,7 +104,7 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
         Field(
             "rank",
             INT64,
-            "From 1: the flagged by score, with models' lists merged, then the progressing, then the ungradable.",
+            "From 1: flags by score, the progressing, the ungradable. Known cases come last, unless progressing.",
         ),
         PERSON_ID,
         Field(
@@ -104,11 +120,16 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
             TEXT,
             "Why an eye has no usable scan, as in `rejects`. A flagged or progressing person may have one.",
         ),
+        Field("reason_eye", TEXT, "The eye that `reason` is about, which may not be `eye`; null if it is unknown."),
         Field("is_progressing", BOOL, "Whether an eye is `referable` in `progression`, even if the person is flagged."),
         Field("was_flagged", BOOL, "For the ungradable: whether the last result before was a flag."),
+        Field("last_score", FLOAT, "The score of the worst flag, if that eye's later scan failed. It sets the rank."),
+        Field("label", INT32, "The highest of the eyes' latest diagnoses in the input. Above 0 it is a known case."),
         NOTES,
         MODEL_ID._replace(meaning="The model that gave the score, or that would have."),
         *_unless_kept([SOURCE], keep),
+        REFERRAL_ID,
+        FIRST_LISTED_AT,
     )
     taken = {plain(field.name) for field in fields}
     kept = tuple(name for name in keep if plain(name) not in taken)
@@ -277,20 +298,25 @@ LOST_SCANS = Table(
     "One row for each scan of the run before that has left the input.",
 )
 
-REMOVED_REFERRALS = Table(
-    "removed_referrals",
+REFERRAL_CHANGES = Table(
+    "referral_changes",
     (
-        *RUN,
-        _FOUND_BY,
+        RUN[0],
+        RUN[1]._replace(meaning="The run that made the change."),
+        Field("sequence", INT64, "Counts a cohort's changes from 1. Apply them in this order."),
+        REFERRAL_ID,
         Field("person_id", TEXT, "As in the input; null for a person who withdrew."),
-        Field("status", TEXT, "Their status in `referrals` until then; null for a person who withdrew."),
+        Field("change", TEXT, f"`{LISTED}`, `{UPDATED}` or `{REMOVED}`. A new rank alone is no change."),
         Field(
             "cause",
             TEXT,
-            f"`{NEW_SCAN}`, `{CORRECTION}`, `{MODEL}`, `{SCAN_REMOVED}`, `{SCAN_EXPIRED}` or `{WITHDRAWN}`.",
+            f"`{NEW_SCAN}`, `{CORRECTION}`, `{MODEL}`, `{SEEN}`, `{SCAN_REMOVED}`, `{SCAN_EXPIRED}`, `{WITHDRAWN}` or "
+            f"`{UNKNOWN}`. Of a person who withdrew, only removals have one.",
         ),
+        Field("status", TEXT, "As in `referrals`, and for a removal the last one; null for a person who withdrew."),
+        Field("changed_at", TIMESTAMP, "When the run made the change."),
     ),
-    "One row for each person whom the run before referred, and this one does not.",
+    "One row for each change to the referrals, over all runs.",
 )
 
 RUNS = Table(
@@ -331,6 +357,7 @@ STATUS = Table(
 # What an output holds besides each condition's results.
 SHARED_TABLES = (
     referrals_table(),
+    REFERRAL_CHANGES,
     PROGRESSION,
     STRATA,
     PERFORMANCE,
@@ -338,7 +365,6 @@ SHARED_TABLES = (
     REJECTS,
     FILES,
     LOST_SCANS,
-    REMOVED_REFERRALS,
     RUNS,
     STATUS,
 )

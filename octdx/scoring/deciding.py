@@ -29,7 +29,7 @@ from octdx.schema.visit_order import TIMES, visit_order
 from octdx.scoring.copies import fill_from_copies
 from octdx.scoring.following import follow_people, refer_progressing
 from octdx.scoring.measuring import IDENTITY
-from octdx.scoring.referrals import find_ungraded, is_latest_of_an_eye, refer
+from octdx.scoring.referrals import find_ungraded, is_latest_of_an_eye, refer, with_labels
 from octdx.scoring.several_models import decide_by_model, prefer_one_model
 from octdx.scoring.visits import age_at_visit, choose_scans, may_be_two_people
 from octdx.stats.strata import decade_of
@@ -58,6 +58,7 @@ def decide_people(
     used = fill_from_copies(used, rejects)
     results, unused = decide_by_model(bundles, used)
 
+    labelled = (used, rejects)
     reject_columns = [*IDENTITY, OTHER_ID, *TIMES, *traits, *REJECTION.names]
     rejects = rejects.select(reject_columns)
     if unused is not None:
@@ -69,7 +70,8 @@ def decide_people(
     results = describe_results(results)
     referrals = refer(results, find_ungraded(rejects, used, traits), traits, condition.per_eye)
     progression, referable = follow_people(bundles, used, results, devices)
-    return Partition(results, rejects, refer_progressing(referrals, referable), scans, progression)
+    referrals = with_labels(refer_progressing(referrals, referable), *labelled)
+    return Partition(results, rejects, referrals, scans, progression)
 
 
 def traits_of(condition: Condition, columns: Iterable[str]) -> list[str]:

@@ -14,10 +14,14 @@ from octdx.progression.history import History
 from octdx.progression.pages import person_sections
 from octdx.progression.table import Follower, no_progression, tabulate
 from octdx.schema.pages import Section
-from octdx.schema.rows import to_frame
+from octdx.schema.rows import HAS_UNDATED, LAST_DATE, OF_LAST_FLAG, to_frame
 from octdx.schema.tables import FLAGGED, IDENTITY_DOUBTFUL, PROGRESSING
+from octdx.scoring.referrals import last_dates
 from octdx.scoring.visits import choose_scans
 from octdx.stats.strata import decade_of
+
+# What a referral says of the person's other scans, whatever its status.
+_OF_OTHER_SCANS = ["reason", "reason_eye", *OF_LAST_FLAG.values(), LAST_DATE, HAS_UNDATED]
 
 
 class Progression(NamedTuple):
@@ -53,7 +57,7 @@ def refer_progressing(referrals: pa.Table, referable: pa.Table | None) -> pa.Tab
         return referrals.append_column("is_progressing", pa.repeat(False, len(referrals)))
     listed = to_frame(referrals, referrals.column_names)
     worse_eyes = (
-        to_frame(referable, [name for name in listed.columns if name != "reason"])
+        to_frame(referable, [name for name in listed.columns if name not in _OF_OTHER_SCANS])
         .sort("person_id", "score", "eye", descending=[False, True, False])
         .filter(pl.col("person_id").is_first_distinct())
     )
@@ -63,10 +67,13 @@ def refer_progressing(referrals: pa.Table, referable: pa.Table | None) -> pa.Tab
     )
     progressing = (
         worse_eyes.join(listed.filter(is_flagged), on="person_id", how="anti")
-        .join(listed.select("person_id", "reason"), on="person_id", how="left")  # why an eye has no result
+        .join(listed.select("person_id", *_OF_OTHER_SCANS), on="person_id", how="left")
         .with_columns(status=pl.lit(PROGRESSING), age_band=decade_of(pl.col("age")))
     )
     everyone = pl.concat([listed.filter(is_flagged | ~is_progressing), progressing], how="diagonal_relaxed")
+    of_series = last_dates(to_frame(referable, ["person_id", "exam_date"]))
+    of_series = everyone.select("person_id").join(of_series, "person_id", "left", maintain_order="left")
+    everyone = everyone.with_columns(pl.max_horizontal(name, of_series[name]) for name in (LAST_DATE, HAS_UNDATED))
     return (
         everyone.to_arrow()
         .cast(referrals.schema)

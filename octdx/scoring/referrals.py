@@ -13,15 +13,23 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from octdx.schema.rows import DEVIATION, N_SCANS, kept_columns, to_frame
+from octdx.schema.rows import (
+    DEVIATION,
+    HAS_UNDATED,
+    LAST_DATE,
+    N_SCANS,
+    OF_LAST_FLAG,
+    kept_columns,
+    to_frame,
+    with_columns,
+)
 from octdx.schema.scans import IN_THE_FUTURE, NOT_SCANNED, SUPERSEDED
 from octdx.schema.tables import FLAGGED, IDENTITY_DOUBTFUL, UNGRADABLE
 from octdx.schema.visit_order import TIMES, UNORDERED, scale_of, visit_order
-from octdx.scoring.several_models import comparable_scores
+from octdx.scoring.several_models import comparable_score
 from octdx.stats.strata import decade_of
 
 _ORDER = visit_order()
-_PRIORITY = "scan:priority"
 _EYES = ("OD", "OS", None)  # None stands for scans without an eye, such as those of the brain
 
 
@@ -88,39 +96,92 @@ def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_
     # Each person's latest ungraded scan.
     recalls = _latest_first(ungraded, traits).unique("person_id", keep="first", maintain_order=True)
 
-    # Each person's highest score; of equal ones the latest, and then the right eye's. Between two models, whose scores
-    # cannot be compared, the deviation chooses.
-    worst_flags = (
-        flags.filter(~pl.col("is_overtaken"))
-        .sort("person", "score", _ORDER, "eye", descending=[False, True, True, False], nulls_last=True)
+    standing = flags.filter(~pl.col("is_overtaken"))
+    flagged = (
+        to_frame(results, [*described, "score", "notes", *deviation])[_worst_of(standing)["position"]]
+        .with_columns(status=pl.lit(FLAGGED), eye=pl.col("eye") if per_eye else pl.lit(None, pl.String))
+        .join(recalls.select("person_id", "reason", reason_eye="eye"), on="person_id", how="left")
+    )
+    ungradable = recalls.filter(~_is_among(flagged)).select(
+        *described, "reason", reason_eye="eye", status=pl.lit(UNGRADABLE), was_flagged=_is_among(flags)
+    )
+    last_flags = (
+        _worst_of(flags)
+        .filter("is_overtaken")
+        .cast({"score": pl.Float64, "model_id": pl.String, DEVIATION.name: pl.Float64})
+        .select("person_id", **{alias: name for name, alias in OF_LAST_FLAG.items()})
+    )
+    return (
+        pl.concat([flagged, ungradable], how="diagonal_relaxed")
+        .join(last_flags, on="person_id", how="left", maintain_order="left")
+        .join(last_dates(standing, ungraded), on="person_id", how="left", maintain_order="left")
+        .with_columns(age_band=decade_of(pl.col("age")))
+        .to_arrow()
+    )
+
+
+def last_dates(*scans: pl.DataFrame) -> pl.DataFrame:
+    """Find each person's latest date among some scans, and whether one of them has none."""
+    dates = pl.concat(each.select("person_id", pl.col("exam_date").cast(pl.Date)) for each in scans)
+    return dates.group_by("person_id").agg(
+        pl.col("exam_date").max().alias(LAST_DATE), pl.col("exam_date").has_nulls().alias(HAS_UNDATED)
+    )
+
+
+def with_labels(referrals: pa.Table, *scans: pa.Table) -> pa.Table:
+    """Add each person's diagnosis: the highest of their eyes' latest labels. A scan need not be usable to have one."""
+    people, columns = to_frame(referrals, ["person_id"]), ["person_id", "eye", *TIMES, "label", "reason"]
+    own = (to_frame(each, columns).filter(pl.col("label").is_not_null(), _is_among(people)) for each in scans)
+    labels = (
+        pl.concat(own, how="vertical_relaxed")
+        .filter(pl.col("reason").ne_missing(SUPERSEDED))
+        .filter(_ORDER.max().over("person_id", "eye") == _ORDER)
+        .group_by("person_id")
+        .agg(pl.col("label").cast(pl.Int32).max())
+    )
+    return with_columns(referrals, people.join(labels, "person_id", "left", maintain_order="left").select("label"))
+
+
+def rank_referrals(referrals: pa.Table) -> pa.Table:
+    """Rank flags and then the progressing by score, and then the ungradable by date. Known cases come after all those.
+
+    A flag keeps its place when a later scan of its eye fails. A known case who is progressing counts as new.
+    """
+    columns = ["person_id", "status", "exam_date", "label", "is_progressing", *OF_LAST_FLAG, *OF_LAST_FLAG.values()]
+    has_last_flag = pl.col("last_score").is_not_null()
+    people = to_frame(referrals, columns).with_columns(
+        *(pl.when(has_last_flag).then(last).otherwise(name).alias(name) for name, last in OF_LAST_FLAG.items()),
+        status=pl.when(has_last_flag).then(pl.lit(FLAGGED)).otherwise("status"),
+    )
+    has_several_models = DEVIATION.name in referrals.column_names
+    order = (
+        people.with_row_index()
+        .sort(
+            (pl.col("label") > 0).fill_null(False) & ~pl.col("is_progressing"),
+            "status",  # whose alphabetical order is also their precedence
+            -(comparable_score() if has_several_models else pl.col("score")).cast(pl.Float64),
+            -pl.col("score").cast(pl.Float64),
+            has_last_flag,
+            "exam_date",
+            "person_id",
+            nulls_last=True,
+        )
+        .get_column("index")
+    )
+    return referrals.take(order.to_numpy()).append_column("rank", pa.array(np.arange(len(referrals)) + 1))
+
+
+def _worst_of(flags: pl.DataFrame) -> pl.DataFrame:
+    """Select each person's highest score; of equal ones the latest, and then the right eye's.
+
+    Between two models, whose scores cannot be compared, the deviation chooses.
+    """
+    return (
+        flags.sort("person", "score", _ORDER, "eye", descending=[False, True, True, False], nulls_last=True)
         .filter(pl.struct("person", "model_id").is_first_distinct())
         .sort("person", DEVIATION.name, descending=[False, True], maintain_order=True)
         .filter(pl.col("person").is_first_distinct())
     )
-    flagged = (
-        to_frame(results, [*described, "score", "notes", *deviation])[worst_flags["position"]]
-        .with_columns(status=pl.lit(FLAGGED), eye=pl.col("eye") if per_eye else pl.lit(None, pl.String))
-        .join(recalls.select("person_id", "reason"), on="person_id", how="left")  # why the other eye has no result
-    )
-    ungradable = recalls.filter(~_is_among(flagged)).select(
-        *described, "reason", status=pl.lit(UNGRADABLE), was_flagged=_is_among(flags)
-    )
-    referrals = pl.concat([flagged, ungradable], how="diagonal_relaxed")
-    return referrals.with_columns(age_band=decade_of(pl.col("age"))).to_arrow()
-
-
-def rank_referrals(referrals: pa.Table) -> pa.Table:
-    """Rank the flagged and then the progressing by score, then the ungradable: those flagged before, then by date."""
-    order = [
-        ("status", "ascending"),  # which is also their precedence
-        (_PRIORITY, "descending"),
-        ("score", "descending"),
-        ("was_flagged", "descending"),
-        ("exam_date", "ascending"),
-        ("person_id", "ascending"),
-    ]
-    ranked = referrals.append_column(_PRIORITY, comparable_scores(referrals).to_arrow()).combine_chunks().sort_by(order)
-    return ranked.drop_columns(_PRIORITY).append_column("rank", pa.array(np.arange(len(referrals)) + 1))
 
 
 def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:

@@ -59,17 +59,14 @@ def decide_by_model(bundles: Sequence[Bundle], used: pa.Table) -> Decision:
     return Decision(in_order, pa.concat_tables(unused, promote_options="permissive") if unused else None)
 
 
-def comparable_scores(referrals: pa.Table) -> pl.Series:
+def comparable_score() -> pl.Expr:
     """Put the scores of several models on one scale, without changing the order within any model.
 
     A model's highest score becomes the largest deviation among its referrals, its second the second largest, and so on.
     """
-    frame = to_frame(referrals, ["status", MODEL_ID.name, "score", DEVIATION.name])
-    if DEVIATION.name not in referrals.column_names:
-        return frame["score"]
     place = pl.col("score").rank("min", descending=True) - 1
     largest_first = pl.col(DEVIATION.name).sort(descending=True, nulls_last=True)
-    return frame.select(largest_first.gather(place).over("status", MODEL_ID.name)).to_series()
+    return largest_first.gather(place).over("status", MODEL_ID.name)
 
 
 def _decide(bundle: Bundle, used: pa.Table) -> Decision:

@@ -11,7 +11,7 @@ from octdx.pipeline.outcome import RunState
 from octdx.pipeline.run import Options
 from tests.cohorts import cohort
 from tests.integration.test_stored_formats import COHORTS, FIXTURES, Stored
-from tests.running import Before, files_holding, published, run_all, score, write
+from tests.running import Before, files_holding, last_removals, published, run_all, score, write
 
 PEOPLE_A_DAY = 10
 
@@ -47,7 +47,7 @@ def referred(output):
 
 
 def causes(output):
-    removed = published(output, "removed_referrals")
+    removed = last_removals(output)
     return dict(zip(removed.person_id.fillna(""), removed.cause, strict=True))
 
 
@@ -200,4 +200,4 @@ def test_loss_is_counted_from_a_run_of_format_1(tmp_path):
     for name in COHORTS:
         expected = {gone[name]} if name in gone else set()
         assert set(published(stored.output, "lost_scans", name).person_id) == expected
-        assert set(published(stored.output, "removed_referrals", name).person_id) == expected
+        assert set(last_removals(stored.output, name).person_id) == expected

@@ -13,7 +13,7 @@ from octdx.pipeline.run import Options, run_cohort
 from octdx.pipeline.workers import Workers
 from octdx.programme import Programme
 from tests.cohorts import cohort
-from tests.running import published, write
+from tests.running import last_removals, published, write
 
 EXAM = ["person_id", "eye", "exam_date"]
 
@@ -163,7 +163,7 @@ def check_only_sound_files_are_published(week, output, model):
 
 
 def check_each_removal_has_its_cause(week, output, before, lost):
-    left, removed = before - referred(output), published(output, "removed_referrals")
+    left, removed = before - referred(output), last_removals(output)
     assert exams(published(output, "lost_scans")) == lost
     named = removed.dropna(subset="person_id")
     assert sorted(named.person_id) == sorted(left - {*week.withdrawn})
@@ -194,7 +194,7 @@ def play(seed, days, sector_model, model, folder):
         results = published(output, "glaucoma")
         had = exams(results[~results.person_id.isin(week.withdrawn)])
         lost, outcome = had - exams(week.scans()), run(**options)
-        for table in ("glaucoma", "rejects", "referrals", "lost_scans", "removed_referrals"):
+        for table in ("glaucoma", "rejects", "referrals", "lost_scans", "referral_changes"):
             assert not published(output, table).person_id.isin(week.withdrawn).any()
         must_fail = week.is_list_cut or (len(lost) > len(had) / 100 and not options)
         assert (outcome.state == RunState.FAILED) == must_fail, outcome.detail
@@ -206,7 +206,7 @@ def play(seed, days, sector_model, model, folder):
         check_only_sound_files_are_published(week, output, sector_model)
         if outcome.summary.run_id != run_id:
             check_each_removal_has_its_cause(week, output, before, lost)
-        has_dropped = bool(lost) and "scan_removed" in set(published(output, "removed_referrals").cause)
+        has_dropped = bool(lost) and "scan_removed" in set(last_removals(output).cause)
         if week.doubtful or (has_dropped and not options):
             assert outcome.state == RunState.ATTENTION
         return True

@@ -11,16 +11,17 @@ pytestmark = pytest.mark.filterwarnings("ignore:Some rows were not used")
 
 @pytest.fixture(scope="module")
 def refer():
-    """From scans such as "OD 1 thin": an eye, a day in January, and what the scan is like."""
+    """From scans such as "OD 1 thin": an eye, a day in January, what the scan is like, and any label."""
     model = octdx.fit("glaucoma", cohort(300, seed=1, form="sectors"))
     healthy = model.score(eyes := cohort(20, seed=2, form="sectors", prevalence_scale=0)).results
     typical = eyes.loc[healthy.rnfl_g_centile.idxmax()]
 
     def scan(person, text):
-        eye, day, kind = text.split()
+        eye, day, kind, *label = text.split()
         changes = {
             "person_id": person,
             "eye": eye,
+            "label": int(label[0]) if label else None,
             "exam_date": {"-": "", "future": "2099-01-01", "junk": "junk"}.get(day, f"2026-01-0{day}"),
             "quality": 3 if kind == "poor" else 30,
         }
@@ -77,6 +78,27 @@ def test_the_worst_come_first_and_then_those_who_cannot_be_told(refer):
     )
     assert found.person_id.tolist() == ["bad", "mild", "lost", "early", "late"]
     assert found["rank"].tolist() == [1, 2, 3, 4, 5] and found.was_flagged[2:].tolist() == [True, False, False]
+
+
+def test_a_flag_keeps_its_place_when_a_later_scan_fails(refer):
+    found = refer(
+        mild="OD 1 thin", lost="OD 1 thinner, OD 9 poor", masked="OD 1 thinner, OS 1 thin, OD 9 poor", new="OD 1 poor"
+    ).set_index("person_id")
+    assert found.index.tolist() == ["masked", "lost", "mild", "new"]
+    assert found.last_score["lost"] == found.last_score["masked"] > found.score["mild"]
+    assert found.loc["masked", ["status", "eye", "reason_eye"]].tolist() == ["flagged", "OS", "OD"]
+
+
+def test_known_cases_stay_listed_after_new_people(refer):
+    found = refer(
+        known="OD 1 thinner 0, OS 1 fine 1",
+        recalled="OD 1 poor 1",
+        cleared="OD 1 thin 1, OD 2 thin 0",
+        new="OD 1 poor",
+    )
+    assert found.person_id.tolist() == ["cleared", "new", "known", "recalled"]
+    assert found.label.fillna(-1).tolist() == [0, -1, 1, 1]
+    assert found.status.tolist() == ["flagged", "ungradable"] * 2
 
 
 def test_a_persons_result_is_referred_once_and_a_missing_eye_recalls_them():

@@ -109,7 +109,7 @@ def _assemble_partition(work: _Assembling, number: int) -> _Counts:
         first, reject_shared_images(rows, work.shared_images), work.run.latest_date, others, devices
     )
     earlier = work.baseline.read(number, len(work.partitions)) if work.baseline else None
-    partition, comparison = compare(partition, work.baseline, earlier)
+    partition, comparison = compare(partition, work.run.seen, work.baseline, earlier)
     work.partitions.save(number, partition)
     references = (bundle.scorer.reference for bundle in (first, *others))
     repeats = count_repeats(rows, work.file_order, earlier.scans if earlier else None, references)

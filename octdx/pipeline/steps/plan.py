@@ -82,8 +82,9 @@ class Plan:
         return self.digest_with([self.lists_digest, *(piece.fingerprint for piece in self.pieces)])
 
     def digest_with(self, parts: Sequence[str]) -> str:
-        """Hash these parts with all else that the tables depend on: the code, the analysis and the files left out."""
-        return digest([code_version(), to_json(self.run.analysis).decode(), sorted(self.left_out.items()), parts])
+        """Hash these parts with all else that the tables depend on: the code, the settings and the files left out."""
+        settings = [to_json(self.run.analysis).decode(), self.run.seen.write_csv()]
+        return digest([code_version(), settings, sorted(self.left_out.items()), parts])
 
 
 def make_plan(
@@ -135,7 +136,11 @@ def _plan(run: ScoringRun, programme: Programme, current: Manifest | None, piece
 def list_sources(run: ScoringRun, programme: Programme) -> dict[str, InputFiles]:
     """List each source's files. None may be in two sources, since nothing says how to read it then."""
     # These may lie in an input folder.
-    other_files = [programme.withdrawn, *(each.standard_population for each in programme.cohorts.values())]
+    other_files = [
+        programme.withdrawn,
+        programme.seen,
+        *(each.standard_population for each in programme.cohorts.values()),
+    ]
 
     def list_source(source: LoadedSource) -> InputFiles:
         given, images = source.settings, source.bundle.condition.images

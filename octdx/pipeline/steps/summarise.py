@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from octdx.pipeline import withdrawn_list
 from octdx.pipeline.context import Run, StepRunner
+from octdx.pipeline.feed import ChangeCounts, EarlierFeed, continue_feed
 from octdx.pipeline.file_states import complete_files
 from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.manifest import Sites
@@ -29,8 +30,8 @@ from octdx.schema.tables import (
     NO_AGEING_MODEL,
     PERFORMANCE,
     PROGRESSION,
+    REFERRAL_CHANGES,
     REJECTS,
-    REMOVED_REFERRALS,
     STRATA,
     referrals_table,
 )
@@ -56,9 +57,10 @@ class Summary:
     drift: pa.Table
     sections: list[Section]  # the condition's own part of the report
     findings: list[Finding]
+    changes: ChangeCounts  # to the referrals
 
 
-def summarise(assembly: Assembly, steps: StepRunner) -> Summary:
+def summarise(assembly: Assembly, steps: StepRunner, earlier: EarlierFeed | None) -> Summary:
     tasks: list[Callable[[Run], Any]] = [
         partial(
             _write_rows,
@@ -66,18 +68,21 @@ def summarise(assembly: Assembly, steps: StepRunner) -> Summary:
             assembly.sites,
             withdrawn_list.rows_withdrawn(assembly.totals),
             assembly.files,
+            earlier,
         ),
         partial(_write_strata, assembly.partitions),
     ]
     on_any_started = replace(steps, workers=steps.workers.if_started())
-    (of_rows, drift, sections), (of_strata, statistics) = on_any_started.map("summarise", _do, assembly.run, tasks)
+    (of_rows, drift, sections, changes), (of_strata, statistics) = on_any_started.map(
+        "summarise", _do, assembly.run, tasks
+    )
     findings = [
         *assembly.findings,
         *(Finding(FindingKind.DRIFT, warning) for warning in drift_warnings(drift)),
         *(Finding(FindingKind.STRATA, warning) for warning in statistics.warnings),
         *(Finding(FindingKind.RESULTS, warning) for warning in _warn_of_results(assembly, statistics)),
     ]
-    return Summary(assembly, [*of_rows, *of_strata], statistics, drift, sections, findings)
+    return Summary(assembly, [*of_rows, *of_strata], statistics, drift, sections, findings, changes)
 
 
 def _do(run: Run, task: Callable[[Run], Any]) -> Any:
@@ -86,8 +91,13 @@ def _do(run: Run, task: Callable[[Run], Any]) -> Any:
 
 
 def _write_rows(
-    stored: StoredPartitions, sites: Sites | None, rows_withdrawn: int, files: pa.Table | None, run: Run
-) -> tuple[list[str], pa.Table, list[Section]]:
+    stored: StoredPartitions,
+    sites: Sites | None,
+    rows_withdrawn: int,
+    files: pa.Table | None,
+    earlier: EarlierFeed | None,
+    run: Run,
+) -> tuple[list[str], pa.Table, list[Section], ChangeCounts]:
     """Write `drift`, and the tables that have rows for people. Draw the condition's own part of the report."""
     withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
     with stored.download_locally() as partitions:
@@ -95,18 +105,20 @@ def _write_rows(
         sections += report_sections(each.progression for each in partitions)
         drift = drift_by_source(partitions, run.analysis.references)
         referrals = pa.concat_tables((each.referrals for each in partitions), promote_options="default")
+        listings = pa.concat_tables(each.listings for each in partitions)
+        feed = continue_feed(run, earlier, rank_referrals(with_doubts(referrals, sites)), listings)
         tables: TableRows = {
             run.condition.results_table(run.keep): results_with_deciles(partitions, run.condition),
             REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
-            referrals_table(run.keep): [rank_referrals(with_doubts(referrals, sites))],
+            referrals_table(run.keep): [feed.referrals],
+            REFERRAL_CHANGES: [feed.changes],
             LOST_SCANS: (each.lost_scans for each in partitions),
-            REMOVED_REFERRALS: (each.removed_referrals for each in partitions),
             PROGRESSION: (each.progression for each in partitions),
             DRIFT: [drift],
         }
         if files is not None:
             tables[FILES] = [complete_files(files, partitions, run.withdrawn)]
-        return _write_tables(run, tables), drift, sections
+        return _write_tables(run, tables), drift, sections, feed.counts
 
 
 def _write_strata(stored: StoredPartitions, run: Run) -> tuple[list[str], Statistics]:
@@ -127,6 +139,8 @@ def _write_tables(run: Run, tables: TableRows) -> list[str]:
 
 def _write_table(run: Run, table: Table, parts: Iterable[pa.Table]) -> None:
     constants = {"cohort": run.output.cohort, "run_id": run.run_id}
+    if table == REFERRAL_CHANGES:  # whose rows name the runs that made them
+        del constants["run_id"]
     # Rows are in no order that would let a query skip row groups by any other column. The run's id in the footer is
     # also what tells one run's file from another's in `tables/`.
     with_statistics = [name for name in ("cohort", "run_id", "person_id", "rank") if name in table.names]

@@ -1,0 +1,196 @@
+"""`referral_changes`, and the people who have been seen."""
+
+import shutil
+from datetime import date, timedelta
+
+import pandas as pd
+import pytest
+
+from octdx import OctdxError
+from octdx.operations.prune import plan_pruning, prune
+from octdx.pipeline.run import Options, run_programme
+from octdx.programme import Programme
+from tests.cohorts import cohort
+from tests.integration.test_stored_formats import COHORTS, FIXTURES, Stored
+from tests.running import Before, files_holding, published, write
+
+DAY = date(2020, 1, 10)
+
+
+class Clinic:
+    """Exports in which the first three people have lost half of their nerve fibres, and the programme's lists."""
+
+    def __init__(self, folder, model):
+        self.folder, self.model, self.output = folder, model, folder / "output"
+        self.scans = cohort(30, seed=3, form="sectors").assign(exam_date=DAY, site="north")
+        self.scans.loc[:5, self.scans.filter(like="rnfl").columns] /= 2
+        self.people = self.scans.person_id[:6:2].tolist()
+        self.seen, self.withdrawn, self.layout, self.cohorts = ["person_id,seen_date"], [], {}, ["study"]
+        write(self.scans, folder / "exports/first.csv")
+
+    @property
+    def programme(self):
+        lists = {"seen": self.seen, "withdrawn": ["person_id", *self.withdrawn]}
+        for name, lines in lists.items():
+            (self.folder / f"{name}.csv").write_text("\n".join([*lines, ""]))
+        settings = {"input": str(self.folder / "exports"), "model": str(self.model), "layout": self.layout}
+        places = {"output": str(self.output), **{name: str(self.folder / f"{name}.csv") for name in lists}}
+        return Programme.parse({**places, "cohorts": dict.fromkeys(self.cohorts, settings)}, "the test")
+
+    def run(self, **options):
+        """Run, and return the first cohort's new changes by person."""
+        before = len(self.changes) if self.output.exists() else 0
+        for outcome in run_programme(self.programme, None, Options(**options)):
+            if outcome.error:
+                raise outcome.error
+        return {row.person_id: (row.change, row.cause) for row in self.changes[before:].fillna("").itertuples()}
+
+    def scan_again(self, person, **values):
+        write(self.scans[self.scans.person_id == person].assign(**values), self.folder / f"exports/{person}.csv")
+
+    @property
+    def changes(self):
+        return published(self.output, "referral_changes")
+
+    @property
+    def listed(self):
+        return published(self.output, "referrals").set_index("person_id")
+
+
+@pytest.fixture
+def clinic(tmp_path, model):
+    return Clinic(tmp_path, model)
+
+
+def test_a_referral_keeps_its_id_until_the_person_is_seen_and_a_later_scan_lists_them_again(clinic, tmp_path, model):
+    first, second, third = clinic.people
+    assert set(clinic.run().values()) == {("listed", "new_scan")}
+    before = clinic.listed
+    clinic.seen += [f"{first},{DAY}", f"{second},{DAY - timedelta(1)}", f"{third},2019-01-01", f"{third},2020-02-01"]
+    assert clinic.run() == dict.fromkeys([first, third], ("removed", "seen"))
+    assert clinic.run() == {}
+
+    clinic.scan_again(first, exam_date=DAY + timedelta(1), quality=3)
+    clinic.scan_again(second, exam_date=DAY + timedelta(1))
+    clinic.scan_again(third, exam_date=date(2020, 2, 1))
+    assert clinic.run() == {first: ("listed", "new_scan"), second: ("updated", "new_scan")}
+    lasting = ["referral_id", "first_listed_at"]
+    assert (clinic.listed.loc[second, lasting] == before.loc[second, lasting]).all()
+    assert (clinic.listed.loc[first, lasting] != before.loc[first, lasting]).all()
+
+    del clinic.seen[-1]
+    assert clinic.run() == {third: ("listed", "seen")}
+    (other := Clinic(tmp_path / "other", model)).run()
+    assert set(other.listed.referral_id).isdisjoint(before.referral_id)
+
+
+def test_an_undated_scan_is_after_a_visit_to_the_clinic_if_it_arrives_after_it(clinic):
+    clinic.scans = clinic.scans.drop(columns="exam_date").assign(visit=1)
+    write(clinic.scans, clinic.folder / "exports/first.csv")
+    clinic.run()
+    clinic.seen.append(f"{(person := clinic.people[0])},{DAY}")
+    assert clinic.run() == {person: ("removed", "seen")}
+    clinic.scan_again(person, visit=2)
+    assert clinic.run() == {person: ("listed", "new_scan")}
+    clinic.seen.append(f"somebody else,{DAY}")
+    assert clinic.run() == {}
+    clinic.seen.append(f"{person},{date.today()}")
+    assert clinic.run() == {person: ("removed", "seen")}
+
+
+def test_being_seen_holds_for_one_cohort_and_one_site(clinic):
+    first, second, third = clinic.people
+    clinic.cohorts, clinic.layout = ["study", "other"], {"ids_per_site": True}
+    rows = [f"{first},north,study", f"{second},south,study", f"{third},north,other"]
+    clinic.seen = ["person_id,site,cohort,seen_date", *(f"{row},{DAY}" for row in rows)]
+    clinic.run()
+    for name, gone in (("study", first), ("other", third)):
+        listed = published(clinic.output, "referrals", name).person_id
+        assert [person for person in clinic.people if not listed.str.endswith(person).any()] == [gone]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["person_id", "A"], "must name the columns person_id and seen_date"),
+        (["person_id,seen_date", "A,2020-01-01", "B,01/02/2020"], "record 2 has no clear seen_date"),
+        (["person_id,seen_date", "A,"], "record 1 has no clear seen_date"),
+        (["person_id,seen_date", "A,2062-01-01"], "in the future"),
+        (["person_id,seen_date", ",2020-01-01"], "no readable person_id"),
+        (["person_id,seen_date", "A,2020-01-01"], "one of: study, other"),
+        (["person_id,seen_date,cohort", "A,2020-01-01,stdy"], "one of: study, other"),
+    ],
+)
+def test_a_mistake_in_the_seen_list_is_refused(clinic, lines, message):
+    clinic.seen, clinic.cohorts = lines, ["study", "other"]
+    with pytest.raises(OctdxError, match=message):
+        clinic.run()
+
+
+def test_a_withdrawn_person_leaves_only_a_referral_id_even_long_after_their_scans_have_gone(clinic):
+    gone, listed, _ = clinic.people
+    clinic.run()
+    ids = clinic.listed.referral_id[[gone, listed]]
+    write(clinic.scans[2:], clinic.folder / "exports/first.csv")
+    assert clinic.run(accept_loss=True) == {gone: ("removed", "scan_removed")}
+    clinic.scan_again(listed, exam_date=DAY + timedelta(1))
+    clinic.run()
+    clinic.withdrawn.append(gone)
+    assert clinic.run() == {} and not files_holding(gone, clinic.output / "tables")
+    clinic.withdrawn.append(listed)
+    assert clinic.run() == {"": ("removed", "withdrawn")}
+
+    own = clinic.changes[clinic.changes.referral_id.isin(ids)]
+    assert len(own) == 5 and own[["person_id", "status"]].isna().all(axis=None)
+    assert own.cause.fillna("").tolist() == ["withdrawn" * (change == "removed") for change in own.change]
+    assert prune(clinic.programme, plan_pruning(clinic.programme, 10), 10).left == {}
+    assert files_holding(gone, clinic.output) == files_holding(listed, clinic.output) == []
+
+
+def test_someone_whose_scans_have_gone_can_be_withdrawn_by_the_code_of_their_id(clinic):
+    (clinic.folder / "exports/first.csv").unlink()
+    scans = clinic.scans.assign(exam_date=str(DAY), person_id=pd.Categorical(clinic.scans.person_id))
+    scans.to_stata(file := clinic.folder / "exports/first.dta", write_index=False)
+    clinic.run()
+    scans[2:].to_stata(file, write_index=False)
+    clinic.run(accept_loss=True)
+    clinic.seen.append(f"somebody else,{DAY}")
+    clinic.run()
+    assert (gone := clinic.people[0]) in set(clinic.changes.person_id)
+    clinic.withdrawn.append(str(scans.person_id.cat.codes[0]))
+    clinic.run()
+    assert not files_holding(gone, clinic.output / "tables")
+
+
+def test_of_two_runs_that_overlap_one_makes_the_changes(clinic):
+    clinic.run()
+    clinic.seen.append(f"{clinic.people[0]},{DAY}")
+    before = len(clinic.changes)
+    clinic.run(observer=Before("publish", clinic.run))
+    assert clinic.changes.sequence.tolist() == list(range(1, before + 2))
+
+
+@pytest.mark.parametrize("lost", ["the changes", "the pointer"])
+def test_the_changes_go_on_from_the_published_ones_if_the_run_loses_its_own(clinic, lost):
+    clinic.run()
+    before, ids = clinic.changes, clinic.listed.referral_id
+    (file,) = clinic.output.glob("current/*" if lost == "the pointer" else "runs/study/*/referral_changes.parquet")
+    file.unlink()
+    assert {change for change, _ in clinic.run().values()} == {"updated"}
+    assert clinic.changes[: len(before)].equals(before) and clinic.listed.referral_id.equals(ids)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("can_score", [True, False])
+def test_the_changes_start_with_the_referrals_of_a_run_of_format_1(can_score, tmp_path):
+    stored = Stored(FIXTURES / "format-1", tmp_path / "stored")
+    stored.withdraw_one_of_each_cohort()
+    if not can_score:
+        shutil.rmtree(stored.folder / "models")
+    stored.run()
+    for name in COHORTS:
+        changes, referrals = (published(stored.output, table, name) for table in ("referral_changes", "referrals"))
+        assert (changes.change == "listed").sum() == len(published(stored.original, "referrals", name))
+        assert changes.cause[changes.change == "removed"].tolist() == ["withdrawn"]
+        held = changes.drop_duplicates("referral_id", keep="last").query("change != 'removed'")
+        assert set(held.referral_id) == set(referrals.referral_id) and "unknown" not in set(changes.cause)
