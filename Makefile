@@ -5,10 +5,13 @@ PINS := deploy/requirements.txt
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+LOWEST := .venv/lowest
+EXTRAS := --extra statistics --extra spectralis --extra mri
+PARALLEL := --numprocesses 2 --dist loadfile
+PYTEST := $(BIN)/pytest $(PARALLEL)
 TOO_OLD := octdx needs Python 3.15 or later. Name one, like: make demo PYTHON=python3.15
 
-.PHONY: demo stack test test-slow lint pins install
+.PHONY: demo stack test test-slow test-lowest lint pins install
 
 demo: install
 	rm -rf demo
@@ -23,6 +26,13 @@ test: install
 test-slow: install
 	$(PYTEST) -m slow
 
+# The unit tests, with the oldest version of each library that pyproject.toml allows.
+test-lowest: install
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile pyproject.toml $(EXTRAS) --resolution lowest-direct --quiet --output-file $(LOWEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --requirement $(LOWEST)/pins.txt --editable ".[dev]"
+	$(LOWEST)/bin/pytest $(PARALLEL) tests/unit
+
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -31,7 +41,7 @@ lint: install
 
 # Not after `install`, which the old pins may no longer allow.
 pins: | $(BIN)/uv
-	$(BIN)/uv pip compile pyproject.toml --extra dev --extra statistics --extra spectralis --extra mri --universal --python-version 3.15 --no-header --no-annotate \
+	$(BIN)/uv pip compile pyproject.toml --extra dev $(EXTRAS) --universal --python-version 3.15 --no-header --no-annotate \
 		--quiet --output-file $(PINS)
 
 install: $(INSTALLED)
