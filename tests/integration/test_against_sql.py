@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from octdx.pipeline.run import Options
+from octdx.schema.tables import SHARED_TABLES
 from tests.cohorts import cohort
 from tests.running import published, score, write
 
@@ -146,7 +147,7 @@ def test_three_libraries_read_every_folder_alike(model, tmp_path, output):
         score(write(frame, tmp_path / f"{name}.parquet"), model, output, name=name, keep=["ethnicity"])
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "TimeZone": "UTC"})
     folders = sorted((output / "tables").iterdir())
-    assert len(folders) == 8
+    assert {folder.name for folder in folders} == {"glaucoma", *(table.name for table in SHARED_TABLES)}
     for folder in folders:
         by_polars = polars.read_parquet(folder)
         by_duckdb = database.read_parquet(f"{folder}/*.parquet").pl()
@@ -155,6 +156,7 @@ def test_three_libraries_read_every_folder_alike(model, tmp_path, output):
         expected, *others = (
             each.with_columns(instants).sort(polars.all()) for each in (by_polars, by_duckdb, by_pandas)
         )
-        assert expected.height == sum(len(pd.read_parquet(file)) for file in folder.iterdir()) > 0
+        assert expected.height == sum(len(pd.read_parquet(file)) for file in folder.iterdir())
+        assert expected.height or folder.name in ("lost_scans", "removed_referrals", "progression")
         for other in others:
             assert other.schema == expected.schema and other.equals(expected), folder.name

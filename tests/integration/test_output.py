@@ -200,14 +200,16 @@ def test_paths_may_hold_brackets_spaces_and_any_script(store, scans, sector_mode
     for input in (f"{root}/in [b]", f"{root}/in [b]/M*"):
         score(input, f"{root}/model [a]", f"{root}/out [c]", name="开滦 2027")
     score(write(scans, tmp_path / "plain.csv"), model, output)
-    assert_same_rows(published(f"{root}/out [c]", "glaucoma", "开滦 2027"), published(output, "glaucoma"))
+    expected = published(output, "glaucoma").assign(source="开滦 2027")
+    assert_same_rows(published(f"{root}/out [c]", "glaucoma", "开滦 2027"), expected)
 
 
 def test_a_kept_column_does_not_change_which_of_two_equal_scans_wins(scans, model, tmp_path):
     thin = scans.assign(**scans.filter(like="rnfl") * 0.6)
     file = write(pd.concat([scans, thin]).assign(ticket=range(400)), tmp_path / "scans.csv")
-    score(file, model, tmp_path / "plain")
-    score(file, model, tmp_path / "kept", keep=["ticket"])
+    one_circle = {"may_be_empty": ["scan_diameter_mm"]}
+    score(file, model, tmp_path / "plain", layout=one_circle)
+    score(file, model, tmp_path / "kept", keep=["ticket"], layout=one_circle)
     assert 50 < (published(tmp_path / "plain", "glaucoma").source_row > 200).sum() < 150
     for table in ("glaucoma", "referrals"):
         assert_same_rows(

@@ -31,7 +31,7 @@ _FAULTS = {
     "cut": "cover only a part of the circle",
 }
 _EYES = {"OD": "right", "OS": "left"}
-_CIRCLES = "several_circles"
+_CIRCLES, _REPEAT = "several_circles", "further_circle"
 
 _THINNEST_VOTER_UM = 70  # a thinner eye has little shape left
 _CLEAR_LEAD = 0.03  # in correlation; an eye that two readings fit alike does not vote
@@ -52,13 +52,16 @@ def mark_scans(scans: Scans, as_measured: Collection[str], may_lack: Collection[
     rows = to_frame(scans.table, [*eye, *TIMES, SCAN_DIAMETER]).with_columns(mean=means.mean(axis=1))
     is_first = rows.select(pl.struct(*eye, SCAN_DIAMETER).hash().is_first_distinct()).to_series().to_numpy()
 
-    marks = {}
+    marks: dict[str, np.ndarray] = {}
     if not is_first.all() and SCAN_DIAMETER not in (*scans.present, *may_lack):
         mean = pl.when("usable").then(pl.col("mean").fill_nan(None))
         are_unlike = (mean.max() > _OTHER_CIRCLE * mean.min()).over(*eye, *TIMES)
-        marks[_CIRCLES] = (
-            rows.with_columns(usable=scans.rejections.usable).select(are_unlike.fill_null(False)).to_series().to_numpy()
+        # An exam counts once, or a few eyes with many rescans would outweigh the rest.
+        is_repeat = ~pl.struct(*eye, *TIMES, "usable").is_first_distinct()
+        exams = rows.with_columns(usable=scans.rejections.usable).select(
+            is_repeat.alias(_REPEAT), (are_unlike.fill_null(False) & ~is_repeat).alias(_CIRCLES)
         )
+        marks |= {mark.name: mark.to_numpy() for mark in exams}
     if form in (PROFILE, CLOCK_HOURS, SECTORS) and PROFILE.columns[0] not in as_measured:
         votes = _vote(means, form, _has_seam(scans) if form == PROFILE else np.zeros(len(scans), bool))
         for side in _EYES:
@@ -70,7 +73,7 @@ def mark_scans(scans: Scans, as_measured: Collection[str], may_lack: Collection[
 
 def find_implausible(marks: Counter[str], usable: int, is_suspect: bool) -> str | None:
     """Say what is wrong with scans that have these marks. Of scans that are suspect already, a majority is enough."""
-    if marks[_CIRCLES] > usable / 2:
+    if marks[_CIRCLES] > (usable - marks[_REPEAT]) / 2:
         return (
             "most eyes have several scans at one visit whose thickness differs as on different circles. Name the "
             f'column of diameters in the layout, like: columns = {{ {SCAN_DIAMETER} = "its name" }}, or export only '
