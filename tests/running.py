@@ -118,4 +118,5 @@ def assert_same_rows(actual, expected, atol=1e-6):
 
 def _comparable(frame):
     frame = frame.drop(columns=PROVENANCE, errors="ignore")
-    return frame.sort_values(list(frame.select_dtypes(exclude="float").columns), ignore_index=True)
+    floats = list(frame.select_dtypes("float").columns)  # last, so that rounding changes the order of no others
+    return frame.sort_values([*frame.columns.drop(floats), *floats], ignore_index=True)
