@@ -13,6 +13,7 @@ from octdx.conditions.following import Panel
 from octdx.errors import ConfigurationError
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans
+from octdx.stats.rarity import Tail
 from octdx.stats.reference import Reference
 
 USUAL_SPECIFICITY = 0.95
@@ -113,6 +114,10 @@ class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares 
     def threshold_of(self, result: Mapping[str, Any]) -> float | None:
         """Return the threshold that one result was held to."""
         return self.threshold
+
+    def tail_of(self, result: Mapping[str, Any]) -> Tail:
+        """Return the summary of the controls' scores that one result is compared with. It may be empty."""
+        return list(self.settings.get("tail", []))
 
     @property
     def false_alarms(self) -> float:

@@ -20,11 +20,13 @@ from octdx.schema.columns import EYE, UNDATED_TIMES
 from octdx.schema.pages import Grid, Section
 from octdx.schema.scans import SUPERSEDED, Scans
 from octdx.schema.visit_order import visit_order_of
+from octdx.schema.words import EYES, RAISING_NOTES, describe_notes, describe_referral, describe_time
 from octdx.scoring.carrying import compared_columns, find_carried, with_carried
 from octdx.scoring.corrections import FileOrder
 from octdx.scoring.deciding import decide_people
 from octdx.scoring.following import draw_series
 from octdx.scoring.measuring import measure_scans, reader_for
+from octdx.stats.rarity import Rarity, rarity_of
 from octdx.storage import explaining_store_errors
 
 _BATCH, _ROW = "scan:batch", "scan:row"  # columns that lead from a result back to its scan
@@ -92,48 +94,59 @@ def explain(
         return list(table.filter(visit_order_of(table) == latest).to_pylist())
 
     results = of_visit(decided.results)
-    sections = [_section(bundle, result, held[result[_BATCH]]) for result in results]
+    limits = (layout and layout.min_quality, bundle.min_quality, bundle.condition.min_quality)
+    min_quality = next((limit for limit in limits if limit is not None), None)
+    sections = [_section(bundle, result, held[result[_BATCH]], min_quality) for result in results]
     sections += draw_series(bundle, rows, decided.progression, str(EYE.value_of(eye)) if eye else None)
     unusable = [
-        f"A scan{' of ' + row['eye'] if row['eye'] else ''} could not be used: {row['detail']}."
+        f"A scan{' of the ' + EYES[row['eye']] if row['eye'] else ''} could not be used: {row['detail']}."
         for row in of_visit(decided.rejects)
         if row["reason"] != SUPERSEDED
     ]
     facts = {
-        "visit": _time_of(of_visit(rows)[0]),
+        "screened for": bundle.condition.name,
+        "visit": describe_time(of_visit(rows)[0]),
         **{name: results[0][name] for name in ("age", "sex", "site") if results},
     }
     facts |= {"model": f"{bundle.model_id}, method {bundle.method}"}
     shown = {name: _text(value) for name, value in facts.items() if value is not None}
-    referrals = decided.referrals.to_pylist()
-    warnings = [*map(_referral, referrals), *dict.fromkeys(unusable), *([SIMULATED] if bundle.simulated else [])]
-    return render_page(f"{person}: {bundle.condition.name}", shown, sections, warnings, _PRIVATE)
+    # The referral may rest on another visit than the one that is shown.
+    referrals = [f"Reason to refer: {describe_referral(row)}" for row in decided.referrals.to_pylist()]
+    warnings = [*referrals, *dict.fromkeys(unusable), *([SIMULATED] if bundle.simulated else [])]
+    return render_page(f"Screening result for {person}", shown, sections, warnings, _PRIVATE)
 
 
-def _time_of(row: Mapping[str, Any]) -> str:
-    """Say which visit a row is of."""
-    if row["exam_date"]:
-        return str(row["exam_date"])
-    if row["visit"] is not None:
-        return f"visit {row['visit']:g}"
-    return "undated" if row["follow_up_years"] is None else f"after {row['follow_up_years']:.3g} years"
-
-
-def _referral(row: Mapping[str, Any]) -> str:
-    """Describe the person's referral, which may rest on another visit than the one that is shown."""
-    scan = ", ".join(str(each) for each in (row["eye"], _time_of(row), row["reason"]) if each)
-    return f"This person is in the referrals as {row['status']} ({scan})."
-
-
-def _section(bundle: Bundle, result: Mapping[str, Any], scans: Scans) -> Section:
+def _section(bundle: Bundle, result: Mapping[str, Any], scans: Scans, min_quality: float | None) -> Section:
     condition, scorer = bundle.condition, bundle.scorer
     verdict = {True: "flagged", False: "not flagged", None: "the model has no threshold"}[result["flagged"]]
-    subject = {"OD": "Right eye", "OS": "Left eye"}[result["eye"]] if condition.per_eye else "This person"
+    subject = EYES[result["eye"]].capitalize() if condition.per_eye else "This person"
     values = {"score": result["score"], "threshold": scorer.threshold_of(result)}
-    values |= {name: result[name] for name in (*condition.explained, "notes")}
+    values |= {"scan quality": _quality(result["quality"], min_quality) if condition.scans_eyes else None}
+    values |= {name: result[name] for name in condition.explained}
     cells = {name.replace("_", " "): _text(value) for name, value in values.items() if value is not None}
     text, parts = scorer.explain(result, scans, result[_ROW])
-    return Section(f"{subject}: {verdict}", text, [Grid(list(cells), [list(cells.values())]), *parts])
+    paragraphs = [_how_rare(bundle, result), " ".join(describe_notes(result["notes"])), text]
+    return Section(f"{subject}: {verdict}", "\n".join(paragraphs), [Grid(list(cells), [list(cells.values())]), *parts])
+
+
+def _how_rare(bundle: Bundle, result: Mapping[str, Any]) -> str:
+    """Give the score as the share of healthy controls that reach it."""
+    scorer, is_raised = bundle.scorer, not RAISING_NOTES.keys().isdisjoint((result["notes"] or "").split(";"))
+    if (tail := scorer.tail_of(result)) and not is_raised:
+        rarity = rarity_of(result["score"], tail)
+    elif result["flagged"] is None:
+        return ""
+    else:  # only the threshold's place among the controls is known
+        rarity = Rarity("fewer than" if result["flagged"] else "more than", round(1 / scorer.false_alarms))
+    healthy = "eyes" if bundle.condition.per_eye else "people"
+    caution = " That is not the chance of disease." * bool(result["flagged"])
+    return f"{str(rarity).capitalize()} healthy {healthy} look like this, or worse.{caution}"
+
+
+def _quality(quality: float | None, lowest: float | None) -> str:
+    if quality is None:
+        return "not given"
+    return _text(quality) if lowest is None else f"{_text(quality)} (usable from {lowest:g})"
 
 
 def _text(value: Any) -> str:

@@ -16,24 +16,12 @@ from octdx.progression.table import Followed, Follower, follow
 from octdx.progression.trends import TrendModel
 from octdx.schema.pages import Axis, Band, Chart, Grid, Line, Section
 from octdx.schema.rows import to_frame
+from octdx.schema.words import describe_notes
 from octdx.stats.disclosure import FEWEST, disclose, disclose_rate, rounded
 
 TITLE = "Change between visits"
 _REPORTED = ("measure", "slope_per_year", "expected_slope_per_year", "progressing")  # what the report is drawn from
 _BINS = 30
-_NOTES = {
-    "at_floor": "The layer is at the device's floor, so it cannot show further loss.",
-    "bad_scan": "One scan does not fit the others, and counts for little.",
-    "device_changed": "The device changed. Only visits on one device are compared.",
-    "form_changed": "The way of measuring changed. Only visits that were measured alike are compared.",
-    "site_changed": "The visits were at different sites, which are taken to measure alike.",
-    "no_times": "The visits have neither dates nor years of follow-up, so there is no slope.",
-    "no_comparable_visits": "No two visits can be compared, so there is no slope.",
-    "short_follow_up": "The visits cover three months or less, which is too short to judge.",
-    "visits_left_out": "Visits that lack a time or a measurement are left out.",
-    "identity_doubtful": "These visits may be of different people.",
-    "no_ageing_model": TOO_FEW,
-}
 
 
 def card_section(scorer: Scorer, device: str | None) -> Section:
@@ -119,7 +107,7 @@ def person_sections(
     for series, row in enumerate(rows):
         if eye in (None, row["eye"]):
             subject = {"OD": "Right eye", "OS": "Left eye", None: "This person"}[row["eye"]]
-            notes = [_NOTES[code] for code in (row["notes"] or "").split(";") if code]
+            notes = describe_notes(row["notes"])
             charts = list(_charts(followed[series], series, row["place"])) if series in followed else []
             yield Section(f"{subject}: {TITLE.lower()}", " ".join([*_findings(row), *notes]), charts)
 

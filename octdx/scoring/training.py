@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 
 from octdx.conditions import Condition, Fit, Scorer
 from octdx.learning.covariates import values_in
+from octdx.schema.rows import to_frame
 from octdx.schema.scans import mask_of
-from octdx.scoring.out_of_fold import store_out_of_fold
+from octdx.scoring.out_of_fold import OUT_OF_FOLD, store_out_of_fold
 from octdx.scoring.training_keys import keys_of
+from octdx.stats.rarity import tail_of
 from octdx.stats.reference import Reference
 
 KEYS = "training_keys"
@@ -38,7 +40,8 @@ def remember_training(
     keys = keys_of(scorer, scans := learnt_from(scans))
     arrays = scorer.arrays | {KEYS: np.union1d(scorer.arrays.get(KEYS, keys), keys)}
     arrays |= store_out_of_fold(scorer, results, pc.unique(scans["person_id"]))
-    return condition.restore(scorer.settings | {"reference": asdict(reference)}, arrays)
+    held_out = to_frame(controls, [f"{OUT_OF_FOLD}score"]).to_series().drop_nulls().to_numpy()
+    return condition.restore(scorer.settings | {"reference": asdict(reference), "tail": tail_of(held_out)}, arrays)
 
 
 def in_training(scorers: Sequence[Scorer], scans: pa.Table) -> pa.ChunkedArray:

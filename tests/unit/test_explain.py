@@ -32,11 +32,14 @@ def test_the_visit_and_eye_that_are_asked_for(sector_model):
     later = eyes[:2].assign(exam_date=datetime.date(2026, 12, 31), quality=[30, 3])
     both = pd.concat([eyes, later], ignore_index=True)
     page = sector_model.explain(both, "<i>7</i>")
-    assert re.findall("<h2>(.*?):", page) == ["Right eye"] and "A scan of OS could not be used" in page
+    assert (
+        re.findall("<h2>(.*?): (?:not )?flagged", page) == ["Right eye"]
+        and "A scan of the left eye could not be used" in page
+    )
     assert "&lt;i&gt;7" in page and "<i>7" not in page and "2026-12-31" in page
-    assert "in the referrals as ungradable (OS, 2026-12-31, low_quality)" in page
+    assert "The scan of the left eye (2026-12-31) could not be used: its quality is too low." in page
     earlier = sector_model.explain(both, "<i>7</i>", eye="left", date=eyes.exam_date[0])
-    assert re.findall("<h2>(.*?):", earlier) == ["Left eye"]
+    assert re.findall("<h2>(.*?): (?:not )?flagged", earlier) == ["Left eye"]
     assert f"<td>{sector_model.score(eyes).results.score[1]:.4g}</td>" in earlier
     for wrong in ({"person": "absent"}, {"person": "b", "eye": "both"}, {"person": "b", "date": later.exam_date[0]}):
         with pytest.raises(octdx.OctdxError):

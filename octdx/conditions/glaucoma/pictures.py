@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.conditions.glaucoma.columns import AXIAL_LENGTH_BANDS, MEANS
+from octdx.conditions.glaucoma.defects import DEGREES, describe_loss, find_loss
 from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import PROFILE
 from octdx.conditions.glaucoma.geometry import MACULA, column_of, curves_through
@@ -21,6 +22,7 @@ from octdx.stats.strata import MISSING, Label, LoadColumn, divide
 
 TSNIT = Axis("around the disc", dict(zip((0, 90, 180, 270, 360), ("TMP", "SUP", "NAS", "INF", "TMP"), strict=True)))
 THICKNESS = Axis("RNFL, µm")
+FROM_EXPECTED = Axis("difference from the expected thickness, %")
 SKETCH_POINTS = 72
 ANGLES = np.arange(SKETCH_POINTS) * 360 / SKETCH_POINTS
 SKETCHED_EYES = 150  # in each band of axial length
@@ -51,10 +53,30 @@ def explain_eye(form: FormModel, curve: np.ndarray, values: Values, result: Mapp
         where = f"The longest stretch below the 5th centile is deepest at {angle:.0f}°, in {result['defect_sector']}."
     lines = [Line("healthy mean", angles, mean, "colour2"), Line("this eye", angles, curve, "measured")]
     drawn = "" if norms.protocol.form == PROFILE else " The curves are drawn through the sectors' means."
-    return Explanation(
-        f"The scan as measured, over the range of healthy eyes of this age and biometry. {where}{drawn}",
-        [Chart("TSNIT", TSNIT, THICKNESS, lines, bands), means],
+    why, pattern = _explain_flag(form, curve[:-1], values, result) if result["flagged"] else Explanation("")
+    # A second place, which the score does not rest on, would only confuse.
+    where = "The other chart has its difference from what the score expects of this eye." if pattern else where
+    shown = f"The TSNIT chart has the scan over healthy eyes of this age and biometry.{drawn} {where}"
+    return Explanation(f"{why}\n{shown}", [Chart("TSNIT", TSNIT, THICKNESS, lines, bands), *pattern, means])
+
+
+def _explain_flag(form: FormModel, curve: np.ndarray, values: Values, result: Mapping[str, Any]) -> Explanation:
+    """Say what the score has found in a flagged eye, which its sectors need not show."""
+    norms = form.norms
+    centiles = [result[column_of(arc, "centile")] for arc in (*MEANS, *MACULA)]
+    sentences = ["Every sector is green, but the score does not judge the sectors one by one."] * bool(
+        np.nanmin(centiles) >= 5
     )
+    if not norms.pattern_model:
+        sentences.append(f"The layer is below the 5th centile for {result['compensated_score']:.0f}° without a break.")
+        return Explanation(" ".join(sentences))
+    loss = find_loss(norms, curve, values, _probe(norms, values, len(curve))[2])
+    sentences.append(describe_loss(loss, form.protocol))
+    if loss.evidence <= (form.settings["threshold"] or 0) and "severe_loss" not in str(result["notes"]):
+        sentences.append("That alone would not flag the eye. It also resembles the cases that the model was fitted on.")
+    pattern = Band("the pattern that fits best", DEGREES, -100 * loss.pattern, 0 * DEGREES, "abnormal")
+    measured = Line("this eye", DEGREES, -100 * loss.measured, "measured")
+    return Explanation(" ".join(sentences), [Chart("Pattern of loss", TSNIT, FROM_EXPECTED, [measured], [pattern])])
 
 
 def _means_table(result: Mapping[str, Any]) -> Grid:
@@ -67,13 +89,18 @@ def _means_table(result: Mapping[str, Any]) -> Grid:
 
 
 def _on_scan(norms: Norms, values: Values, compensated: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """Undo one eye's compensation, which is linear in the curve, and so is shown whole by four probes."""
-    turn = np.radians(angles[:-1])
+    """Undo one eye's compensation."""
+    offset, gain, read_at = _probe(norms, values, len(angles) - 1)
+    return np.stack([np.interp(angles, read_at, (each - offset) / gain, period=360) for each in compensated])
+
+
+def _probe(norms: Norms, values: Values, points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give each compensated point's offset, gain and angle on the scan. That is linear, so four probes show it."""
+    turn = np.linspace(0, 2 * np.pi, points, endpoint=False)
     probes = 100 * np.stack([0 * turn, 0 * turn + 1, np.cos(turn), np.sin(turn)]).astype(np.float32)
     offset, *moved = norms.compensate(probes, {name: each.repeat(4) for name, each in values.items()})
     gain, cos, sin = (np.array(moved) - offset) / 100
-    read_at = np.degrees(np.arctan2(sin, cos))
-    return np.stack([np.interp(angles, read_at, (each - offset) / gain, period=360) for each in compensated])
+    return offset, gain, np.degrees(np.arctan2(sin, cos))
 
 
 def _run_around(below: np.ndarray, point: int) -> np.ndarray:

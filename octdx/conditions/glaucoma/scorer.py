@@ -28,6 +28,7 @@ from octdx.learning.covariates import Values, require_covariates, values_in
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.rows import COMPENSATED, PRECEDENCE
 from octdx.schema.scans import Scans, join_notes
+from octdx.stats.rarity import Tail
 lazy from octdx.conditions.glaucoma.fitting.adaptation import adapt_scorer, screen_controls
 
 CONTEXT = {"axial_length_mm", "sector_convention", "clock_convention"}  # read if a file has them
@@ -60,6 +61,9 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
 
     def threshold_of(self, result: Mapping[str, Any]) -> float | None:
         return self.forms[result["scored_form"]].settings["threshold"]
+
+    def tail_of(self, result: Mapping[str, Any]) -> Tail:
+        return self.forms[result["scored_form"]].settings.get("tail", [])
 
     def choose_columns(self, available: frozenset[str]) -> set[str]:
         thickness = thickness_columns(self.protocols, available)

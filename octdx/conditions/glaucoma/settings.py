@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from octdx.stats.rarity import Tail
+
 # What became of the eyes without a label, and why.
 Unlabelled = Literal["assumed healthy", "unlike the controls", "not needed", "patients"]
 CONTROLS_KEPT = "without the controls left out"  # a group of the out-of-fold results
@@ -15,6 +17,7 @@ class FormSettings(TypedDict):
     threshold: float | None  # None with too few controls
     compensated_threshold: float | None  # None too in a `pattern` model of format 1
     raw_threshold: float | None
+    tail: NotRequired[Tail]  # of the controls' out-of-fold scores; not in a model of format 1
     flags_severe_loss: bool  # False in a model of format 1, whose scores must stay as they were
     is_approximate: bool  # whether the training scans gave this form only approximately
     figures: dict[str, Any]  # out of fold, as in the `performance` table

@@ -11,6 +11,7 @@ from octdx.conditions.glaucoma.form_model import with_severe_loss_flagged
 from octdx.conditions.glaucoma.norms import SEVERE_SHARE, Norms
 from octdx.learning.calibration import threshold_for
 from octdx.learning.validation import FOLDS, folds_of
+from octdx.stats.rarity import tail_of
 
 # Of the false alarms: those kept for healthy eyes that look plainly diseased, as a few real ones do.
 RESERVED_ALARMS = 0.1
@@ -40,6 +41,7 @@ class Folds:
             return threshold_for(self.held_out.scores[variant][rows], eyes.person[rows], specificity)
 
         self.thresholds = {variant: threshold(variant, calibrating) for variant in self.held_out.scores}
+        self.tail = tail_of(self.held_out.scores["model"][calibrating])
         self._fold_thresholds = {
             variant: [threshold(variant, calibrating & (fold != each)) for each in range(FOLDS)]
             for variant in self.thresholds

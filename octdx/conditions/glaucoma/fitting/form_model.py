@@ -37,6 +37,7 @@ def fit_form(eyes: Eyes, options: FitOptions, is_approximate: bool) -> FittedFor
         "threshold": folds.thresholds["model"],
         "compensated_threshold": folds.thresholds["compensated"],
         "raw_threshold": folds.thresholds["raw"],
+        "tail": folds.tail,
         "flags_severe_loss": True,
         "is_approximate": is_approximate,
         "figures": next(iter(validation["results"]), {}),

@@ -18,18 +18,19 @@ INFERIOR, SUPERIOR = (0.52, 290, 20), (0.40, 72, 20)
 def damage(healthy: np.ndarray) -> np.ndarray:
     """Return one healthy curve after each kind of loss: (KINDS, points). The kinds are equally likely."""
     floor = np.minimum(FLOOR_UM, 0.75 * healthy)  # some devices read far thinner
-    return np.asarray(floor + (healthy - floor) * _surviving_axons(len(healthy)))
+    return np.asarray(floor + (healthy - floor) * surviving_axons(len(healthy)))
 
 
 def surviving_gcipl() -> np.ndarray:
     """Return the share of the macula's GCIPL that each kind of loss leaves: (KINDS,)."""
     angles = (np.arange(360) + 180) % 360 - 180
     from_macula = (angles >= MACULAR_AXONS_DEG[0]) & (angles < MACULAR_AXONS_DEG[1])
-    return np.asarray(GCIPL_FLOOR + (1 - GCIPL_FLOOR) * _surviving_axons(360)[:, from_macula].mean(axis=1))
+    return np.asarray(GCIPL_FLOOR + (1 - GCIPL_FLOOR) * surviving_axons(360)[:, from_macula].mean(axis=1))
 
 
 @cache
-def _surviving_axons(points: int) -> np.ndarray:
+def surviving_axons(points: int) -> np.ndarray:
+    """Return the share of the axons that each kind of loss leaves: (KINDS, points)."""
     angles = (np.arange(points) + 0.5) * 360 / points
     # An even spread of draws covers the possibilities with fewer kinds than random ones would.
     draws = qmc.Sobol(10, rng=np.random.default_rng(0)).random(KINDS).T[:, :, None]
