@@ -393,6 +393,29 @@ COMMENT 'One row for each scan of the run before that has left the input.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/lost_scans/';
 
+DROP TABLE IF EXISTS `octdx`.`strata_history`;
+CREATE EXTERNAL TABLE `octdx`.`strata_history` (
+  `cohort` STRING COMMENT 'The cohort’s name.',
+  `run_id` STRING COMMENT 'The run that wrote the row.',
+  `model_id` STRING COMMENT 'The digest of the model, or those of several joined by `;`.',
+  `finished_at` TIMESTAMP COMMENT 'When the run was published.',
+  `stratifier` STRING COMMENT 'How the cohort is divided. Filter on one before summing.',
+  `stratum` STRING COMMENT 'The group; `missing` holds results without a value.',
+  `stratum_order` INT COMMENT 'Sorts a stratifier’s strata.',
+  `n` BIGINT COMMENT 'Results: eyes and visits, or people and visits.',
+  `n_people` BIGINT COMMENT 'Distinct people. One person can be in several strata.',
+  `n_flagged` BIGINT COMMENT 'Flagged results.',
+  `flagged_rate` DOUBLE COMMENT 'n_flagged / n.',
+  `n_people_flagged` BIGINT COMMENT 'People with a flagged result in the stratum.',
+  `people_flagged_rate` DOUBLE COMMENT 'n_people_flagged / n_people.',
+  `n_progressing` BIGINT COMMENT 'People who are `progressing` in `referrals`, by their latest scan.',
+  `n_ungradable` BIGINT COMMENT 'People who are `ungradable` in `referrals`, by their unusable scan.',
+  `is_rounded` BOOLEAN COMMENT 'Whether someone has since withdrawn, so that the counts were rounded to 5.'
+)
+COMMENT 'One row for each stratum of each published run, pruned ones included. Choose one `run_id` before summing.'
+STORED AS PARQUET
+LOCATION 's3://screening/results/tables/strata_history/';
+
 DROP TABLE IF EXISTS `octdx`.`runs`;
 CREATE EXTERNAL TABLE `octdx`.`runs` (
   `cohort` STRING COMMENT 'The cohort’s name.',
@@ -404,7 +427,11 @@ CREATE EXTERNAL TABLE `octdx`.`runs` (
   `rows_rejected` BIGINT COMMENT 'Rows of `rejects`.',
   `pieces_scored` BIGINT COMMENT 'Pieces of input that this run scored.',
   `pieces_reused` BIGINT COMMENT 'Pieces that an earlier run had scored.',
-  `simulated` BOOLEAN COMMENT 'Whether any result comes from simulated data.'
+  `simulated` BOOLEAN COMMENT 'Whether any result comes from simulated data.',
+  `n_flagged` BIGINT COMMENT 'Flagged results.',
+  `n_people_flagged` BIGINT COMMENT 'People with a flagged result.',
+  `n_referred` BIGINT COMMENT 'Rows of `referrals`.',
+  `is_rounded` BOOLEAN COMMENT 'Whether someone has since withdrawn, so that the flagged were rounded to 5.'
 )
 COMMENT 'One row for each published run, earlier and pruned ones included.'
 STORED AS PARQUET
@@ -423,6 +450,20 @@ CREATE EXTERNAL TABLE `octdx`.`status` (
 COMMENT 'One row for each cohort, about its last run, published or not.'
 STORED AS PARQUET
 LOCATION 's3://screening/results/tables/status/';
+
+DROP TABLE IF EXISTS `octdx`.`attempts`;
+CREATE EXTERNAL TABLE `octdx`.`attempts` (
+  `cohort` STRING COMMENT 'The cohort’s name.',
+  `run_id` STRING COMMENT 'The run that was current afterwards; null until one is published.',
+  `checked_at` TIMESTAMP COMMENT 'When the attempt ended.',
+  `outcome` STRING COMMENT 'As in `status`.',
+  `error` STRING COMMENT 'Why it failed, and the way out.',
+  `finding_kinds` STRING COMMENT 'Sorted codes joined by `;`, such as `held_files`; null if there are none.',
+  `findings` STRING COMMENT 'A JSON list, with each finding’s `kind`, `message` and `needs_attention`.'
+)
+COMMENT 'One row for each time that a cohort was run, whether or not anything was published.'
+STORED AS PARQUET
+LOCATION 's3://screening/results/tables/attempts/';
 
 CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_age_band" AS
   SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'age_band' AND "variant" = 'compensated';

@@ -677,8 +677,46 @@ COMMENT ON COLUMN "lost_scans"."visit" IS 'The visit''s number. It orders a pers
 COMMENT ON COLUMN "lost_scans"."follow_up_years" IS 'Years since the person''s first visit. It orders those without dates or numbers.';
 COMMENT ON COLUMN "lost_scans"."cause" IS '`scan_expired` if it is older than the layout''s `rolling_days`, or `scan_removed`.';
 
+CREATE OR REPLACE VIEW "strata_history" AS
+SELECT "cohort", "run_id", "model_id", "finished_at", "stratifier", "stratum", "stratum_order", "n", "n_people", "n_flagged", "flagged_rate", "n_people_flagged", "people_flagged_rate", "n_progressing", "n_ungradable", "is_rounded"
+FROM (SELECT
+  NULL::VARCHAR AS "cohort",
+  NULL::VARCHAR AS "run_id",
+  NULL::VARCHAR AS "model_id",
+  NULL::TIMESTAMPTZ AS "finished_at",
+  NULL::VARCHAR AS "stratifier",
+  NULL::VARCHAR AS "stratum",
+  NULL::INTEGER AS "stratum_order",
+  NULL::BIGINT AS "n",
+  NULL::BIGINT AS "n_people",
+  NULL::BIGINT AS "n_flagged",
+  NULL::DOUBLE AS "flagged_rate",
+  NULL::BIGINT AS "n_people_flagged",
+  NULL::DOUBLE AS "people_flagged_rate",
+  NULL::BIGINT AS "n_progressing",
+  NULL::BIGINT AS "n_ungradable",
+  NULL::BOOLEAN AS "is_rounded"
+WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/strata_history/*.parquet', union_by_name = true, hive_partitioning = false));
+COMMENT ON VIEW "strata_history" IS 'One row for each stratum of each published run, pruned ones included. Choose one `run_id` before summing.';
+COMMENT ON COLUMN "strata_history"."cohort" IS 'The cohort''s name.';
+COMMENT ON COLUMN "strata_history"."run_id" IS 'The run that wrote the row.';
+COMMENT ON COLUMN "strata_history"."model_id" IS 'The digest of the model, or those of several joined by `;`.';
+COMMENT ON COLUMN "strata_history"."finished_at" IS 'When the run was published.';
+COMMENT ON COLUMN "strata_history"."stratifier" IS 'How the cohort is divided. Filter on one before summing.';
+COMMENT ON COLUMN "strata_history"."stratum" IS 'The group; `missing` holds results without a value.';
+COMMENT ON COLUMN "strata_history"."stratum_order" IS 'Sorts a stratifier''s strata.';
+COMMENT ON COLUMN "strata_history"."n" IS 'Results: eyes and visits, or people and visits.';
+COMMENT ON COLUMN "strata_history"."n_people" IS 'Distinct people. One person can be in several strata.';
+COMMENT ON COLUMN "strata_history"."n_flagged" IS 'Flagged results.';
+COMMENT ON COLUMN "strata_history"."flagged_rate" IS 'n_flagged / n.';
+COMMENT ON COLUMN "strata_history"."n_people_flagged" IS 'People with a flagged result in the stratum.';
+COMMENT ON COLUMN "strata_history"."people_flagged_rate" IS 'n_people_flagged / n_people.';
+COMMENT ON COLUMN "strata_history"."n_progressing" IS 'People who are `progressing` in `referrals`, by their latest scan.';
+COMMENT ON COLUMN "strata_history"."n_ungradable" IS 'People who are `ungradable` in `referrals`, by their unusable scan.';
+COMMENT ON COLUMN "strata_history"."is_rounded" IS 'Whether someone has since withdrawn, so that the counts were rounded to 5.';
+
 CREATE OR REPLACE VIEW "runs" AS
-SELECT "cohort", "run_id", "model_id", "finished_at", "rows_read", "rows_used", "rows_rejected", "pieces_scored", "pieces_reused", "simulated"
+SELECT "cohort", "run_id", "model_id", "finished_at", "rows_read", "rows_used", "rows_rejected", "pieces_scored", "pieces_reused", "simulated", "n_flagged", "n_people_flagged", "n_referred", "is_rounded"
 FROM (SELECT
   NULL::VARCHAR AS "cohort",
   NULL::VARCHAR AS "run_id",
@@ -689,7 +727,11 @@ FROM (SELECT
   NULL::BIGINT AS "rows_rejected",
   NULL::BIGINT AS "pieces_scored",
   NULL::BIGINT AS "pieces_reused",
-  NULL::BOOLEAN AS "simulated"
+  NULL::BOOLEAN AS "simulated",
+  NULL::BIGINT AS "n_flagged",
+  NULL::BIGINT AS "n_people_flagged",
+  NULL::BIGINT AS "n_referred",
+  NULL::BOOLEAN AS "is_rounded"
 WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/runs/*.parquet', union_by_name = true, hive_partitioning = false));
 COMMENT ON VIEW "runs" IS 'One row for each published run, earlier and pruned ones included.';
 COMMENT ON COLUMN "runs"."cohort" IS 'The cohort''s name.';
@@ -702,6 +744,10 @@ COMMENT ON COLUMN "runs"."rows_rejected" IS 'Rows of `rejects`.';
 COMMENT ON COLUMN "runs"."pieces_scored" IS 'Pieces of input that this run scored.';
 COMMENT ON COLUMN "runs"."pieces_reused" IS 'Pieces that an earlier run had scored.';
 COMMENT ON COLUMN "runs"."simulated" IS 'Whether any result comes from simulated data.';
+COMMENT ON COLUMN "runs"."n_flagged" IS 'Flagged results.';
+COMMENT ON COLUMN "runs"."n_people_flagged" IS 'People with a flagged result.';
+COMMENT ON COLUMN "runs"."n_referred" IS 'Rows of `referrals`.';
+COMMENT ON COLUMN "runs"."is_rounded" IS 'Whether someone has since withdrawn, so that the flagged were rounded to 5.';
 
 CREATE OR REPLACE VIEW "status" AS
 SELECT "cohort", "run_id", "checked_at", "outcome", "latest_exam_date", "detail", "source_file"
@@ -722,6 +768,26 @@ COMMENT ON COLUMN "status"."outcome" IS '`published`; `unchanged` when nothing w
 COMMENT ON COLUMN "status"."latest_exam_date" IS 'The latest exam in the current run.';
 COMMENT ON COLUMN "status"."detail" IS 'Why the run failed, and the way out; otherwise its warnings, if any.';
 COMMENT ON COLUMN "status"."source_file" IS 'The input file that made it fail, or else the first held one.';
+
+CREATE OR REPLACE VIEW "attempts" AS
+SELECT "cohort", "run_id", "checked_at", "outcome", "error", "finding_kinds", "findings"
+FROM (SELECT
+  NULL::VARCHAR AS "cohort",
+  NULL::VARCHAR AS "run_id",
+  NULL::TIMESTAMPTZ AS "checked_at",
+  NULL::VARCHAR AS "outcome",
+  NULL::VARCHAR AS "error",
+  NULL::VARCHAR AS "finding_kinds",
+  NULL::VARCHAR AS "findings"
+WHERE false UNION ALL BY NAME SELECT * FROM read_parquet('s3://screening/results/tables/attempts/*.parquet', union_by_name = true, hive_partitioning = false));
+COMMENT ON VIEW "attempts" IS 'One row for each time that a cohort was run, whether or not anything was published.';
+COMMENT ON COLUMN "attempts"."cohort" IS 'The cohort''s name.';
+COMMENT ON COLUMN "attempts"."run_id" IS 'The run that was current afterwards; null until one is published.';
+COMMENT ON COLUMN "attempts"."checked_at" IS 'When the attempt ended.';
+COMMENT ON COLUMN "attempts"."outcome" IS 'As in `status`.';
+COMMENT ON COLUMN "attempts"."error" IS 'Why it failed, and the way out.';
+COMMENT ON COLUMN "attempts"."finding_kinds" IS 'Sorted codes joined by `;`, such as `held_files`; null if there are none.';
+COMMENT ON COLUMN "attempts"."findings" IS 'A JSON list, with each finding''s `kind`, `message` and `needs_attention`.';
 
 CREATE OR REPLACE VIEW "compensated_performance_by_age_band" AS
   SELECT * FROM "performance" WHERE "stratifier" = 'age_band' AND "variant" = 'compensated';

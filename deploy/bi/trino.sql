@@ -380,6 +380,28 @@ CREATE TABLE "octdx"."lost_scans" (
 COMMENT 'One row for each scan of the run before that has left the input.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/lost_scans');
 
+DROP TABLE IF EXISTS "octdx"."strata_history";
+CREATE TABLE "octdx"."strata_history" (
+  "cohort" VARCHAR COMMENT 'The cohort''s name.',
+  "run_id" VARCHAR COMMENT 'The run that wrote the row.',
+  "model_id" VARCHAR COMMENT 'The digest of the model, or those of several joined by `;`.',
+  "finished_at" TIMESTAMP COMMENT 'When the run was published.',
+  "stratifier" VARCHAR COMMENT 'How the cohort is divided. Filter on one before summing.',
+  "stratum" VARCHAR COMMENT 'The group; `missing` holds results without a value.',
+  "stratum_order" INTEGER COMMENT 'Sorts a stratifier''s strata.',
+  "n" BIGINT COMMENT 'Results: eyes and visits, or people and visits.',
+  "n_people" BIGINT COMMENT 'Distinct people. One person can be in several strata.',
+  "n_flagged" BIGINT COMMENT 'Flagged results.',
+  "flagged_rate" DOUBLE COMMENT 'n_flagged / n.',
+  "n_people_flagged" BIGINT COMMENT 'People with a flagged result in the stratum.',
+  "people_flagged_rate" DOUBLE COMMENT 'n_people_flagged / n_people.',
+  "n_progressing" BIGINT COMMENT 'People who are `progressing` in `referrals`, by their latest scan.',
+  "n_ungradable" BIGINT COMMENT 'People who are `ungradable` in `referrals`, by their unusable scan.',
+  "is_rounded" BOOLEAN COMMENT 'Whether someone has since withdrawn, so that the counts were rounded to 5.'
+)
+COMMENT 'One row for each stratum of each published run, pruned ones included. Choose one `run_id` before summing.'
+WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/strata_history');
+
 DROP TABLE IF EXISTS "octdx"."runs";
 CREATE TABLE "octdx"."runs" (
   "cohort" VARCHAR COMMENT 'The cohort''s name.',
@@ -391,7 +413,11 @@ CREATE TABLE "octdx"."runs" (
   "rows_rejected" BIGINT COMMENT 'Rows of `rejects`.',
   "pieces_scored" BIGINT COMMENT 'Pieces of input that this run scored.',
   "pieces_reused" BIGINT COMMENT 'Pieces that an earlier run had scored.',
-  "simulated" BOOLEAN COMMENT 'Whether any result comes from simulated data.'
+  "simulated" BOOLEAN COMMENT 'Whether any result comes from simulated data.',
+  "n_flagged" BIGINT COMMENT 'Flagged results.',
+  "n_people_flagged" BIGINT COMMENT 'People with a flagged result.',
+  "n_referred" BIGINT COMMENT 'Rows of `referrals`.',
+  "is_rounded" BOOLEAN COMMENT 'Whether someone has since withdrawn, so that the flagged were rounded to 5.'
 )
 COMMENT 'One row for each published run, earlier and pruned ones included.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/runs');
@@ -408,6 +434,19 @@ CREATE TABLE "octdx"."status" (
 )
 COMMENT 'One row for each cohort, about its last run, published or not.'
 WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/status');
+
+DROP TABLE IF EXISTS "octdx"."attempts";
+CREATE TABLE "octdx"."attempts" (
+  "cohort" VARCHAR COMMENT 'The cohort''s name.',
+  "run_id" VARCHAR COMMENT 'The run that was current afterwards; null until one is published.',
+  "checked_at" TIMESTAMP COMMENT 'When the attempt ended.',
+  "outcome" VARCHAR COMMENT 'As in `status`.',
+  "error" VARCHAR COMMENT 'Why it failed, and the way out.',
+  "finding_kinds" VARCHAR COMMENT 'Sorted codes joined by `;`, such as `held_files`; null if there are none.',
+  "findings" VARCHAR COMMENT 'A JSON list, with each finding''s `kind`, `message` and `needs_attention`.'
+)
+COMMENT 'One row for each time that a cohort was run, whether or not anything was published.'
+WITH (format = 'PARQUET', external_location = 's3://screening/results/tables/attempts');
 
 CREATE OR REPLACE VIEW "octdx"."compensated_performance_by_age_band" AS
   SELECT * FROM "octdx"."performance" WHERE "stratifier" = 'age_band' AND "variant" = 'compensated';

@@ -17,13 +17,14 @@ lazy from octdx.pipeline.findings import FindingKind
 lazy from octdx.pipeline.outcome import Outcome, RunSummary
 lazy from octdx.stats.totals import RejectCount, count_rejects
 
+BLANKED_FILE = "a file that is named after someone who withdrew"
 MOST_ROWS_SHOWN = 20  # of each file
 
 
 def show_fit(fitted: Fitted, url: str) -> None:
     bundle = fitted.bundle
     show(f"Fitted {bundle.condition.name} model {bundle.model_id} with method {bundle.method}", "bold")
-    _show_facts(
+    show_facts(
         [
             ("scans", f"{fitted.rows_read:,} read, {fitted.rejects.num_rows:,} rejected"),
             *_rejects(count_rejects(fitted.rejects)),
@@ -60,7 +61,7 @@ def show_outcome(outcome: Outcome) -> None:
         show(f"Scored cohort {outcome.cohort} in run {summary.run_id}", "bold")
     else:
         show(f"Nothing is new in cohort {outcome.cohort}: run {summary.run_id} stays current", "bold")
-    _show_facts(list(_facts_of_run(summary, is_new)))
+    show_facts(list(_facts_of_run(summary, is_new)))
     _show_performance(summary.performance, summary.headlines)
     _show_caveats([*_performance_caveats(summary.performance), *([SIMULATED] if summary.facts["simulated"] else [])])
     urgent = outcome.needing_attention
@@ -78,7 +79,7 @@ def _show_files(files: Iterable[tuple[str | None, str]]) -> None:
     """Name refused files under their causes."""
     by_cause = defaultdict(list)
     for file, cause in files:
-        by_cause[cause].append(f"  in {file or 'a file that is named after someone who withdrew'}")
+        by_cause[cause].append(f"  in {file or BLANKED_FILE}")
     show_warnings(line for cause, own in by_cause.items() for line in (cause, *own))
 
 
@@ -105,7 +106,7 @@ def _facts_of_run(summary: RunSummary, is_new: bool) -> Iterator[tuple[str, str]
 def show_removals(removals: Sequence[Removal], output: str) -> None:
     show(f"To delete from {output}: {amount(removals)}" if removals else f"Nothing to delete from {output}", "bold")
     if removals:
-        _show_facts([(each.cohort or "", f"{each.what} ({amount([each])}): {each.why}") for each in removals])
+        show_facts([(each.cohort or "", f"{each.what} ({amount([each])}): {each.why}") for each in removals])
 
 
 def amount(removals: Iterable[Removal]) -> str:
@@ -117,7 +118,7 @@ def _rejects(counts: Iterable[RejectCount]) -> list[tuple[str, str]]:
     return [("", f"{count.rows:,} {count.reason}, such as: {count.detail}") for count in counts]
 
 
-def _show_facts(facts: Sequence[tuple[str, str]]) -> None:
+def show_facts(facts: Sequence[tuple[str, str]]) -> None:
     width = max(len(name) for name, _ in facts)
     for name, value in facts:
         show(f"  {name:<{width}}  {value}")

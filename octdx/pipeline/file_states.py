@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import polars as pl
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from octdx.errors import ConfigurationError, OctdxError, StoreRefusal
 from octdx.inputs.file_checks import RowCount
 from octdx.inputs.files import LeftOut
+from octdx.pipeline.file_names import are_named_after
 from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.manifest import FileReceipt, Manifest, ReadFailure, digest
 from octdx.pipeline.output import CohortOutput
@@ -100,8 +100,7 @@ def without_held(rows: pa.Table, held: Collection[str]) -> pa.Table:
 def complete_files(files: pa.Table, partitions: Iterable[Partition], withdrawn: WithdrawnList) -> pa.Table:
     """Count each file's used scans. Blank the name of a file that is only about people who withdrew."""
     counts = pl.concat(map(_count_scans, partitions)).group_by("source_file").sum()
-    stems = [url and PurePosixPath(url).name.partition(".")[0] for url in files["source_file"].to_pylist()]
-    is_named_after = pl.Series(withdrawn.includes(pa.chunked_array([stems], pa.string())))
+    is_named_after = _is_named_after(files, withdrawn)
     is_of_withdrawn = pl.col("used").is_null() & ((pl.col("rows_read") > 0) | is_named_after)
     return (
         pl.DataFrame(files)
@@ -109,6 +108,18 @@ def complete_files(files: pa.Table, partitions: Iterable[Partition], withdrawn: 
         .with_columns(source_file=pl.when(~is_of_withdrawn).then("source_file"), rows_used=pl.col("used").fill_null(0))
         .to_arrow()
     )
+
+
+def count_named_after(output: CohortOutput, run: Manifest, withdrawn: WithdrawnList) -> int:
+    """Count a run's files that gave no scan, and are named after someone who withdrew."""
+    files = read_files(output, run)
+    return int(_is_named_after(files, withdrawn).sum()) if files else 0
+
+
+def _is_named_after(files: pa.Table, withdrawn: WithdrawnList) -> pl.Series:
+    """Judge by name the files that gave no scan. The scans of the others show whose they are."""
+    unread = pc.if_else(pc.equal(files["rows_read"], 0), files["source_file"], None)
+    return pl.Series(are_named_after(withdrawn, unread.to_pylist()), dtype=pl.Boolean)
 
 
 def _count_scans(partition: Partition) -> pl.DataFrame:

@@ -20,9 +20,9 @@ from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.outcome import Outcome
 from octdx.pipeline.output import CohortOutput, published_cohorts
-from octdx.pipeline.tables import copy_current_tables, point_status_at, write_status
+from octdx.pipeline.tables import blank_withdrawn_name, copy_current_tables, point_status_at, write_status
 from octdx.pipeline.withdrawal import find_near_misses, remove_withdrawn
-from octdx.pipeline.withdrawn_list import check_sites_named
+from octdx.pipeline.withdrawn_list import WithdrawnList, check_sites_named
 from octdx.pipeline.workers import Workers
 from octdx.pipeline.workers.cluster import Cluster
 from octdx.programme import Programme, load_programme, salvage_programme
@@ -83,6 +83,7 @@ def withdraw_from(programme: Programme, name: str, observer: Observer) -> Outcom
         try:
             with failing_safely():
                 point_status_at(output, copy_current_tables(output))
+                _blank_withdrawn_name(programme, output)
         except OctdxError as error:
             return _record(output, Outcome.failure(name, error))
         return outcome
@@ -129,8 +130,15 @@ def _running(programme: Programme, name: str) -> Iterator[CohortOutput]:
 
 def _finish(programme: Programme, output: CohortOutput, outcome: Outcome, observer: Observer) -> Outcome:
     outcome = _update_tables(output, _apply_withdrawn_list(programme, output, outcome, observer) or outcome)
+    if outcome.failed_file and programme.withdrawn:
+        with suppress(OctdxError), failing_safely():  # the run has failed already, and pruning tries again
+            _blank_withdrawn_name(programme, output)
     log.info("Cohort %s: %s.", outcome.cohort, outcome.state)
     return outcome
+
+
+def _blank_withdrawn_name(programme: Programme, output: CohortOutput) -> None:
+    blank_withdrawn_name(output, WithdrawnList.read_for_run(programme.withdrawn, output.current()))
 
 
 def _apply_withdrawn_list(

@@ -1,15 +1,20 @@
-"""Keeps `tables/`, which BI tools read: a copy of the current run's tables, and `status`."""
+"""Keeps `tables/`, which BI tools read: a copy of the current run's tables, `status` and `attempts`."""
 
 import errno
 import filecmp
+import operator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from octdx.errors import OctdxError
+from octdx.pipeline.attempts import add_attempt
+from octdx.pipeline.file_names import are_named_after
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.outcome import Outcome
 from octdx.pipeline.output import CohortOutput
+from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.schema.tables import REFERRAL_CHANGES, RUNS, STATUS
 from octdx.storage import Location, concurrently
 
@@ -46,7 +51,29 @@ def write_status(output: CohortOutput, outcome: Outcome, current: Manifest | Non
         "detail": outcome.detail or None,
         "source_file": outcome.failed_file or next((file.url for file in outcome.held), None),
     }
-    _write_status(output, row, current)
+    writes = [
+        partial(_write_status, output, row, current),
+        partial(add_attempt, output, outcome, row | {"run_id": current and current.run_id}),
+    ]
+    if output.root.is_local:  # where `status` must come first, in case the disk is full
+        for write in writes:
+            write()
+    else:
+        concurrently(operator.call, writes)
+
+
+def names_withdrawn(output: CohortOutput, withdrawn: WithdrawnList) -> bool:
+    """Tell whether the file in `status` is named after someone who withdrew."""
+    with suppress(FileNotFoundError):
+        return any(are_named_after(withdrawn, output.table(STATUS.name).read_table()["source_file"].to_pylist()))
+    return False
+
+
+def blank_withdrawn_name(output: CohortOutput, withdrawn: WithdrawnList) -> None:
+    """Take such a name out of `status`."""
+    if names_withdrawn(output, withdrawn):
+        file = output.table(STATUS.name)
+        file.write_table(STATUS.conform(file.read_table(), source_file=None))
 
 
 def point_status_at(output: CohortOutput, current: Manifest | None) -> None:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from octdx.conditions import find_condition
 from octdx.pipeline.context import Run, StepRunner
 from octdx.pipeline.feed import EarlierFeed
-from octdx.pipeline.file_states import read_files
+from octdx.pipeline.file_states import count_named_after, read_files
 from octdx.pipeline.findings import NEAR_MISS, ONLY_WITHDRAWAL, Finding
 from octdx.pipeline.manifest import InputRecord, Manifest, WithdrawnRecord
 from octdx.pipeline.observer import Observer
@@ -36,6 +36,7 @@ class ScanCounts(NamedTuple):
     used: int = 0
     rejected: int = 0
     lost: int = 0  # rows about earlier runs' scans and referrals
+    files: int = 0  # that have their name, and gave no scan
 
     @property
     def total(self) -> int:
@@ -72,7 +73,7 @@ def count_withdrawn_scans(output: CohortOutput, manifest: Manifest, withdrawn: W
         used += pc.sum(results[N_SCANS.name].filter(listed.includes(results["person_id"])), min_count=0).as_py()
         rejected += pc.sum(listed.includes(rejects["person_id"]), min_count=0).as_py()
         lost += sum(pc.sum(listed.includes(each["person_id"]), min_count=0).as_py() for each in records)
-    return ScanCounts(used, rejected, lost)
+    return ScanCounts(used, rejected, lost, count_named_after(output, manifest, withdrawn))
 
 
 def find_near_misses(output: CohortOutput, listed: str | None) -> list[Finding]:

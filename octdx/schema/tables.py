@@ -319,18 +319,39 @@ REFERRAL_CHANGES = Table(
     "One row for each change to the referrals, over all runs.",
 )
 
+_FINISHED_AT = Field("finished_at", TIMESTAMP, "When the run was published.")
+_MODELS = MODEL_ID._replace(meaning="The digest of the model, or those of several joined by `;`.")
+_IN_HISTORY = "n n_people n_flagged flagged_rate n_people_flagged people_flagged_rate n_progressing n_ungradable"
+
+STRATA_HISTORY = Table(
+    "strata_history",
+    (
+        *RUN,
+        _MODELS,
+        _FINISHED_AT,
+        *STRATUM,
+        *(field for field in STRATA.fields if field.name in _IN_HISTORY.split()),
+        Field("is_rounded", BOOL, "Whether someone has since withdrawn, so that the counts were rounded to 5."),
+    ),
+    "One row for each stratum of each published run, pruned ones included. Choose one `run_id` before summing.",
+)
+
 RUNS = Table(
     "runs",
     (
         *RUN,
-        MODEL_ID._replace(meaning="The digest of the model, or those of several joined by `;`."),
-        Field("finished_at", TIMESTAMP, "When the run was published."),
+        _MODELS,
+        _FINISHED_AT,
         Field("rows_read", INT64, "Scans in the input: rows_used + rows_rejected."),
         Field("rows_used", INT64, "Scans behind the results."),
         Field("rows_rejected", INT64, "Rows of `rejects`."),
         Field("pieces_scored", INT64, "Pieces of input that this run scored."),
         Field("pieces_reused", INT64, "Pieces that an earlier run had scored."),
         Field("simulated", BOOL, "Whether any result comes from simulated data."),
+        Field("n_flagged", INT64, "Flagged results."),
+        Field("n_people_flagged", INT64, "People with a flagged result."),
+        Field("n_referred", INT64, "Rows of `referrals`."),
+        Field("is_rounded", BOOL, "Whether someone has since withdrawn, so that the flagged were rounded to 5."),
     ),
     "One row for each published run, earlier and pruned ones included.",
 )
@@ -354,6 +375,20 @@ STATUS = Table(
     "One row for each cohort, about its last run, published or not.",
 )
 
+ATTEMPTS = Table(
+    "attempts",
+    (
+        RUN[0],
+        Field("run_id", TEXT, "The run that was current afterwards; null until one is published."),
+        Field("checked_at", TIMESTAMP, "When the attempt ended."),
+        Field("outcome", TEXT, "As in `status`."),
+        Field("error", TEXT, "Why it failed, and the way out."),
+        Field("finding_kinds", TEXT, "Sorted codes joined by `;`, such as `held_files`; null if there are none."),
+        Field("findings", TEXT, "A JSON list, with each finding's `kind`, `message` and `needs_attention`."),
+    ),
+    "One row for each time that a cohort was run, whether or not anything was published.",
+)
+
 # What an output holds besides each condition's results.
 SHARED_TABLES = (
     referrals_table(),
@@ -365,6 +400,8 @@ SHARED_TABLES = (
     REJECTS,
     FILES,
     LOST_SCANS,
+    STRATA_HISTORY,
     RUNS,
     STATUS,
+    ATTEMPTS,
 )

@@ -47,7 +47,7 @@ def pieces(summary):
 
 def results_in(output):
     files = [*output.glob("tables/*/*"), *output.glob("current/*")]
-    return {file: file.read_bytes() for file in files if file.parent.name != "status"}
+    return {file: file.read_bytes() for file in files if file.parent.name not in ("status", "attempts")}
 
 
 def test_a_night_scores_only_what_is_new_and_joins_the_history(night, exports, scans, output):
@@ -112,7 +112,8 @@ def test_a_night_with_nothing_new_needs_no_workers_and_writes_only_its_status(
     second = night()
 
     assert [file for file, version in files_in(output).items() if before.get(file) != version] == [
-        "tables/status/study.parquet"
+        "tables/attempts/study.parquet",
+        "tables/status/study.parquet",
     ]
     assert published(output, "status")[["outcome", "run_id"]].to_numpy().tolist() == [["unchanged", first.run_id]]
     assert (first.unchanged, second.unchanged) == (False, True)

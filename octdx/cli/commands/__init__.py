@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from octdx.cli.commands import checking, defining, explaining, fitting, pruning, scoring, simulating, studying
+from octdx.cli.commands import (
+    checking,
+    defining,
+    explaining,
+    fitting,
+    following,
+    pruning,
+    scoring,
+    simulating,
+    studying,
+)
 from octdx.cli.terminal import show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -17,6 +27,8 @@ for command in (
     fitting.adapt,
     scoring.score,
     scoring.run,
+    following.status,
+    following.referrals,
     explaining.explain,
     studying.study,
     studying.compensate,

@@ -11,6 +11,7 @@ Exclude = Annotated[
 ]
 LayoutFile = Annotated[str | None, Option(metavar="FILE", help="A TOML file that says how to read the input.")]
 ProgrammeFile = Annotated[str, Argument(metavar="PROGRAMME.toml", help="The programme file's path or URL.")]
+ProgrammeOrOutput = Annotated[str, Argument(metavar="PROGRAMME", help="A programme file, or an output folder.")]
 Features = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Another numeric column to offer the model. Repeatable.")
 ]

@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from octdx.cli.commands.options import Exclude, Inputs, LayoutFile
+from octdx.cli.commands.options import Exclude, Inputs, LayoutFile, ProgrammeOrOutput
 from octdx.cli.terminal import show, show_warnings
 lazy from octdx.inputs.layout import Layout
 lazy from octdx.models import load_bundle
@@ -15,7 +15,7 @@ lazy from octdx.storage import Location
 
 
 def study(
-    programme: Annotated[str, Argument(metavar="PROGRAMME", help="A programme file, or an output folder.")],
+    programme: ProgrammeOrOutput,
     to: Annotated[str, Option(metavar="FOLDER", help="Where to write. An earlier study there is replaced.")],
     cohort: Annotated[str | None, Option(metavar="NAME", help="Needed if there are several.")] = None,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="A kept column of sampling weights.")] = None,

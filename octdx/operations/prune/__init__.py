@@ -15,7 +15,7 @@ from octdx.pipeline.output import CohortOutput
 from octdx.pipeline.pieces import DamagedPieceError, read_piece
 from octdx.pipeline.run import withdraw_from
 from octdx.pipeline.steps import images
-from octdx.pipeline.tables import copy_current_tables
+from octdx.pipeline.tables import blank_withdrawn_name, copy_current_tables, names_withdrawn
 from octdx.pipeline.withdrawal import count_withdrawn_scans, find_near_misses
 from octdx.pipeline.withdrawn_list import WithdrawnList, check_sites_named
 from octdx.programme import Programme
@@ -25,6 +25,10 @@ from octdx.storage.arrow import read_arrow
 
 HOLDS_WITHDRAWN = "holds a withdrawn person"
 REPLACED = f"{HOLDS_WITHDRAWN}; a run without them is published first"
+_RETIRED = (
+    "is not in the programme, and was left as it is, with any withdrawn people in its old runs. Put it back, or delete "
+    "it with `octdx prune`."
+)
 
 
 class Removal(NamedTuple):
@@ -42,13 +46,15 @@ class Pruning(NamedTuple):
 
 @failing_safely()
 @remembering_outages()
-def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
-    """List what can be deleted, without changing anything."""
+def plan_pruning(programme: Programme, keep_runs: int = 1, keep_retired: bool = False) -> Pruning:
+    """List what can be deleted, without changing anything. With `keep_retired`, only warn of cohorts that have left."""
     root, pruning = Location.of(programme.output), Pruning([], {}, [])
     cohorts, drafts = take_inventory(root)
     for name, held in sorted(cohorts.items()):
         if any(is_alive(marker.location) for marker in held.markers):
             pruning.left[name] = "It is being run. Prune again when that has finished."
+        elif name not in programme.cohorts and keep_retired:
+            pruning.warnings.append(f"Cohort {name} {_RETIRED}")
         elif name not in programme.cohorts:
             pruning.removals.append(Removal(name, "every table, run and piece", "left the programme", held.everything))
         else:
@@ -69,7 +75,7 @@ def plan_pruning(programme: Programme, keep_runs: int = 1) -> Pruning:
 
 @failing_safely()
 @remembering_outages()
-def prune(programme: Programme, shown: Pruning, keep_runs: int = 1) -> Pruning:
+def prune(programme: Programme, shown: Pruning, keep_runs: int = 1, keep_retired: bool = False) -> Pruning:
     """Delete what was shown and can still go: runs may have come and gone while the user read the list."""
     root, failed = Location.of(programme.output), {}
     for name in (name for name in programme.cohorts if any(each.cohort == name for each in shown.removals)):
@@ -79,11 +85,13 @@ def prune(programme: Programme, shown: Pruning, keep_runs: int = 1) -> Pruning:
                     withdrawal = withdraw_from(programme, name, Observer())
                     if withdrawal and withdrawal.error:
                         raise OctdxError(withdrawal.detail)
-                copy_current_tables(CohortOutput(root, name))  # a killed run may have left an older run's tables
+                output = CohortOutput(root, name)
+                current = copy_current_tables(output)  # a killed run may have left an older run's tables
+                blank_withdrawn_name(output, WithdrawnList.read_for_run(programme.withdrawn, current))
         except OctdxError as error:
             failed[name] = str(error)
     agreed = {file.location for each in shown.removals for file in each.files}
-    now = plan_pruning(programme, keep_runs)
+    now = plan_pruning(programme, keep_runs, keep_retired)
     done = Pruning([], shown.left | now.left | failed, now.warnings)
     for each in now.removals:
         files = [file for file in each.files if file.location in agreed]
@@ -123,6 +131,8 @@ def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_run
     for why, files in pieces.items():
         if why:
             yield Removal(output.cohort, "scored pieces", why, files)
+    if withdrawn and names_withdrawn(output, withdrawn):
+        yield Removal(output.cohort, "the file's name in `status`", HOLDS_WITHDRAWN, [])
     if leftovers := [*held.leftovers, *held.markers]:
         yield Removal(output.cohort, "drafts and markers", "left by a killed run", leftovers)
 

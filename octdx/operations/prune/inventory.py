@@ -36,7 +36,7 @@ class Holdings:
 
     @property
     def results(self) -> list[StoredFile]:
-        return [file for file in self.tables if file.location.parent.name != "status"]
+        return [file for file in self.tables if file.location.parent.name not in ("status", "attempts")]
 
     @property
     def everything(self) -> list[StoredFile]:

@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from octdx.errors import OctdxError
+from octdx.pipeline import history
 from octdx.pipeline.context import StepRunner
 from octdx.pipeline.findings import LATER_RUN_STAYS
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.outcome import Outcome, RunState, RunSummary
 from octdx.pipeline.steps.summarise import Summary
 from octdx.report.run import run_report
-from octdx.schema.tables import RUNS
+from octdx.schema.tables import referrals_table
 
 MayReplace = Callable[[str], bool]  # is given the id of the run that is current at the commit
 
@@ -36,7 +37,7 @@ def _publish(summary: Summary, may_replace: MayReplace) -> Outcome:
         condition=run.condition.name,
         model_id=run.model_id,
         keep=run.keep,
-        tables=[*summary.tables, RUNS.name],
+        tables=[*summary.tables, *(table.name for table in history.TABLES)],
         partitions=len(assembly.partitions),
         sizes={},
         analysis=run.analysis,
@@ -68,13 +69,15 @@ def _commit(summary: Summary, manifest: Manifest, may_replace: MayReplace) -> bo
         current = output.named_by(pointer)
         if current and not may_replace(current.run_id):
             return False
-        earlier = output.run_table(current.run_id, RUNS.name).read_table().to_pylist() if current else []
-        finished_at = datetime.now(UTC)
-        row = {"cohort": output.cohort, "run_id": run.run_id, "model_id": run.model_id, "finished_at": finished_at}
-        output.run_table(run.run_id, RUNS.name).write_table(RUNS.from_records([*earlier, {**row, **manifest.facts}]))
+        manifest = manifest.model_copy(update={"finished_at": datetime.now(UTC)})
+        try:
+            history.write_history(output, manifest, summary.statistics.strata, current)
+        except FileNotFoundError:
+            if output.run_table(run.run_id, referrals_table().name).exists():  # or else it is told below
+                raise
         sizes = output.sizes(run.run_id)
         if not {*tables, *summary.assembly.partitions.files} <= {run.folder / path for path in sizes}:
             raise OctdxError("This run's tables were removed before it could publish them. Run again.")
-        output.write_manifest(manifest.model_copy(update={"finished_at": finished_at, "sizes": sizes}))
+        output.write_manifest(manifest.model_copy(update={"sizes": sizes}))
         if output.pointer.swap(pointer, json.dumps({"run_id": run.run_id}).encode()):
             return True
