@@ -12,12 +12,16 @@ from prefect.events.schemas.automations import AutomationCore
 from octdx.storage import Location
 
 
-def read_schedule(cron: str, timezone: str) -> dict[str, str]:
-    """Read the schedule's settings. Prefect's own templates would deploy one that crashes for lack of a programme."""
+def read_programme() -> dict[str, str]:
+    """Read the programme's place. Prefect's own templates would deploy a flow that crashes for lack of one."""
     if not (programme := os.environ.get("OCTDX_PROGRAMME")):
         raise SystemExit("Set OCTDX_PROGRAMME to the programme file's path or URL, and deploy again.")
-    return {
-        "programme": Location.of(programme).url,  # a worker runs in a temporary folder
+    return {"programme": Location.of(programme).url}  # a worker runs in a temporary folder
+
+
+def read_schedule(cron: str, timezone: str) -> dict[str, str]:
+    """Read the nightly run's programme and schedule."""
+    return read_programme() | {
         "cron": os.environ.get("OCTDX_CRON") or cron,
         "timezone": os.environ.get("OCTDX_TIMEZONE") or timezone,
     }

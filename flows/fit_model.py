@@ -10,10 +10,12 @@ from octdx.storage import Location
 
 from .artifacts import show_model
 from .disclosure import describe_fit
+from .failing import failing_plainly
 from .tasks import RETRY_SECONDS, StepsAsTasks, as_task
 
 
 @flow(name="fit-model", persist_result=False, retries=0)
+@failing_plainly
 def fit_model(
     condition: str,
     input: list[str] | str,

@@ -14,7 +14,7 @@ push:
         match: { prefect.resource.id: prefect.flow-run.* }
         match_related:
           prefect.resource.role: flow
-          prefect.resource.name: [score-programme, fit-model]
+          prefect.resource.name: [score-programme, fit-model, prune]
         for_each: [prefect.resource.id]
         after: [prefect.flow-run.heartbeat]
         expect:
@@ -58,4 +58,13 @@ deployments:
 
   - name: on-demand
     entrypoint: octdx_flows.fit_model.fit_model
+    work_pool: *pool
+
+  - name: on-demand
+    entrypoint: octdx_flows.prune.prune
+    build:
+      - octdx_flows.deploying.read_programme:
+          id: chosen
+    parameters:
+      programme: "{{ chosen.programme }}"
     work_pool: *pool

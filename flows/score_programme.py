@@ -15,12 +15,14 @@ from octdx.programme import Programme
 
 from .artifacts import show_cohort, show_strata
 from .disclosure import describe_attention, describe_failure, describe_run
+from .failing import failing_plainly
 from .tasks import RETRY_SECONDS, StepsAsTasks, as_task
 
 Outcomes = dict[str, Outcome]  # by cohort
 
 
 @flow(name="score-programme", persist_result=False, retries=0)
+@failing_plainly
 def score_programme(
     programme: str,
     cohort: str | int | None = None,
