@@ -94,7 +94,7 @@ def explain(
         return list(table.filter(visit_order_of(table) == latest).to_pylist())
 
     results = of_visit(decided.results)
-    limits = (layout and layout.min_quality, bundle.min_quality, bundle.condition.min_quality)
+    limits = (layout.min_quality if layout else None, bundle.min_quality, bundle.condition.min_quality)
     min_quality = next((limit for limit in limits if limit is not None), None)
     sections = [_section(bundle, result, held[result[_BATCH]], min_quality) for result in results]
     sections += draw_series(bundle, rows, decided.progression, str(EYE.value_of(eye)) if eye else None)

@@ -5,8 +5,9 @@ whenever the `withdrawn` list gains an id, the earlier runs' counts of results a
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -26,9 +27,10 @@ _RATES = {"flagged_rate": ("n_flagged", "n"), "people_flagged_rate": ("n_people_
 
 def write_history(output: CohortOutput, run: Manifest, strata: Sequence[Row], before: Manifest | None) -> None:
     """Write both tables into a run's folder: the rows of the run `before` it, and then its own."""
-    reads = [partial(_read_earlier, output, before, table) for table in TABLES]
+    reads: list[Callable[[], Any]] = [partial(_read_earlier, output, before, table) for table in TABLES]
     referrals = output.run_table(run.run_id, referrals_table().name)
-    earlier_strata, earlier_runs, referred = concurrently(operator.call, [*reads, partial(_count_rows, referrals)])
+    reads.append(partial(_count_rows, referrals))
+    earlier_strata, earlier_runs, referred = concurrently(operator.call, reads)
     if before and not {*run.withdrawn.ids} <= {*before.withdrawn.ids}:
         earlier_strata, earlier_runs = _round_strata(earlier_strata), _round(earlier_runs, _OF_RESULTS)
 

@@ -55,7 +55,7 @@ def find_loss(norms: Norms, curve: np.ndarray, values: Values, read_at: np.ndarr
         angles = _angles_of_bins(cells[0], alignment, read_at)
         measured, pattern, axons = (1 - np.interp(DEGREES, angles, each, period=360) for each in shares)
     else:  # which says nothing of where within a sector the loss lies
-        to_means = shares_of({str(degree): (degree, degree + 1) for degree in DEGREES}, protocol.arcs)
+        to_means = shares_of({str(degree): (degree, degree + 1) for degree in range(360)}, protocol.arcs)
         drawn = np.interp(DEGREES, centres_of(protocol.arcs), healthy, period=360)
         kept = weights @ damage(drawn) @ to_means / (drawn @ to_means)
         shares = (own / healthy, kept, weights @ surviving_axons(len(DEGREES)) @ to_means)
