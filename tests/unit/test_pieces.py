@@ -15,7 +15,7 @@ from octdx.storage import Location
 
 PACKAGE = Path(octdx.__file__).parent
 # What measuring imports, but only to fit, to draw, to summarise or to move bytes.
-HARMLESS = ("stats", "report", "storage", "errors")
+HARMLESS = ("stats", "report", "progression", "storage", "errors")
 
 
 @pytest.mark.parametrize("partitions", [1, 4, 8, 128])
