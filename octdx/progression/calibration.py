@@ -18,8 +18,8 @@ from octdx.progression.series import VisitSeries
 VISITS = range(2, 11)  # longer series are held to the limits of the longest
 SHORTEST_YEARS = 0.25  # over less, no change is put down to disease
 FLAG_SCORE = 1.645  # which 5% of stable series pass
-REFERRAL_SCORE = 3.4  # which 1 in 3,000 pass: under 1% of people, with two eyes and nine looks at each
-SCORES = np.array([-2.5, -1, 0, 1, FLAG_SCORE, 2.3, 2.9, REFERRAL_SCORE])
+REFERRAL_SCORE = 3.6  # which about 1 in 5,000 pass: under 1% of people, with two eyes and nine looks at each
+SCORES = np.array([-2.5, -1, 0, 1, FLAG_SCORE, 2.3, 2.9, 3.4])
 DRAWN_SERIES = 20_000
 _MODEL_WORTH = 15  # the model counts as much as this many controls beyond a limit
 _SUBSETS = 4  # of each control's visits, for each smaller number of visits
@@ -60,8 +60,8 @@ def calibrate(panel: Panel, ageing: Ageing, controls: VisitSeries) -> tuple[Cali
         if len(mirrored := _mirrored(panel, ageing, controls, visits, rng)):
             beyond = (controls.n_changes >= visits - 1).sum() * np.minimum(levels, 1 - levels)
             shift = np.quantile(mirrored, levels) - own
-            # Too few controls reach the referral's limit to lower it, but any that pass it raise it.
-            own += np.where((SCORES == REFERRAL_SCORE) & (shift > 0), 1, beyond / (beyond + _MODEL_WORTH)) * shift
+            # Too few controls reach the last limit to lower it, but any that pass it raise it.
+            own += np.where((SCORES == SCORES[-1]) & (shift > 0), 1, beyond / (beyond + _MODEL_WORTH)) * shift
         limits.append(np.maximum.accumulate(own) + 1e-6 * np.arange(len(own)))
         reach.append(np.quantile(np.abs(errors), 0.95))
         drawn.append(log_ratio)

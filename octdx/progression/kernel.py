@@ -16,6 +16,7 @@ from octdx.compiling import compiled
 _LOSS_VARIANCE = 4.0  # of the rate of loss, in squared standard errors: so the evidence means the same for any interval
 _SHRINK = _LOSS_VARIANCE / (1 + _LOSS_VARIANCE)
 _LEAST_RATIO = 1e-4
+_LEAST_VARIANCE = 0.5  # of a slope's noise: smoothed or copied values would make any small change look certain
 
 
 class Noise(NamedTuple):
@@ -25,15 +26,16 @@ class Noise(NamedTuple):
 
 
 class Weighed(NamedTuple):
-    """What each series shows. `is_bad` alone has a value for each visit."""
+    """What each series shows. The last two have a value for each visit."""
 
     log_stable: np.ndarray  # the log likelihood of ageing alone
     log_ratio: np.ndarray  # the log likelihood ratio of loss against that
     shape: np.ndarray  # the likeliest
     slope: np.ndarray  # of the measure, beyond ageing
     slope_variance: np.ndarray
-    noise_variance: np.ndarray  # the series' own
+    noise_variance: np.ndarray  # the series' own, if it is stable
     is_bad: np.ndarray  # a probability
+    is_bad_if_stable: np.ndarray
 
 
 @compiled(error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
@@ -58,6 +60,7 @@ def weigh(
         np.empty(count),
         np.empty(count),
         np.empty(count),
+        np.empty(visits),
         np.empty(visits),
     )
     ends = np.append(starts[1:], visits)
@@ -103,9 +106,9 @@ def weigh(
                 residual -= information * slopes[axis] ** 2
                 slope[bad] += measure[axis] * slopes[axis]
             variance = (noise.dof + max(residual, 0.0)) / dof
-            squares, volume = 0.0, 1.0
+            squares, volume, error = 0.0, 1.0, max(variance, _LEAST_VARIANCE) / information
             for axis in range(axes):
-                precision[axis] = 1 / (spread[axis] + variance / information)
+                precision[axis] = 1 / (spread[axis] + error)
                 squares += precision[axis] * slopes[axis] ** 2
                 volume *= precision[axis] * variance / information
             log_stable[bad] = (
@@ -114,7 +117,7 @@ def weigh(
                 - (dof + axes) / 2 * math.log(variance * (1 + squares / dof))
             )
             log_ratio[bad], shape[bad] = _weigh_shapes(slopes, precision, squares, dof, shapes, shares, work)
-            slope_variance[bad] = measure_variance * variance / information
+            slope_variance[bad] = measure_variance * error
             noise_variance[bad] = variance * (dof + squares) / (dof + axes)
         _sum_cases(cases, n, constant, found, series, first)
     return found
@@ -198,12 +201,13 @@ def _sum_cases(cases: np.ndarray, n: int, constant: float, found: Weighed, serie
         stable, loss, chance = stable + if_stable, loss + if_loss, if_stable + if_loss
         mean += chance * slope[case]
         square += chance * (slope[case] ** 2 + slope_variance[case])
-        variance += chance * noise_variance[case]
+        variance += if_stable * noise_variance[case]
         if case < n:
-            found.is_bad[first + case] = chance
+            found.is_bad[first + case], found.is_bad_if_stable[first + case] = chance, if_stable
     for visit in range(first, first + n):
         found.is_bad[visit] /= stable + loss
+        found.is_bad_if_stable[visit] /= stable
     found.log_stable[series], found.log_ratio[series] = constant + top + math.log(stable), math.log(loss / stable)
     found.slope[series] = mean / (stable + loss)
     found.slope_variance[series] = square / (stable + loss) - found.slope[series] ** 2
-    found.noise_variance[series] = variance / (stable + loss)
+    found.noise_variance[series] = variance / stable

@@ -16,7 +16,8 @@ from octdx.progression.series import VisitSeries
 _ROUNDS = 10
 _LONGEST_STEP = 0.7
 _NUDGE = 1e-4
-_LEAST_BAD_VARIANCE = 6  # or ordinary scans would pass for bad ones
+# Beyond these, ordinary scans would pass for bad ones.
+_LEAST_BAD_VARIANCE, _MOST_BAD_ODDS = 6, 0.15
 # What the rate, the quality and low quality are shrunk by: as many visits' worth of evidence that they do nothing.
 _RIDGE = np.diag([1e-6, 1, 10])
 
@@ -40,6 +41,7 @@ class _Numbers(NamedTuple):
 
 # Short series say little of the spread of slopes. Its prior is the RNFL's published one: 0.23 around 0.54 µm a year.
 _PRIOR = np.array(_Numbers(*np.log([1, 12, 0.02, 4, 0.43, 0.03, 0.02])))
+_BAD_ODDS = _Numbers._fields.index("bad_odds")
 _PRIOR_SD = np.array(_Numbers(3, 1, 1, 0.8, 0.2, 0.5, 1, 0.4, 0.2, 0.2, 0.3, 0.2))
 
 
@@ -48,6 +50,7 @@ def learn_ageing(panel: Panel, visits: VisitSeries) -> Ageing:
     covariates = ageing.covariates(visits)
     for _ in range(_ROUNDS):
         numbers += _newton_step(panel, visits, covariates, ageing, numbers)
+        numbers[_BAD_ODDS] = min(numbers[_BAD_ODDS], np.log(_MOST_BAD_ODDS))
         ageing = _least_squares(panel, visits, covariates, _with_numbers(ageing, numbers), numbers)
         numbers[0] = 0  # the noise's covariance now holds its scale
     return _with_numbers(ageing, numbers)
@@ -100,7 +103,10 @@ def _newton_step(
     here = log_likelihoods(numbers)
     gradients = np.array([log_likelihoods(numbers + each) - here for each in _NUDGE * np.eye(len(numbers))]) / _NUDGE
     curvature = gradients @ gradients.T + np.diag(_PRIOR_SD**-2)
-    step = np.linalg.solve(curvature, gradients.sum(axis=1) - (numbers - _PRIOR) / _PRIOR_SD**2)
+    ascent = gradients.sum(axis=1) - (numbers - _PRIOR) / _PRIOR_SD**2
+    if numbers[_BAD_ODDS] >= np.log(_MOST_BAD_ODDS) and ascent[_BAD_ODDS] > 0:
+        curvature[_BAD_ODDS, _BAD_ODDS] *= 1e9  # which holds it at its limit
+    step = np.linalg.solve(curvature, ascent)
     return np.asarray(step / max(1, np.abs(step).max() / _LONGEST_STEP))
 
 
@@ -111,7 +117,7 @@ def _least_squares(
     weights = ageing.weights(covariates)
     found = ageing.weigh(panel, visits, ageing.unexplained(visits, covariates), weights)
     is_stable = np.exp(-np.logaddexp(0, found.log_ratio + _Numbers(*numbers).progressing_odds))
-    weights *= (1 - found.is_bad * (1 - 1e-3)) / visits.for_visits(found.noise_variance)
+    weights *= (1 - found.is_bad_if_stable * (1 - 1e-3)) / visits.for_visits(found.noise_variance)
     counted = weights * visits.for_visits(is_stable)
 
     causes = visits.centred(np.column_stack([visits.years * ageing.pace(covariates), covariates.quality]), weights)

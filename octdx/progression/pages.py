@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.conditions import Scorer
+from octdx.conditions.following import EVERYWHERE
 from octdx.progression.calibration import FLAG_SCORE, REFERRAL_SCORE, VISITS
 from octdx.progression.fitting import TOO_FEW, Look
 from octdx.progression.history import History
@@ -134,7 +135,7 @@ def _charts(followed: Followed, series: int, place: str | None) -> Iterator[Char
     """Chart the measure, and where the loss lies elsewhere, the column that shows it best."""
     panel = followed.panel
     yield _chart(followed, series, panel.measure, panel.weights)
-    if shapes := [each for each in panel.shapes if each.place == place]:
+    if shapes := [each for each in panel.shapes if each.place == place != EVERYWHERE]:
         column = int(np.abs(shapes[0].change).argmax())
         if panel.columns[column] != panel.measure:
             yield _chart(followed, series, panel.columns[column], np.eye(len(panel.columns))[column])
@@ -158,4 +159,4 @@ def _chart(followed: Followed, series: int, name: str, weights: np.ndarray) -> C
             bands.append(
                 Band(f"healthy ageing{suffix}", years, in_units(middle - reach), in_units(middle + reach), "normal")
             )
-    return Chart(name, Axis("years since the first visit"), Axis(name), lines, bands)
+    return Chart(name, Axis("years since the first visit"), Axis(""), lines, bands)

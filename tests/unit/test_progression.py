@@ -101,7 +101,7 @@ def test_flagged_outranks_progressing_which_outranks_ungradable(model):
         eye(years, in_ti(16), "flagged"),
         eye(years, in_ti(7), "progressing", start=thick),
         eye([5], person="progressing", side="OS", quality=3.0),
-        eye(years, in_ti(0.8), "weak", start=thick),
+        eye(years, in_ti(1.1), "weak", start=thick),
         eye(years, person="ungradable", quality=[28] * 5 + [3]),
         eye(years, person="well"),
     ]
