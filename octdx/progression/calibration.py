@@ -61,7 +61,7 @@ def calibrate(panel: Panel, ageing: Ageing, controls: VisitSeries) -> tuple[Cali
             beyond = (controls.n_changes >= visits - 1).sum() * np.minimum(levels, 1 - levels)
             shift = np.quantile(mirrored, levels) - own
             # Too few controls reach the last limit to lower it, but any that pass it raise it.
-            own += np.where((SCORES == SCORES[-1]) & (shift > 0), 1, beyond / (beyond + _MODEL_WORTH)) * shift
+            own += np.where((levels == levels[-1]) & (shift > 0), 1, beyond / (beyond + _MODEL_WORTH)) * shift
         limits.append(np.maximum.accumulate(own) + 1e-6 * np.arange(len(own)))
         reach.append(np.quantile(np.abs(errors), 0.95))
         drawn.append(log_ratio)
