@@ -153,10 +153,11 @@ def find_implausible(
     # Scans that are poor on the smaller scale too are rightly ungradable.
     is_lower = marks[LOWER_SCALE] > 0.9 * rated and marks[FAIR_ON_LOWER_SCALE] > rated / 3
     if rated >= fewest and (is_lower or marks[HIGHER_SCALE] > rated / 2):
-        harm, cut = ("all would be ungradable", 6) if is_lower else ("poor scans would pass", 45)
+        harm, top, cut = ("all would be ungradable", 10, 6) if is_lower else ("poor scans would pass", 100, 45)
         return ConfigurationError(
             f"In {where}, quality seems to be on another scale than the cut, so {harm}. Give such files a source of "
-            f"their own, whose layout has their device's `preset` or a cut like: min_quality = {cut}. "
+            f"their own, whose layout has their device's `preset` or a cut on their scale. For 0 to {top}, that is "
+            f"like: min_quality = {cut}. "
             'If the scale is right, add to the layout: as_measured = ["quality"]'
         )
     if counts.usable < fewest:
@@ -166,6 +167,7 @@ def find_implausible(
             return ConfigurationError(
                 f"{name} is positive in nearly all eyes, but negative in most of {where}. If its sign is the other "
                 f'way round, add to the layout: negate = ["{name}"]. If the layout or its preset does so, undo that. '
+                "If it comes from a side table, put that line in the table's section. "
                 "Files whose sign differs from the others' need a source of their own."
             )
     fault = condition.find_implausible(counts.marks, counts.usable, is_suspect=fewest < FEWEST_ROWS_TO_JUDGE)

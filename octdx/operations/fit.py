@@ -21,6 +21,7 @@ from octdx.pipeline.findings import warn_of_unread_files
 from octdx.pipeline.observer import Observer
 from octdx.schema.scans import Scans
 from octdx.scoring.carrying import carry_across, needing
+from octdx.scoring.conflicts import check_conflicts
 from octdx.scoring.contradictions import reconcile_files
 from octdx.scoring.corrections import FileOrder
 from octdx.scoring.deciding import decide_people
@@ -95,10 +96,11 @@ class Trainer:
         if batches := carry_across(batches):
             self.screen(batches)
         narrow = [narrow_rows(scans) for scans in batches]
-        rows_read = check_files(count_rows(*narrow), condition)
+        rows_read = check_files(counts := count_rows(*narrow), condition)
         rows = pa.concat_tables(narrow)
         file_order = FileOrder.of_rows(rows, self.reader.layout)
         order, rejects = choose_scans(reconcile_files(rows, file_order))
+        check_conflicts(rejects, counts)
         # On one thread sums keep their order, so the same data gives the same model on any number of cores.
         with threadpool_limits(1):
             fit = self.learn(batches, order)

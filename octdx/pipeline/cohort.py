@@ -11,7 +11,7 @@ from typing import Any
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.comparison import Baseline
-from octdx.pipeline.consent import ListChange
+from octdx.pipeline.consent import ListChange, check_list
 from octdx.pipeline.context import Options, ScoringRun, StepRunner, check_same_keep, start_run
 from octdx.pipeline.failures import OutdatedPlanError
 from octdx.pipeline.feed import EarlierFeed
@@ -48,7 +48,7 @@ def score_cohort(
     steps, pauses, is_first_try = StepRunner(workers, options.observer), list(REPLAN_PAUSES), True
 
     def take_steps(run: ScoringRun, current: Manifest | None) -> Outcome:
-        ListChange.since(current, run.withdrawn, programme.withdrawn, options.reinstate).check()
+        check_list(run, current, programme.withdrawn, options.reinstate)
         plan = make_plan(run, programme, current, steps, options.piece_bytes)
         if unchanged := _unchanged(current, plan):
             return unchanged
@@ -64,10 +64,12 @@ def score_cohort(
     def replace_current(scored: ScoredInput, current: Manifest | None) -> Outcome:
         baseline = Baseline.of(scored.run, current, programme.withdrawn) if current else None
         assembly = assemble(scored, steps, options.partition_rows, baseline)
-        if assembly.contradicting:
+        holder = Holder(current, options.accept_loss, steps)
+        errors = {url: ConfigurationError(CONTRADICTS) for url in assembly.contradicting}
+        # Two people with one id also look like a contradiction, and `corrections` would let one replace the other.
+        if errors := errors | holder.find_conflicting(scored, assembly.conflicts):
             concurrently(Location.remove, assembly.partitions.files)  # there may be fewer without those files
-            errors = {url: ConfigurationError(CONTRADICTS) for url in assembly.contradicting}
-            return replace_current(Holder(current, options.accept_loss, steps).hold(scored, errors), current)
+            return replace_current(holder.hold(scored, errors), current)
         change = ListChange.since(current, scored.run.withdrawn, programme.withdrawn, options.reinstate)
         reinstated = change.check_returning(assembly.partitions)
         assembly = _watch_sites(assembly, current)

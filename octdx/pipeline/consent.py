@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.pipeline.context import Run
 from octdx.pipeline.findings import Finding, FindingKind
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.output import current_runs
@@ -81,6 +82,15 @@ class ListChange(NamedTuple):
             "(reinstate=true for the flow).",
             self.listed,
         )
+
+
+def check_list(run: Run, current: Manifest | None, listed: str | None, reinstate: bool) -> None:
+    """Fail if the list has lost an id, unless that was asked for.
+
+    A cohort without a run is held to the output's other cohorts' lists, so that renaming one brings nobody back.
+    """
+    for earlier in [current] if current else current_runs(run.output.root, apart_from=[run.output.cohort]):
+        ListChange.since(earlier, run.withdrawn, listed, reinstate).check()
 
 
 def refuse_output_with_list(output: Location) -> None:

@@ -59,7 +59,7 @@ NEAR_MISS = Finding(
     FindingKind.NEAR_MISS,
     "An id in the input nearly matches one in the `withdrawn` list, and was not taken out. They differ in leading "
     "zeros, case, punctuation or a remark. If it is the same person, add the id to the list as the input has it. If it "
-    "is someone else, put ` # exact` after the listed id.",
+    "is someone else, put ` # exact` after the listed id. `octdx check PROGRAMME` shows which entry it is.",
 )
 LATER_RUN_STAYS = Finding(
     FindingKind.LATER_RUN_STAYS, "A run that started later finished first. Its tables stay current."

@@ -11,9 +11,11 @@ from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.file_checks import COMPARED, FileChecks, FileName, RowCount, find_repeats
 from octdx.pipeline.context import StepRunner
 from octdx.pipeline.file_states import read_published, without_held
-from octdx.pipeline.manifest import Manifest, PieceIndex
+from octdx.pipeline.manifest import Manifest, PieceIndex, PieceReceipt
 from octdx.pipeline.pieces import read_share
 from octdx.pipeline.steps.score import ScoredInput, carry_values
+from octdx.scoring.conflicts import CONFLICTS, Conflicts, find_conflicting
+from octdx.scoring.shared_ids import IDENTIFYING, check_shared_ids, count_shared_ids
 from octdx.storage import concurrently
 
 
@@ -49,14 +51,26 @@ class Holder:
         checks.check_whole_input()
         return scored
 
-    def _checks(self, scored: ScoredInput) -> FileChecks:
+    def find_conflicting(self, scored: ScoredInput, conflicts: Conflicts) -> dict[str, OctdxError]:
+        """Give the error of each file that is to blame for many identity conflicts, which only assembly shows."""
+        if not conflicts:
+            return {}
+        published, _ = self._known_files(scored)
+        return dict.fromkeys(find_conflicting(conflicts, _row_counts(scored), published), ConfigurationError(CONFLICTS))
+
+    def _known_files(self, scored: ScoredInput) -> tuple[set[str], set[str]]:
+        """Name the unchanged files that the current run published, and those that its file checks refused."""
         files, index = scored.files.scored, self.current.input.index if self.current else PieceIndex()
         were_read = {each.key for receipt in index.receipts for each in receipt.files} - {*index.held}
-        published, were_refused = (
-            {url for url in files if files[url].key in keys} for keys in (were_read, {*index.doubtful})
+        were_refused = {*index.doubtful}
+        return (
+            {url for url in files if files[url].key in were_read},
+            {url for url in files if files[url].key in were_refused},
         )
-        receipts = ((url, receipt) for _, url, receipt in scored.file_receipts() if url not in scored.held)
-        counts = [RowCount(url, *count) for url, receipt in receipts for count in receipt.row_counts]
+
+    def _checks(self, scored: ScoredInput) -> FileChecks:
+        files, counts = scored.files.scored, _row_counts(scored)
+        published, were_refused = self._known_files(scored)
         sources: dict[FileName, str] = {url: file.source for url, file in files.items()}
         repeats = _count_repeats(scored, counts, published)
         return FileChecks(scored.run.condition, counts, sources, published, were_refused, repeats)
@@ -68,6 +82,9 @@ class Holder:
         if not self.current:
             raise _first_of(list(scored.held.values()))
         if not self.accept_loss and (lost := scored.held.keys() & read_published(scored.run.output, self.current)):
+            # Nothing carries across a doubtful id, so another source's ids can leave a sound file without biometry.
+            if len(scored.run.sources) > 1 and any(each.name for each in scored.receipts):
+                check_shared_ids([count_shared_ids(_read_columns(scored, IDENTIFYING))])
             raise _first_of([_of_published(scored.held[url]) for url in sorted(lost)])
 
 
@@ -79,6 +96,22 @@ def _with_held(scored: ScoredInput, errors: Mapping[str, OctdxError]) -> ScoredI
     return replace(scored, held={**scored.held, **{url: named(url, errors[url]) for url in sorted(errors)}})
 
 
+def _row_counts(scored: ScoredInput) -> list[RowCount]:
+    receipts = ((url, receipt) for _, url, receipt in scored.file_receipts() if url not in scored.held)
+    return [RowCount(url, *count) for url, receipt in receipts for count in receipt.row_counts]
+
+
+def _read_columns(scored: ScoredInput, names: Collection[str]) -> pa.Table:
+    """Read a few columns of all the scans that are not held."""
+
+    def read(piece: PieceReceipt) -> pa.Table:
+        rows = read_share(scored.run.output.work, piece, 0, 1)
+        return rows.select([name for name in rows.column_names if name in names or name == "source_file"])
+
+    parts = concurrently(read, [receipt for receipt in scored.receipts if receipt.name])
+    return without_held(pa.concat_tables(parts, promote_options="default"), scored.held)
+
+
 def _count_repeats(
     scored: ScoredInput, counts: Sequence[RowCount], published: Collection[str]
 ) -> Counter[FileName] | None:
@@ -88,9 +121,7 @@ def _count_repeats(
     """
     if not any(each.has_unread_column for each in counts):
         return None
-    work, pieces = scored.run.output.work, [receipt for receipt in scored.receipts if receipt.name]
-    parts = concurrently(lambda piece: read_share(work, piece, 0, 1).select(["source_file", *COMPARED]), pieces)
-    rows = without_held(pa.concat_tables(parts), scored.held)
+    rows = _read_columns(scored, COMPARED)
 
     def repeats_among(scans: pa.Table) -> Counter[FileName]:
         return Counter(scans["source_file"].filter(find_repeats(scans)).cast(pa.string()).to_pylist())

@@ -29,16 +29,22 @@ def as_meant(entries: pa.Array) -> pa.Array:
     return pl.DataFrame({"id": entries}).select(chosen).to_series().to_arrow().cast(pa.string())
 
 
-def loose_entries(entries: pa.Array) -> pl.Series:
-    """Give the loose forms of all that the entries might mean, apart from those marked `# exact`."""
-    meant = pl.DataFrame({"id": as_meant(entries)}).filter(~pl.DataFrame({"id": entries}).select(_IS_EXACT).to_series())
+def find_near_matches(entries: pa.Array, ids: pl.Series) -> list[str]:
+    """Give the entries that might mean one of these ids, apart from those marked `# exact`."""
+    meant = pl.DataFrame({"entry": entries, "id": as_meant(entries)})
+    meant = meant.filter(~pl.DataFrame({"id": entries}).select(_IS_EXACT).to_series())
+    words = _ID.str.extract_all(r"[^\s/;,&+|]+")
     readings = (
         _ID,
         _ID.str.extract(r"^(.+?)[\s(#]"),  # without a remark
         _ID.str.replace_all(r"(\d)[,.'\s](\d{3})\b", "$1$2"),  # without the marks between thousands
         _ID.str.extract(f"{SITE_MARK}(.+)"),  # for a cohort whose ids have no site
     )
-    return pl.concat(loosely(meant.select(each).to_series()) for each in readings).drop_nulls().unique()
+    # Several ids in one cell have one length, unlike the words of a remark.
+    several = meant.select("entry", id=words, length=words.list.first().str.len_chars()).explode("id")
+    several = several.filter(_ID.str.len_chars() == pl.col("length"), _ID.str.contains(r"\d")).drop("length")
+    every = pl.concat([*(meant.select("entry", id=each) for each in readings), several]).drop_nulls()
+    return every["entry"].filter(loosely(every["id"]).is_in(loosely(ids).implode())).unique().sort().to_list()
 
 
 def loosely(ids: pl.Series) -> pl.Series:

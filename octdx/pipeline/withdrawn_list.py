@@ -17,7 +17,7 @@ from octdx.inputs.layout import Layout
 from octdx.inputs.people import read_people
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.manifest import Manifest, WithdrawnRecord, digest
-from octdx.pipeline.near_matches import as_meant, loose_entries, loosely
+from octdx.pipeline.near_matches import as_meant, find_near_matches
 from octdx.programme import Programme
 from octdx.schema.rows import OTHER_ID
 from octdx.stats.totals import Totals
@@ -77,11 +77,14 @@ class WithdrawnList:
         return bool(self and pc.any(self.includes(person_ids)).as_py())
 
     def nearly_includes_any(self, person_ids: pa.ChunkedArray) -> bool:
-        """Tell whether an id that is not on the list may be one that is: `007` for `7`, or `p1` for `P-1`."""
+        return bool(self.near_matches(person_ids))
+
+    def near_matches(self, person_ids: pa.ChunkedArray) -> list[str]:
+        """Give the entries that may mean an id that is not on the list: `7` for `007`, or `P-1` for `p1`."""
         if not self or self.entries is None:
-            return False
+            return []
         others = pl.Series(pc.unique(person_ids.filter(pc.invert(self.includes(person_ids)))).cast(pa.string()))
-        return loosely(others).is_in(loose_entries(self.entries).implode()).any()
+        return find_near_matches(self.entries, others)
 
     def remove_from(self, rows: pa.Table) -> pa.Table:
         """Drop the listed people's rows, and every text that only they used, such as the name of their file."""

@@ -13,7 +13,7 @@ from octdx.schema.visit_order import TIMES, UNORDERED, visit_order
 from octdx.scoring.visits import age_at_visit
 from octdx.stats.sums import add_up
 
-_COMPARED = ["person_id", SOURCE.name, *TIMES, "age", AGE_UNDATED, "sex"]
+IDENTIFYING = ["person_id", SOURCE.name, *TIMES, "age", AGE_UNDATED, "sex"]  # the columns that are compared
 
 # Mistyped records make a few ids in a hundred disagree, and ids of unrelated people nine in ten.
 _FEWEST_DISAGREEING, _LEAST_SHARE = 5, 0.2
@@ -37,7 +37,7 @@ def count_shared_ids(rows: pa.Table) -> pl.DataFrame:
         "age_undated": pl.when(visit_order() == UNORDERED).then(age),
     }
     people = (
-        to_frame(rows, _COMPARED)
+        to_frame(rows, IDENTIFYING)
         .drop_nulls("person_id")
         .with_columns(**constants, is_female=pl.col("sex") == "F")
         .group_by("person_id", SOURCE.name)

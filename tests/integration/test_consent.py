@@ -89,3 +89,22 @@ def test_score_refuses_an_output_that_has_a_list(night, model, output, tmp_path)
         error = CliRunner().invoke(app, ["score", *map(str, arguments)]).exception
         assert (error.exit_status, "octdx run" in str(error)) == (2, True)
     assert published(output, "status").equals(before)
+
+
+def test_two_ids_in_one_cell_need_attention_until_both_are_listed_and_check_names_the_entry(night, tmp_path):
+    entries = ["1002 # since 1010", "1005/1006"]
+    assert night(entries)[0] == night([*entries, "1005"])[0] == 3
+    said = CliRunner().invoke(app, ["check", str(tmp_path / "programme.toml")]).output
+    assert ("'1005/1006'" in said, "since 1010" in said) == (True, False)
+    assert night([*entries, "1005", "1006"])[0] == 0
+
+
+def test_renaming_a_cohort_brings_nobody_back(night, output, tmp_path):
+    night(["1001", "1002"])
+    programme = tmp_path / "programme.toml"
+    programme.write_text(programme.read_text().replace("cohorts.study", "cohorts.renamed"))
+    status, said, _ = night(["1001"])
+    assert (status, "has lost an id" in said) == (1, True)
+    assert not (output / "tables/glaucoma/renamed.parquet").exists()
+    assert "has lost an id" in CliRunner().invoke(app, ["check", str(programme)]).output
+    assert night(["1001", "1002"])[0] == 0

@@ -6,7 +6,9 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from octdx.cli import app
 from octdx.errors import OctdxError
 from octdx.pipeline.run import Options
 from tests.cohorts import cohort
@@ -284,3 +286,36 @@ def test_a_newcomer_with_a_column_that_published_files_lack_is_held(night, expor
     write(newer := delivery().assign(scan_diameter_mm=3.5), exports / "newer.csv")
     assert night().state == "attention"
     assert_all_used(night(layout=line_in(held(output)["newer.csv"], "may_be_empty")), output, newer)
+
+
+def test_a_column_that_only_a_newcomer_has_can_be_named(night, exports, output):
+    standard = delivery(prevalence_scale=0).assign(Ring=3.5)
+    wider = standard.assign(**standard.filter(like="rnfl_") * 0.8, Ring=4.7)
+    write(pd.concat([standard, wider]), exports / "rings.csv")
+    night()
+    layout = line_in(held(output)["rings.csv"], "columns")
+    with pytest.raises(OctdxError) as failure:
+        night(layout=layout)
+    assert_all_used(night(layout=layout | line_in(str(failure.value), "may_be_empty")), output, standard)
+
+
+@pytest.mark.parametrize("save", [lambda scans, folder: write(scans, folder / "north.csv"), write_by_person])
+def test_a_new_site_with_anothers_ids_is_held_and_changes_no_referral(night, exports, output, scans, save):
+    before = published(output, "referrals")[["person_id", "status"]]
+    save(delivery(20).assign(person_id=scans.person_id[:40]), exports)
+    assert night(options=Options(partition_rows=60)).state == "attention"
+    assert "first.csv" not in held(output) and all("ids_per_site = true" in each for each in held(output).values())
+    assert published(output, "referrals")[["person_id", "status"]].equals(before)
+
+    night(layout={"ids_per_site": True}, options=Options(accept_loss=True))  # since every id changes
+    assert (held(output), published(output, "glaucoma").person_id.nunique()) == ({}, 120)
+
+
+def test_visits_that_merge_into_conflicts_fail_a_first_run_and_its_check(exports, model, output):
+    earlier, later = two_waves()
+    write(pd.concat([earlier, later.assign(age=later.age - 1)]).rename(columns={"exam_date": "U"}), exports / "a.csv")
+    with pytest.raises(OctdxError, match="different visits") as failure:
+        score(exports, model, output)
+    assert "different visits" in CliRunner().invoke(app, ["check", "glaucoma", str(exports)]).output
+    layout = line_in(str(failure.value).replace("its name", "U"), "columns")
+    assert score(exports, model, output, layout=layout).facts["rows_used"] == 160

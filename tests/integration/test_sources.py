@@ -322,3 +322,12 @@ def test_rejects_describe_a_scan_as_far_as_it_could_be_read(scans, model, output
     assert list(rejects["age"].isna()) == [False, True, False, True, False]
     assert list(rejects["exam_date"] == expected["exam_date"]) == [True, True, False, True, True]
     assert rejects["age"][0] == pytest.approx(expected["age"][0])
+
+
+@pytest.mark.slow
+def test_colliding_ids_are_named_and_not_the_file_that_they_leave_without_biometry(study, scans):
+    study.add("a", years_later(scans, -5))
+    study.add("b", scans.drop(columns="axial_length_mm"))
+    study.run()
+    study.add("c", cohort(100, seed=9, form="sectors").assign(person_id=scans["person_id"]))
+    assert "ids_per_site = true" in (message := str(study.run())) and "--accept-loss" not in message

@@ -8,7 +8,8 @@ from functools import lru_cache, partial
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.formats.header_row import SURE, HeaderScorer
-from octdx.inputs.layout import ANY_VISIT, TableLayout
+from octdx.inputs.layout import ANY_VISIT, Layout, TableLayout
+from octdx.inputs.marks import IF_LACKING
 from octdx.schema.columns import PERSON_ID, Column, Series
 from octdx.schema.names import plain
 
@@ -54,10 +55,12 @@ class Header:
             return self._only(name, found)
         of_device = self._layout.preset.names.get(name, ()) if self._layout.preset else ()
         found = self._unclaimed([name]) or self._unclaimed(of_device) or self._unclaimed(aliases)
-        # A cohort may mix exports with and without the layout's name, but a misspelling must not pick another column.
-        # Nor may another id stand in: the same person would be two, and a withdrawal would miss one.
-        if mapped is not None and (not found or name == PERSON_ID.name or self._resembles(mapped, found[0])):
-            raise AbsentColumnError(f"The layout reads {name} from {mapped!r}, but the file has no such column.")
+        if mapped is not None and not self._may_do_without(name, mapped, found):
+            may_lack = name in IF_LACKING and isinstance(self._layout, Layout) and name not in self._layout.may_be_empty
+            way_out = f' If only some files have it, add: may_be_empty = ["{name}"]' if may_lack else ""
+            raise AbsentColumnError(
+                f"The layout reads {name} from {mapped!r}, but the file has no such column.{way_out}"
+            )
         return self._only(name, found) if found else None
 
     def find_by_own_name(self, name: str) -> int | None:
@@ -93,8 +96,16 @@ class Header:
     def _unclaimed(self, names: Sequence[str]) -> list[int]:
         return sorted(at for name in set(map(plain, names)) - self._claimed for at in self._positions.get(name, ()))
 
-    def _resembles(self, name: str, besides: int) -> bool:
-        others = self._positions.keys() - self._claimed - {plain(self._names[besides])}
+    def _may_do_without(self, name: str, mapped: str, found: list[int]) -> bool:
+        """Tell whether a file may lack the layout's name for a column, since a cohort may mix kinds of export.
+
+        A misspelling must not pass. Nor may another id stand in: one person would be two, and a withdrawal miss one.
+        """
+        may_be_absent = name in IF_LACKING and isinstance(self._layout, Layout) and name in self._layout.may_be_empty
+        return name != PERSON_ID.name and bool(found or may_be_absent) and not self._resembles(mapped, found[:1])
+
+    def _resembles(self, name: str, besides: list[int]) -> bool:
+        others = self._positions.keys() - self._claimed - {plain(self._names[at]) for at in besides}
         return bool(get_close_matches(plain(name), others, cutoff=0.75))
 
     def _only(self, name: str, positions: list[int]) -> int:

@@ -9,7 +9,8 @@ from octdx.schema.fields import KEPT
 
 # In a name's words, in lower case and joined by spaces.
 _SUGGESTS = {
-    EXAM_DATE.name: r"date\b|datetime|datum|fecha|timestamp|\b(dt|dos|examined|acquired|scanned)\b|(exam|scan) time",
+    EXAM_DATE.name: r"date\b|datetime|datum|fecha|timestamp|\b(dt|dos|examined|acquired|scanned)\b|"
+    r"\b(exam\w*|scan|acq\w*|study|capture|test) (time|day)\b",
     VISIT.name: r"\b(visit|wave|session|timepoint|time point|round|follow ?up|month|year)\b",
     SCAN_DIAMETER: r"diam|durchmesser|\b(circle|ring)\b",
 }

@@ -31,6 +31,7 @@ from octdx.pipeline.observer import Observer
 from octdx.schema.columns import EYE, SEX, is_measurement
 from octdx.schema.scans import Scans
 from octdx.scoring.carrying import carry_across, needing
+from octdx.scoring.conflicts import check_conflicts
 from octdx.scoring.contradictions import reconcile_files
 from octdx.scoring.corrections import FileOrder
 from octdx.scoring.measuring import measure_scans, narrow_rows
@@ -112,14 +113,17 @@ class Inspector:
         """Check the scans that were read, once values have been carried between them."""
         reader, found = self._reader, self._found
         narrow = self._complete(batches)
+        counts = count_rows(*narrow)
         if narrow or not found.problems:
             with self._noting_problems():
-                check_files(count_rows(*narrow), reader.condition)
+                check_files(counts, reader.condition)
         if narrow:
             scans = pa.concat_tables(narrow)
             with self._noting_problems():
                 scans = reconcile_files(scans, FileOrder.of_rows(scans, reader.layout))
-            found.rejected = _grouped(choose_scans(scans)[1])
+            found.rejected = _grouped(rejects := choose_scans(scans).rejects)
+            with self._noting_problems():
+                check_conflicts(rejects, counts)
         for side in self._loaded:
             rows, matched = side.table.rows, found.scans - found.notes.pop(f"{side.name}_unmatched", 0)
             rejected = _grouped(rows.filter(rows["reason"].is_valid()))

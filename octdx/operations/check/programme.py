@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from octdx.errors import OctdxError
 from octdx.operations.check import Inspection, Inspector
+from octdx.pipeline.consent import check_list
 from octdx.pipeline.context import start_run
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.output import CohortOutput
@@ -39,7 +40,7 @@ def inspect_programme(programme: Programme, only: str | None, observer: Observer
 
 def _inspect_cohort(programme: Programme, name: str, observer: Observer) -> Iterator[ProgrammeInspection]:
     check_sites_named(programme, name)
-    run, _ = start_run(programme, CohortOutput(Location.of(programme.output), name))
+    run, current = start_run(programme, CohortOutput(Location.of(programme.output), name))
     inputs = list_sources(run, programme)
     inspectors = {own: Inspector(source.reader, source.bundle) for own, source in run.sources.items()}
     read = {own: observer.step("read", partial(each.read, inputs[own], observer)) for own, each in inspectors.items()}
@@ -48,4 +49,9 @@ def _inspect_cohort(programme: Programme, name: str, observer: Observer) -> Iter
         yield ProgrammeInspection(name, own, inspectors[own].conclude(list(islice(carried, len(batches)))))
     people = [run.sources[own].add_origin(scans.table.select(SCAN.names)) for own in read for scans in read[own]]
     if people:
-        check_shared_ids([count_shared_ids(pa.concat_tables(people))])
+        rows = pa.concat_tables(people)
+        if entries := run.withdrawn.near_matches(rows["person_id"]):
+            warnings = [f"{entry!r} in the `withdrawn` list nearly matches an id in the input." for entry in entries]
+            yield ProgrammeInspection(name, None, Inspection(warnings=warnings))
+        check_shared_ids([count_shared_ids(rows)])
+    check_list(run, current, programme.withdrawn, reinstate=False)

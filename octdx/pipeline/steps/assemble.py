@@ -1,5 +1,6 @@
 """Step 3, on workers: gathers each partition's people from every piece, and decides their results and referrals."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.pieces import count_shares, read_share
 from octdx.pipeline.steps.score import ScoredInput
 from octdx.pipeline.withdrawn_list import check_none_named_by_code, totals_of_withdrawn
+from octdx.scoring.conflicts import Conflicts, count_conflicts
 from octdx.scoring.contradictions import count_newly_changed, count_repeats, find_contradicting
 from octdx.scoring.corrections import FileOrder
 from octdx.scoring.deciding import decide_people
@@ -41,6 +43,7 @@ class Assembly:
     findings: tuple[Finding, ...] = ()
     sites: Sites | None = None
     contradicting: Sequence[str] = ()  # files, which must be held before anything is published
+    conflicts: Conflicts = field(default_factory=Counter)  # that the current run does not have
 
 
 class _Assembling(NamedTuple):
@@ -60,6 +63,7 @@ class _Counts(NamedTuple):
     totals: Totals
     comparison: Comparison
     repeats: pl.DataFrame
+    conflicts: Conflicts
     shared_ids: pl.DataFrame | None
 
 
@@ -73,7 +77,7 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
     files = (each.file for piece in scored.plan.pieces for each in piece.slices)
     order = FileOrder.of(files, (source.reader.layout for source in run.sources.values()))
     work = _Assembling(run, pieces, partitions, named_by_code, shared, baseline, list(scored.held), order)
-    of_partitions, comparisons, repeats, shared_ids = zip(
+    of_partitions, comparisons, repeats, conflicts, shared_ids = zip(
         *steps.map("assemble", _assemble_partition, work, range(len(partitions))), strict=True
     )
     # Before any file is held, since two people with one id also look like a file that contradicts another.
@@ -91,6 +95,7 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
         comparison=sum(comparisons, Comparison()),
         findings=tuple(describe_changed(count_newly_changed(repeats))),
         contradicting=find_contradicting(repeats),
+        conflicts=sum(conflicts, Counter()),
     )
 
 
@@ -113,7 +118,9 @@ def _assemble_partition(work: _Assembling, number: int) -> _Counts:
     work.partitions.save(number, partition)
     references = (bundle.scorer.reference for bundle in (first, *others))
     repeats = count_repeats(rows, work.file_order, earlier.scans if earlier else None, references)
-    return _Counts(Totals.of(partition), comparison, repeats, count_shared_ids(rows) if len(sources) > 1 else None)
+    conflicts = count_conflicts(partition.rejects, partition.scans, earlier.scans if earlier else None)
+    shared_ids = count_shared_ids(rows) if len(sources) > 1 else None
+    return _Counts(Totals.of(partition), comparison, repeats, conflicts, shared_ids)
 
 
 def _find_shared_images(run: Run, pieces: list[PieceReceipt], held: list[str]) -> np.ndarray:
