@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from octdx.inputs.file_checks import check_files, count_rows
-from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.images.looking import looking_only_at
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.models import Bundle, load_bundle
@@ -95,7 +95,7 @@ class Model:
         keep, analysis = asked.keep, Analysis(asked.strata, reading.decimal_for(""))
         check_keep(keep, condition)
         analysis.stratifiers(condition, keep)  # so that a mistake in them is told before the work
-        batches = carry_across(reader_for(bundle, reading, keep, carrying=True).read(FrameSource(frame), None))
+        batches = carry_across(reader_for(bundle, reading, keep, carrying=True).read(FrameParser(frame), None))
         measured = [measure_scans(bundle, scans) for scans in batches]
         check_files(count_rows(*measured), condition)
         everyone = decide_people(bundle, pa.concat_tables(measured))
@@ -113,7 +113,7 @@ class Model:
 
     def compensate(self, frame: pd.DataFrame, *, layout: LayoutLike = None) -> pd.DataFrame:
         """Take age and biometry out of each scan's profile or sectors. The rows keep their ids, order and labels."""
-        batches = reader_for(self.bundle, Layout.of(layout), carrying=True).read(FrameSource(frame), None)
+        batches = reader_for(self.bundle, Layout.of(layout), carrying=True).read(FrameParser(frame), None)
         rows = compensate_scans(self.bundle, batches)
         if rejected := rows["reason"].count():
             warnings.warn(f"{rejected:,} scans have no thickness. The column `reason` says why.", stacklevel=2)
@@ -131,7 +131,7 @@ class Model:
     ) -> str:
         """Draw an HTML page on one person's latest visit, or on that of `date` or the number `visit`."""
         batches = reader_for(self.bundle, Layout.of(layout), carrying=True).read(
-            FrameSource(frame), None, looking_only_at(str(person))
+            FrameParser(frame), None, looking_only_at(str(person))
         )
         return explain(self.bundle, batches, str(person), eye, date, visit)
 
@@ -159,7 +159,7 @@ def load_model(url: str | os.PathLike[str]) -> Model:
 
 
 def _train(trainer: Trainer, frame: pd.DataFrame) -> Model:
-    fitted = trainer.fit(list(trainer.reader.read(FrameSource(frame), None)))
+    fitted = trainer.fit(list(trainer.reader.read(FrameParser(frame), None)))
     for warning in fitted.warnings:
         warnings.warn(warning, stacklevel=3)
     rejects = _announce_rejects(fitted.rejects, frame, "the model's `training_rejects`", stacklevel=4)

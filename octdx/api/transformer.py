@@ -15,7 +15,7 @@ from octdx.conditions.glaucoma.forms import CLOCK_HOURS
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
 from octdx.errors import ConfigurationError
 from octdx.inputs.columns.header import Header
-from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.layout import Layout, LayoutLike
 from octdx.inputs.reader import Reader
 from octdx.schema.columns import EYE
@@ -45,7 +45,7 @@ class RNFLCompensator(TransformerMixin, BaseEstimator):
         scorer = self._scorer()
         frame, layout = self._complete(X, None)
         compensated = np.empty((len(frame), len(self.get_feature_names_out())))
-        for scans in carry_across(reader_for(self.model_.bundle, layout).read(FrameSource(frame), None)):
+        for scans in carry_across(reader_for(self.model_.bundle, layout).read(FrameParser(frame), None)):
             compensated[scans.table["source_row"].to_numpy() - 1] = scorer.compensate(scans)
         if rejected := np.isnan(compensated[:, 0]).sum():
             warnings.warn(
@@ -65,7 +65,7 @@ class RNFLCompensator(TransformerMixin, BaseEstimator):
     def _complete(self, X: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, Layout]:
         """Add what the reader asks of a cohort and a transformer does not: each row is a person of its own."""
         layout = Layout.of(self.layout)
-        header = Header(FrameSource(X).header, layout)
+        header = Header(FrameParser(X).header, layout)
         # Side tables are joined by the real ids and eyes.
         added: dict[str, Any] = {} if layout.covariates else {"person_id": np.arange(len(X))}
         joined = [name for side in Reader(Glaucoma(), layout, set).sides for name in side.table.columns]

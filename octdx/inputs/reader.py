@@ -15,9 +15,9 @@ from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.columns.selection import ChooseColumns, Selection, select
 from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.covariates.redcap import is_redcap, read_demographics
-from octdx.inputs.formats import open_source
+from octdx.inputs.formats import open_parser
 from octdx.inputs.formats.header_row import HeaderScorer
-from octdx.inputs.formats.source import Records, Source
+from octdx.inputs.formats.parser import Parser, Records
 from octdx.inputs.images.looking import Look, look_now
 from octdx.inputs.layout import Layout
 from octdx.inputs.layout.checks import check_layout
@@ -43,8 +43,8 @@ class Reader:
         sides = (SideFiles.of(name, self.layout, self.condition, self.keep) for name in self.layout.covariates)
         object.__setattr__(self, "sides", tuple(sides))
 
-    def open(self, file: Location, parts: range | None = None) -> AbstractContextManager[Source]:
-        return open_source(file, self.layout, self._score_header, parts)
+    def open(self, file: Location, parts: range | None = None) -> AbstractContextManager[Parser]:
+        return open_parser(file, self.layout, self._score_header, parts)
 
     @cached_property
     def _score_header(self) -> HeaderScorer:
@@ -54,8 +54,8 @@ class Reader:
         self, file: Location, parts: range | None = None, look: Look = look_now, small_files: SmallFiles | None = None
     ) -> Iterator[Scans]:
         """Yield a file's scans in batches. A small file's may be left in `small_files`."""
-        with self.open(file, parts) as source:
-            yield from self.read(source, file.url, look, small_files)
+        with self.open(file, parts) as parser:
+            yield from self.read(parser, file.url, look, small_files)
 
     def joined_digest(self, people: pa.Array) -> str:
         """Return a digest of the side tables' rows for these people. It is empty without side tables."""
@@ -72,21 +72,21 @@ class Reader:
             if count
         ]
 
-    def select(self, source: Source) -> Selection:
-        """Decide which of the source's columns to read."""
+    def select(self, parser: Parser) -> Selection:
+        """Decide which of the file's columns to read."""
         joined = {name for side in self.sides for name in side.table.columns}
-        return select(source, self.condition, self.layout, self.choose_columns, self.keep, joined, self.carrying)
+        return select(parser, self.condition, self.layout, self.choose_columns, self.keep, joined, self.carrying)
 
     def read(
-        self, source: Source, file: str | None, look: Look = look_now, small_files: SmallFiles | None = None
+        self, parser: Parser, file: str | None, look: Look = look_now, small_files: SmallFiles | None = None
     ) -> Iterator[Scans]:
         """Yield the scans of an open file or a frame in batches. `file` is None for a frame."""
-        header, known = (*source.header, repr(source.labels)), small_files.builders if small_files else {}
+        header, known = (*parser.header, repr(parser.labels)), small_files.builders if small_files else {}
         if header not in known:
-            known[header] = ScanBuilder(self.condition, self.layout, self.keep, self.sides, self.select(source))
+            known[header] = ScanBuilder(self.condition, self.layout, self.keep, self.sides, self.select(parser))
         builder = known[header]
-        if is_redcap(source.header):
-            with self.open(Location(file)) if file else nullcontext(source) as whole:
+        if is_redcap(parser.header):
+            with self.open(Location(file)) if file else nullcontext(parser) as whole:
                 builder = replace(builder, other_forms=read_demographics(whole, self.condition, self.layout))
 
         def scans_of(records: Records) -> Iterator[Scans]:
@@ -96,4 +96,4 @@ class Reader:
             return builder.scans(records, named.take(np.zeros(len(records.numbers), np.int32)), look)
 
         # Unlike a loop, these hold nothing of one batch while the next is decoded, so its memory is reused.
-        return chain.from_iterable(map(scans_of, builder.selection.column_map.batches(source)))
+        return chain.from_iterable(map(scans_of, builder.selection.column_map.batches(parser)))

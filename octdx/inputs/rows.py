@@ -14,7 +14,7 @@ from octdx.inputs.cells.codes import uses_labels
 from octdx.inputs.cells.last_line import is_whole
 from octdx.inputs.cells.texts import as_code, as_texts, is_missing, looked_up, parse_distinct, trimmed, unwrapped
 from octdx.inputs.columns.column_map import ColumnMap, EyeView
-from octdx.inputs.formats.source import Records
+from octdx.inputs.formats.parser import Records
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import (
     EXAM_DATE,

@@ -16,7 +16,7 @@ from octdx.inputs.columns.selection import Selection
 from octdx.inputs.covariates.join import Join
 from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.covariates.matching import SideRows
-from octdx.inputs.formats.source import Records
+from octdx.inputs.formats.parser import Records
 from octdx.inputs.hashing import hash_scans
 from octdx.inputs.images.looking import ROWS_WITH_IMAGES, Look, look_now, read_images
 from octdx.inputs.layout import Layout

@@ -10,8 +10,8 @@ from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.cells import type_cells
 from octdx.inputs.cells.dates import refuse_swapped_dates
 from octdx.inputs.columns.header import Header, header_scorer
-from octdx.inputs.formats import open_source, without_layout
-from octdx.inputs.formats.source import Source
+from octdx.inputs.formats import open_parser, without_layout
+from octdx.inputs.formats.parser import Parser
 from octdx.inputs.layout import Layout, TableLayout
 from octdx.inputs.people import with_sites
 from octdx.schema.columns import PERSON_ID, SITE, Column, Date, Text
@@ -31,21 +31,21 @@ def read_seen(file: Location, layout: Layout, cohort: str, cohorts: Collection[s
     A row that cannot be used is an error, since a wrong date or cohort would keep someone from being referred.
     """
     try:
-        with without_layout(), open_source(file, TableLayout(), header_scorer(_COLUMNS[1:], TableLayout())) as source:
-            batches = list(_batches(source))
+        with without_layout(), open_parser(file, TableLayout(), header_scorer(_COLUMNS[1:], TableLayout())) as parser:
+            batches = list(_batches(parser))
         parts = [_of_cohort(_checked(rows, cohorts, latest), cohort, layout) for rows in batches]
     except OctdxError as error:
         raise type(error)(f"The `seen` list cannot be used. {error}", file.url) from None
     return pl.concat([nobody_seen(), *parts]).group_by("person_id").max().sort("person_id")
 
 
-def _batches(source: Source) -> Iterator[pl.DataFrame]:
+def _batches(parser: Parser) -> Iterator[pl.DataFrame]:
     layout = TableLayout()
-    header = Header(source.header, layout)
+    header = Header(parser.header, layout)
     places = {each.name: at for each in _COLUMNS if (at := header.find(each.name, each.aliases)) is not None}
     if not {PERSON_ID.name, SEEN_DATE.name} <= places.keys():
         raise ConfigurationError("Its first line must name the columns person_id and seen_date.")
-    for records in source.batches(sorted(places.values()), {places[PERSON_ID.name]: PERSON_ID}):
+    for records in parser.batches(sorted(places.values()), {places[PERSON_ID.name]: PERSON_ID}):
         refuse_swapped_dates(records.columns[places[SEEN_DATE.name]], SEEN_DATE, layout)
         rows = pl.DataFrame({"record": records.numbers, "is_malformed": False})
         for rejection in records.rejections:
@@ -53,7 +53,7 @@ def _batches(source: Source) -> Iterator[pl.DataFrame]:
         for column in _COLUMNS:
             cells = pa.nulls(len(rows), column.type)
             if (at := places.get(column.name)) is not None:
-                cells, _ = type_cells(records.columns[at], column, layout, source.labels.get(at, {}))
+                cells, _ = type_cells(records.columns[at], column, layout, parser.labels.get(at, {}))
             rows = rows.with_columns(pl.Series(column.name, cells))
         yield rows
 

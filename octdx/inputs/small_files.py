@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.inputs.formats import naming_failures
-from octdx.inputs.formats.source import BATCH_CELLS, Records
+from octdx.inputs.formats.parser import BATCH_CELLS, Records
 from octdx.inputs.scan_builder import ScanBuilder
 from octdx.schema.scans import Scans, without_dictionary
 from octdx.storage import Location

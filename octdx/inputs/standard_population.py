@@ -8,9 +8,9 @@ from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.cells import type_cells
 from octdx.inputs.cells.texts import trimmed, unwrapped
 from octdx.inputs.columns.header import Header
-from octdx.inputs.formats import open_source, without_layout
+from octdx.inputs.formats import open_parser, without_layout
 from octdx.inputs.formats.header_row import SURE
-from octdx.inputs.formats.source import Source
+from octdx.inputs.formats.parser import Parser
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import AGE, SEX, Column, Number, Text
 from octdx.schema.names import plain
@@ -35,9 +35,9 @@ def read_standard(file: Location) -> list[Cell]:
     try:
         with (
             without_layout(),
-            open_source(file, TableLayout(), lambda row: SURE * bool(names & set(map(plain, row)))) as source,
+            open_parser(file, TableLayout(), lambda row: SURE * bool(names & set(map(plain, row)))) as parser,
         ):
-            rows = list(islice(_cells(source), 10 * MOST_CELLS))
+            rows = list(islice(_cells(parser), 10 * MOST_CELLS))
         cells = [cell for cell in rows if cell.population]
         if not 0 < len(cells) <= MOST_CELLS or len(rows) == 10 * MOST_CELLS:
             raise ConfigurationError(f"It must have from 1 to {MOST_CELLS} rows with people in them.")
@@ -71,15 +71,15 @@ def _refuse_thousands(texts: list[str]) -> None:
         raise ConfigurationError(f"The population {pointed[0]} seems to have a thousands mark. Write digits alone.")
 
 
-def _cells(source: Source) -> Iterator[Cell]:
+def _cells(parser: Parser) -> Iterator[Cell]:
     layout = TableLayout()
-    header, columns = Header(source.header, layout), list[Column]((AGE_BAND, POPULATION, SEX))
+    header, columns = Header(parser.header, layout), list[Column]((AGE_BAND, POPULATION, SEX))
     places = {each.name: at for each in columns if (at := header.find(each.name, each.aliases)) is not None}
     if not {AGE_BAND.name, POPULATION.name} <= places.keys():
         raise ConfigurationError(_FORM)
-    for records in source.batches(sorted(places.values())):
+    for records in parser.batches(sorted(places.values())):
         typed = [
-            type_cells(records.columns[at], each, layout, source.labels.get(at, {}))
+            type_cells(records.columns[at], each, layout, parser.labels.get(at, {}))
             for each in columns
             if (at := places.get(each.name)) is not None
         ]

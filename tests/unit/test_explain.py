@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import octdx
-from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.layout import Layout
 from octdx.scoring.measuring import reader_for
 from tests.cohorts import cohort, simulated
@@ -16,7 +16,7 @@ def test_an_eyes_own_bands_are_the_models_limits_carried_back_to_its_scan(profil
     """So the curve dips under the drawn 5th centile just where the compensated one is under the model's."""
     eyes = cohort(20, seed=7, myopic_share=1, prevalence_scale=10)
     scorer, results = profile_model.bundle.scorer, profile_model.score(eyes).results
-    (scans,) = reader_for(profile_model.bundle, Layout()).read(FrameSource(eyes), None)
+    (scans,) = reader_for(profile_model.bundle, Layout()).read(FrameParser(eyes), None)
     lengths = {}
     for position, result in results.query("score > 20").iterrows():
         chart, _ = scorer.explain(result, scans, position).parts

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 
 import octdx
-from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.layout import Layout
 from octdx.pipeline.findings import FindingKind
 from octdx.pipeline.sites import follow_sites
@@ -33,7 +33,7 @@ def pools(bundle):
     def results(frame, gain=1.0):
         frame = frame.drop(columns="label")
         frame[frame.filter(like="rnfl").columns] *= gain
-        batches = reader_for(bundle, Layout()).read(FrameSource(frame), None)
+        batches = reader_for(bundle, Layout()).read(FrameParser(frame), None)
         found = decide_people(bundle, pa.concat_tables(measure_scans(bundle, each) for each in batches)).results
         return found.filter(pl.Series(found["person_id"]).is_duplicated().to_arrow())
 

@@ -13,7 +13,7 @@ from octdx.compiling import compiled
 from octdx.errors import OctdxError
 from octdx.inputs.cells import refusing_other_types
 from octdx.inputs.cells.numbers import type_numbers
-from octdx.inputs.formats.source import STRIP_COLUMNS, Records, strips_of
+from octdx.inputs.formats.parser import STRIP_COLUMNS, Records, strips_of
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import Series
 from octdx.schema.scans import MISSING_VALUE, Rejection

@@ -9,7 +9,7 @@ from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
 from octdx.inputs.cells.dates import refuse_swapped_dates
 from octdx.inputs.columns.header import EYES, AbsentColumnError, Header, split_eye, visits_in
-from octdx.inputs.formats.source import Records, Source
+from octdx.inputs.formats.parser import Parser, Records
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import BIRTH_DATE, EYE, VISIT, Column, Date, Number, Series, Text
 from octdx.schema.fields import KEPT
@@ -75,9 +75,9 @@ class ColumnMap:
         points = [at for view in self.views if isinstance(view.series, list) for at in view.series]
         return read_as | dict.fromkeys(points, self.series) if self.series and as_text.isdisjoint(points) else read_as
 
-    def batches(self, source: Source, others: Iterable[int] = ()) -> Iterator[Records]:
+    def batches(self, parser: Parser, others: Iterable[int] = ()) -> Iterator[Records]:
         """Read these columns, and any others, from the file."""
-        return map(self._checked, source.batches(sorted({*self.positions, *others}), self.read_as))
+        return map(self._checked, parser.batches(sorted({*self.positions, *others}), self.read_as))
 
     def _checked(self, records: Records) -> Records:
         for at, column in self.read_as.items():
@@ -97,16 +97,16 @@ class ColumnMap:
         return replace(self, views=tuple(views))
 
 
-def map_columns(source: Source, condition: Condition, layout: TableLayout, keep: Sequence[str]) -> ColumnMap:
+def map_columns(parser: Parser, condition: Condition, layout: TableLayout, keep: Sequence[str]) -> ColumnMap:
     """Find the condition's columns and the kept ones in a file's header."""
     for what, kind in (("Birth dates", [BIRTH_DATE]), ("Images' paths", condition.images)):
         private = {plain(name) for each in kind for name in (each.name, *each.aliases, *layout.names_of(each.name))}
         for name in (name for name in keep if plain(name) in private):
             raise ConfigurationError(f"{what} never reach the output. Remove {name!r} from `keep`.")
 
-    eyes: Sequence[str | None] = EYES if _holds_both_eyes(source.header, condition, layout) else [None]
-    visits: Sequence[str | None] = visits_in(source.header, layout) or [None]
-    found = [_view(eye, visit, source.header, condition, layout, keep) for visit in visits for eye in eyes]
+    eyes: Sequence[str | None] = EYES if _holds_both_eyes(parser.header, condition, layout) else [None]
+    visits: Sequence[str | None] = visits_in(parser.header, layout) or [None]
+    found = [_view(eye, visit, parser.header, condition, layout, keep) for visit in visits for eye in eyes]
     series = condition.series and condition.series.name
     # A study may have measured something in one eye, or at one visit, only. But a name for one eye must be there.
     for name in (name for name in layout.columns if any(name in absent for _, absent in found)):
@@ -127,7 +127,7 @@ def map_columns(source: Source, condition: Condition, layout: TableLayout, keep:
             f'or add to the layout: ignore = ["{name}"]'
         )
     columns = (*condition.columns, *(Text(KEPT + name) for name in keep))
-    return ColumnMap(columns, condition.series, _with_signs(layout, source, positions), views, source.labels)
+    return ColumnMap(columns, condition.series, _with_signs(layout, parser, positions), views, parser.labels)
 
 
 def _holds_both_eyes(names: Sequence[str], condition: Condition, layout: TableLayout) -> bool:
@@ -173,12 +173,12 @@ def _known(positions: dict[str, int | None]) -> dict[str, int]:
     return {name: position for name, position in positions.items() if position is not None}
 
 
-def _with_signs(layout: TableLayout, source: Source, positions: dict[str, int]) -> TableLayout:
+def _with_signs(layout: TableLayout, parser: Parser, positions: dict[str, int]) -> TableLayout:
     """Add to the layout the preset's signs, for the columns that do not have octdx's own name."""
     of_device = layout.preset.negate if layout.preset else ()
     negate = [
         name
         for name in of_device
-        if name in positions and plain(split_eye(source.header[positions[name]])[1]) != plain(name)
+        if name in positions and plain(split_eye(parser.header[positions[name]])[1]) != plain(name)
     ]
     return layout.model_copy(update={"negate": (*layout.negate, *negate)})

@@ -8,7 +8,7 @@ from octdx.conditions import Condition
 from octdx.errors import ConfigurationError
 from octdx.inputs.columns.column_map import ColumnMap, EyeView, map_columns
 from octdx.inputs.columns.unread import find_unread
-from octdx.inputs.formats.source import Source
+from octdx.inputs.formats.parser import Parser
 from octdx.inputs.layout import Layout
 from octdx.schema.carrying import BIOMETRY
 from octdx.schema.columns import (
@@ -43,7 +43,7 @@ class Selection:
 
 
 def select(
-    source: Source,
+    parser: Parser,
     condition: Condition,
     layout: Layout,
     choose: ChooseColumns,
@@ -55,7 +55,7 @@ def select(
 
     With `carrying`, a file may lack a column that its people's other scans can give.
     """
-    column_map = map_columns(source, condition, layout, keep)
+    column_map = map_columns(parser, condition, layout, keep)
     scanned = tuple(view for view in column_map.views if _is_scan(view, column_map))
     _refuse_shared_measurements(scanned, column_map)
     # Without such a view, the file is refused below for lacking its eye.
@@ -83,7 +83,7 @@ def select(
     present = frozenset(choose(frozenset(available)) | available & _SHARED)
     optional = {*layout.constants, *layout.may_be_empty}
     needed = frozenset(name for name in present - optional if _is_refused(choose, frozenset(available - {name})))
-    unread = find_unread(source.header, column_map, {*layout.may_be_empty, *joined})
+    unread = find_unread(parser.header, column_map, {*layout.may_be_empty, *joined})
     return Selection(column_map.only(present), present, needed, present - own, awaited, unread)
 
 

@@ -19,8 +19,8 @@ from octdx.inputs.columns.unread import advise_on_unread, find_unread
 from octdx.inputs.covariates.matching import KEYS, LIFELONG, OF_PERSON, SideRows
 from octdx.inputs.covariates.redcap import is_redcap
 from octdx.inputs.files import find_inputs
-from octdx.inputs.formats import naming_failures, open_source
-from octdx.inputs.formats.source import Source
+from octdx.inputs.formats import naming_failures, open_parser
+from octdx.inputs.formats.parser import Parser
 from octdx.inputs.layout import Layout, SideTable
 from octdx.inputs.refusals import RowsByCause, find_invalid, find_unclear
 from octdx.inputs.rows import TypedRows, type_rows
@@ -109,32 +109,32 @@ class SideFiles:
     def _keys(self) -> list[str]:
         return [PERSON_ID.name, *([SITE.name] if self.ids_per_site else [])]
 
-    def map_columns_in(self, source: Source) -> ColumnMap:
+    def map_columns_in(self, parser: Parser) -> ColumnMap:
         """Find the keys in one of the table's files, and the columns that it can give to scans."""
-        column_map = map_columns(source, self.condition, self.layout, self.keep)
+        column_map = map_columns(parser, self.condition, self.layout, self.keep)
         quality = ["quality"] if self.layout.min_quality is not None else []
         return column_map.only({*(each.name for each in _given(column_map)), *self._keys, *KEYS, *quality})
 
     def _read(self, file: Location, columns: dict[str, Column]) -> Iterator[pa.Table]:
         """Yield a file's typed rows, and add the columns that it gives to `columns`."""
         layout, url = self.layout, file.url
-        with open_source(file, layout, header_scorer(self.condition.columns, layout)) as source:
-            column_map = self.map_columns_in(source)
+        with open_parser(file, layout, header_scorer(self.condition.columns, layout)) as parser:
+            column_map = self.map_columns_in(parser)
             require(column_map.names, self._keys)
             given = {each.name: each for each in _given(column_map) if each.name not in self._keys}
             columns |= given
             if given.keys() - {*LIFELONG, SITE.name}:
-                _refuse_unread_dates(source, column_map)
+                _refuse_unread_dates(parser, column_map)
             serves_both = EYE in self.condition.columns and EYE.name not in (*column_map.names, *layout.ignore)
-            suspects = range(len(source.header)) if serves_both and given.keys() - OF_PERSON else ()
-            for records in column_map.batches(source, suspects):
+            suspects = range(len(parser.header)) if serves_both and given.keys() - OF_PERSON else ()
+            for records in column_map.batches(parser, suspects):
                 _refuse_unread_eyes([records.columns[at] for at in suspects], column_map)
                 suspects = ()  # the first batch shows it
                 for view in column_map.views:
                     rows = type_rows(records, column_map, view, layout.min_quality)
                     rows.require(PERSON_ID.name)
                     if EYE.name in column_map.names:
-                        _require_eye(rows, given.values(), is_redcap(source.header))
+                        _require_eye(rows, given.values(), is_redcap(parser.header))
                     if self.has_coded_visits:
                         rows.check_times()
                     else:  # a name such as "baseline" is no reason to lose the row
@@ -179,9 +179,9 @@ def _require_eye(rows: TypedRows, given: Iterable[Column], has_other_forms: bool
     rows.cell_rejections[EYE.name].append(lacking._replace(mask=lacking.mask & has_value))
 
 
-def _refuse_unread_dates(source: Source, column_map: ColumnMap) -> None:
+def _refuse_unread_dates(parser: Parser, column_map: ColumnMap) -> None:
     """Refuse a file with an unread column of dates, or each row would serve all of its person's visits."""
-    if name := find_unread(source.header, column_map).get(EXAM_DATE.name):
+    if name := find_unread(parser.header, column_map).get(EXAM_DATE.name):
         raise ConfigurationError(
             "A column seems to give its dates but is not read, so `within_days` would not apply. "
             + advise_on_unread(EXAM_DATE.name, name, "ignore")

@@ -7,7 +7,7 @@ import pyarrow as pa
 from octdx.conditions import Condition
 from octdx.inputs.columns.column_map import map_columns
 from octdx.inputs.covariates.matching import KEYS, OF_PERSON, SideRows
-from octdx.inputs.formats.source import Source
+from octdx.inputs.formats.parser import Parser
 from octdx.inputs.layout import Layout
 from octdx.inputs.rows import type_rows
 from octdx.schema.columns import SITE
@@ -30,12 +30,12 @@ def is_redcap(header: Sequence[str]) -> bool:
     return not _OWN_COLUMNS.isdisjoint(map(plain, header))
 
 
-def read_demographics(source: Source, condition: Condition, layout: Layout) -> SideRows:
+def read_demographics(parser: Parser, condition: Condition, layout: Layout) -> SideRows:
     """Read what a file says of each person, as a side table for its own scans."""
-    column_map = map_columns(source, condition, layout, ()).only({*KEYS, *OF_PERSON})
+    column_map = map_columns(parser, condition, layout, ()).only({*KEYS, *OF_PERSON})
     given = [each for each in column_map.columns if each.name in OF_PERSON and each.name in column_map.names]
     parts = [SideRows.no_rows(given)]
-    for records in column_map.batches(source):
+    for records in column_map.batches(parser):
         for view in column_map.views:
             rows = type_rows(records, column_map, view, None)
             if layout.ids_per_site and SITE.name in column_map.names:

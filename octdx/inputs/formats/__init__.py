@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.formats import limits
-from octdx.inputs.formats.delimited import DelimitedSource
+from octdx.inputs.formats.delimited import DelimitedParser
 from octdx.inputs.formats.header_row import HeaderScorer
-from octdx.inputs.formats.parquet import ParquetSource
-from octdx.inputs.formats.source import DAMAGED, Source
-from octdx.inputs.formats.spectralis import SpectralisSource
-from octdx.inputs.formats.spss_stata_sas import READERS, StatisticsSource
-from octdx.inputs.formats.workbook import WorkbookSource
+from octdx.inputs.formats.parquet import ParquetParser
+from octdx.inputs.formats.parser import DAMAGED, Parser
+from octdx.inputs.formats.spectralis import SpectralisParser
+from octdx.inputs.formats.spss_stata_sas import READERS, StatisticsParser
+from octdx.inputs.formats.workbook import WorkbookParser
 from octdx.inputs.layout import TableLayout
 from octdx.storage import STORE_ERRORS, Location, store_failure
 
@@ -54,9 +54,9 @@ def is_parquet(file: Location) -> bool:
 
 
 @contextmanager
-def open_source(
+def open_parser(
     file: Location, layout: TableLayout, score_header: HeaderScorer, parts: range | None = None
-) -> Iterator[Source]:
+) -> Iterator[Parser]:
     """Open a file as the format that its name says.
 
     `parts` are a Parquet file's row groups, or a text file's blocks of lines. None is for the whole file.
@@ -64,15 +64,15 @@ def open_source(
     gzipped = is_readable(file, (".gz",))
     with opened(file) as stream:
         if is_parquet(file):
-            yield ParquetSource(stream, parts)
+            yield ParquetParser(stream, parts)
         elif is_readable(file, WORKBOOKS) and not (is_readable(file, (".xls",)) and _is_text(stream)):
-            yield WorkbookSource(_whole(stream, gzipped), layout, score_header)
+            yield WorkbookParser(_whole(stream, gzipped), layout, score_header)
         elif is_readable(file, VOLUMES):
-            yield SpectralisSource(_whole(stream, gzipped), file.name)
+            yield SpectralisParser(_whole(stream, gzipped), file.name)
         elif suffix := next((each for each in READERS if is_readable(file, (each,))), None):
-            yield StatisticsSource(_whole(stream, gzipped), suffix, layout.encoding)
+            yield StatisticsParser(_whole(stream, gzipped), suffix, layout.encoding)
         else:
-            yield DelimitedSource(stream, layout, score_header, gzipped, parts)
+            yield DelimitedParser(stream, layout, score_header, gzipped, parts)
 
 
 @contextmanager

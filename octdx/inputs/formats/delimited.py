@@ -28,9 +28,9 @@ from octdx.inputs.formats.header_row import (
     rows_to_search,
 )
 from octdx.inputs.formats.lines import Lines, refuse_long_line
+from octdx.inputs.formats.parser import UNSAID, Parser, Points, ReadAs, Records
 from octdx.inputs.formats.points import parse_points
 from octdx.inputs.formats.quotes import are_plain, gather_records, is_open, quoted_lines
-from octdx.inputs.formats.source import UNSAID, Points, ReadAs, Records, Source
 from octdx.inputs.layout import TableLayout
 from octdx.schema.columns import PERSON_ID, Number, Series
 from octdx.schema.scans import MALFORMED_ROW, Rejection, as_array, mask_of
@@ -51,7 +51,7 @@ class _Block(NamedTuple):
     stray_quotes: Sequence[int] = ()
 
 
-class DelimitedSource(Source):
+class DelimitedParser(Parser):
     def __init__(
         self,
         stream: IO[bytes],

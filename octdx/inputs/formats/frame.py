@@ -9,13 +9,13 @@ import pandas as pd
 import pyarrow as pa
 
 from octdx.errors import ConfigurationError
-from octdx.inputs.formats.source import UNSAID, ReadAs, Records, Source, batch_rows
+from octdx.inputs.formats.parser import UNSAID, Parser, ReadAs, Records, batch_rows
 
 # Not dates: among those Arrow takes a stray number for a time since 1970, and moves all to one time zone.
 _ONE_TYPE = ("string", "integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
-class FrameSource(Source):
+class FrameParser(Parser):
     def __init__(self, frame: pd.DataFrame) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise ConfigurationError(f"Scans must be in a pandas frame, and not a {type(frame).__name__}.")

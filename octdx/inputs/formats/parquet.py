@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 
 from octdx.errors import OctdxError
 from octdx.inputs.formats.limits import refuse_wide
-from octdx.inputs.formats.source import DAMAGED, UNSAID, ReadAs, Records, Source, batch_rows, strips_of
+from octdx.inputs.formats.parser import DAMAGED, UNSAID, Parser, ReadAs, Records, batch_rows, strips_of
 from octdx.schema.scans import without_dictionary
 
 
-class ParquetSource(Source):
+class ParquetParser(Parser):
     def __init__(self, stream: IO[bytes], row_groups: range | None) -> None:
         # An object store must be asked for all columns at once, or it would get hundreds of requests.
         self._at_once = not isinstance(stream, pa.NativeFile)

@@ -10,7 +10,7 @@ import numpy as np
 
 from octdx.compiling import compiled
 from octdx.inputs.cells.texts import as_code
-from octdx.inputs.formats.source import Points
+from octdx.inputs.formats.parser import Points
 
 _LINE_FEED, _QUOTE, _MINUS, _ZERO = b'\n"-0'
 _MOST_DIGITS = 18  # that 64 bits hold

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.errors import OctdxError
-from octdx.inputs.formats.source import DAMAGED, UNSAID, ReadAs, Records, Source, needing_extra
+from octdx.inputs.formats.parser import DAMAGED, UNSAID, Parser, ReadAs, Records, needing_extra
 from octdx.schema.columns import MISSING_WORDS
 from octdx.schema.scans import NOT_SCANNED, Rejection
 
@@ -19,7 +19,7 @@ _INVALID = 3e38
 _NO_DATE = "1899-12-30"
 
 
-class SpectralisSource(Source):
+class SpectralisParser(Parser):
     def __init__(self, data: bytes, name: str) -> None:
         with needing_extra("spectralis", "Spectralis .vol files"):
             from construct import ConstructError

@@ -13,8 +13,8 @@ import pyarrow as pa
 from octdx.errors import OctdxError
 from octdx.inputs.cells.texts import as_code
 from octdx.inputs.formats import limits
-from octdx.inputs.formats.frame import FrameSource
-from octdx.inputs.formats.source import DAMAGED, UNSAID, ReadAs, Records, Source, needing_extra
+from octdx.inputs.formats.frame import FrameParser
+from octdx.inputs.formats.parser import DAMAGED, UNSAID, Parser, ReadAs, Records, needing_extra
 from octdx.inputs.layout import UTF_8
 
 READERS = {
@@ -48,7 +48,7 @@ _DATE_FORMATS: dict[str, list[tuple[str, date, float, pa.DataType]]] = {
 _FARTHEST = 700_000 * _DAY  # from 1970, either way: about the years 50 to 3900
 
 
-class StatisticsSource(Source):
+class StatisticsParser(Parser):
     def __init__(self, data: bytes, suffix: str, encoding: str) -> None:
         self._data, self._reader = data, READERS[suffix]
         self._encoding = None if encoding == UTF_8 else codecs.lookup(encoding).name  # most files name their own
@@ -72,7 +72,7 @@ class StatisticsSource(Source):
                 )
         # The library knows only some of the formats of dates, and fails the whole file on one far-off date.
         frame = self._read(usecols=names, disable_datetime_conversion=True)[0][names]
-        for records in FrameSource(frame).batches(range(len(names))):
+        for records in FrameParser(frame).batches(range(len(names))):
             decoded = map(self._as_stored, names, records.columns.values(), strict=True)
             yield records._replace(columns=dict(zip(positions, decoded, strict=True)))
 

@@ -31,7 +31,7 @@ from octdx.inputs.formats.header_row import (
     refuse_other_header,
     rows_to_search,
 )
-from octdx.inputs.formats.source import DAMAGED, UNSAID, ReadAs, Records, Source, batch_rows
+from octdx.inputs.formats.parser import DAMAGED, UNSAID, Parser, ReadAs, Records, batch_rows
 from octdx.inputs.formats.workbook_archive import repack
 from octdx.inputs.layout import DAY_ZERO, TableLayout
 from octdx.schema.columns import PERSON_ID, Column, Date, Series
@@ -46,7 +46,7 @@ class _Sheet(NamedTuple):
     merged: list[tuple[tuple[int, int], tuple[int, int]]]
 
 
-class WorkbookSource(Source):
+class WorkbookParser(Parser):
     def __init__(self, data: bytes, layout: TableLayout, score_header: HeaderScorer) -> None:
         self._layout = layout
         with _explaining_failures():

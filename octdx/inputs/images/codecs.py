@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from octdx.errors import OctdxError
-from octdx.inputs.formats.source import needing_extra
+from octdx.inputs.formats.parser import needing_extra
 from octdx.inputs.images.limits import FILE_BYTES, refuse_bytes, refuse_shape
 from octdx.inputs.images.volumes import decode_volume, encode_volume
 from octdx.schema.columns import PHOTOGRAPHS, VOLUMES, BadImage, Picture

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from octdx.inputs.formats.source import needing_extra
+from octdx.inputs.formats.parser import needing_extra
 from octdx.inputs.images.limits import refuse_shape
 from octdx.schema.columns import BadImage, Picture
 

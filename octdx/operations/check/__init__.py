@@ -16,8 +16,8 @@ from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.covariates.loading import SideFiles
 from octdx.inputs.file_checks import check_files, count_rows
 from octdx.inputs.files import InputFiles, find_inputs
-from octdx.inputs.formats import open_source
-from octdx.inputs.formats.source import Source
+from octdx.inputs.formats import open_parser
+from octdx.inputs.formats.parser import Parser
 from octdx.inputs.layout import TableLayout
 from octdx.inputs.reader import Reader
 from octdx.learning.covariates import Covariates, values_in
@@ -142,28 +142,28 @@ class Inspector:
 
     def _survey_side(self, side: SideFiles, file: Location) -> None:
         score_header = header_scorer(side.condition.columns, side.layout)
-        with suppress(OctdxError), open_source(file, side.layout, score_header) as source:
-            if _lacks_header(source, side.condition, side.layout):
+        with suppress(OctdxError), open_parser(file, side.layout, score_header) as parser:
+            if _lacks_header(parser, side.condition, side.layout):
                 return
-            survey = Survey(source.header, [file.url])
-            survey.record_origins(side.map_columns_in(source), self._reader, None)
+            survey = Survey(parser.header, [file.url])
+            survey.record_origins(side.map_columns_in(parser), self._reader, None)
             self._found.side_surveys[side.name] = survey
 
     def _read(self, file: Location) -> list[Scans]:
         reader = self._reader
-        with self._advising_on_failure(file), reader.open(file) as source:
-            if _lacks_header(source, reader.condition, reader.layout):
-                reader.select(source)  # which refuses it, and quotes nothing
-            survey = self._found.surveys.setdefault(tuple(source.header), Survey(source.header))
+        with self._advising_on_failure(file), reader.open(file) as parser:
+            if _lacks_header(parser, reader.condition, reader.layout):
+                reader.select(parser)  # which refuses it, and quotes nothing
+            survey = self._found.surveys.setdefault(tuple(parser.header), Survey(parser.header))
             survey.files.append(file.url)
             if len(survey.files) == 1:
                 self._advise(None, file, reader.layout)
                 # In case the file is refused, when there is no selection.
-                survey.record_origins(map_columns(source, reader.condition, reader.layout, ()), reader, None)
-                selection = reader.select(source)
+                survey.record_origins(map_columns(parser, reader.condition, reader.layout, ()), reader, None)
+                selection = reader.select(parser)
                 survey.origins.clear()
                 survey.record_origins(selection.column_map, reader, selection)
-            return [self._screen(scans, survey) for scans in reader.read(source, file.url)]
+            return [self._screen(scans, survey) for scans in reader.read(parser, file.url)]
 
     def _screen(self, scans: Scans, survey: Survey) -> Scans:
         """Reject what cannot be used, and let go of the measurements."""
@@ -224,18 +224,18 @@ def _likely_covariates(condition: Condition, batches: Sequence[Scans]) -> list[s
 
 def _draft(file: Location, condition: Condition, layout: TableLayout) -> Draft:
     # Reading the file itself reports what goes wrong here.
-    with suppress(OctdxError), open_source(file, layout, header_scorer(condition.columns, layout)) as source:
-        has_joined_record = any(map(looks_like_record, source.header_rows[1:]))
-        if not has_joined_record and not _lacks_header(source, condition, layout):
-            return advise(source, condition, layout)
+    with suppress(OctdxError), open_parser(file, layout, header_scorer(condition.columns, layout)) as parser:
+        has_joined_record = any(map(looks_like_record, parser.header_rows[1:]))
+        if not has_joined_record and not _lacks_header(parser, condition, layout):
+            return advise(parser, condition, layout)
     return Draft([], -1)
 
 
-def _lacks_header(source: Source, condition: Condition, layout: TableLayout) -> bool:
+def _lacks_header(parser: Parser, condition: Condition, layout: TableLayout) -> bool:
     """Return whether the row that was taken for the header is somebody's values, which must not be shown."""
-    score = header_scorer(condition.columns, layout)(source.header)
-    has_traits = all(any(column.value_of(name.strip()) for name in source.header) for column in (EYE, SEX))
-    return score == 0 and (has_traits or any(map(looks_like_record, source.header_rows)))
+    score = header_scorer(condition.columns, layout)(parser.header)
+    has_traits = all(any(column.value_of(name.strip()) for name in parser.header) for column in (EYE, SEX))
+    return score == 0 and (has_traits or any(map(looks_like_record, parser.header_rows)))
 
 
 def _grouped(rejects: pa.Table) -> list[RejectedRows]:

@@ -17,7 +17,7 @@ from octdx.inputs.cells.numbers import type_numbers
 from octdx.inputs.cells.texts import as_code, trimmed, unwrapped
 from octdx.inputs.columns.column_map import ColumnMap, map_columns
 from octdx.inputs.columns.header import split_eye
-from octdx.inputs.formats.source import Records, Source
+from octdx.inputs.formats.parser import Parser, Records
 from octdx.inputs.layout import DAY_ZERO, TableLayout
 from octdx.inputs.layout.presets import keys_of, preset_names
 from octdx.inputs.layout.units import unit_of
@@ -53,25 +53,25 @@ class Draft(NamedTuple):
     columns_found: int
 
 
-def advise(source: Source, condition: Condition, layout: TableLayout) -> Draft:
+def advise(parser: Parser, condition: Condition, layout: TableLayout) -> Draft:
     """Suggest the layout's keys that a file seems to need."""
     advice = []
-    if not layout.preset and (preset := _likely_preset(source.header, condition)):
+    if not layout.preset and (preset := _likely_preset(parser.header, condition)):
         advice.append(Advice("preset", preset, "its names are in the file"))
         layout = layout.model_copy(update={"preset": TableLayout.parse({"preset": preset}, preset).preset})
-    if guesses := guess_names(source.header, map_columns(source, condition, layout, ())):
+    if guesses := guess_names(parser.header, map_columns(parser, condition, layout, ())):
         advice.append(Advice("columns", guesses, "guessed from the names: check each"))
         known = {name: own for name, own in guesses.items() if own != TO_FILL}
         layout = layout.model_copy(update={"columns": layout.columns | known})
-    column_map = map_columns(source, condition, layout, ())
+    column_map = map_columns(parser, condition, layout, ())
     as_text = {at: column for at, column in column_map.read_as.items() if not isinstance(column, Number | Series)}
-    if column_map.positions and (records := next(source.batches(column_map.positions, as_text), None)):
+    if column_map.positions and (records := next(parser.batches(column_map.positions, as_text), None)):
         for view in column_map.views:
             for column in column_map.columns:
                 is_idle = column.name in UNDATED_TIMES and EXAM_DATE.name in view.positions
                 if column.name in view.positions and not is_idle:
                     at = view.positions[column.name]
-                    advice += _about_cells(records.columns[at], column, column_map.layout, source.labels.get(at, {}))
+                    advice += _about_cells(records.columns[at], column, column_map.layout, parser.labels.get(at, {}))
             if column_map.series and view.points:
                 cells = records.columns[view.points[0]]
                 cells = cells.flatten() if pa.types.is_nested(cells.type) else cells

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import octdx
-from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.layout import Layout
 from octdx.schema.words import describe_notes
 from octdx.scoring.measuring import reader_for
@@ -36,7 +36,7 @@ def thinned(eyes, lost):
 
 def explained(model, eyes):
     """Each flagged result, with its explanation."""
-    (scans,) = reader_for(model.bundle, Layout()).read(FrameSource(eyes), None)
+    (scans,) = reader_for(model.bundle, Layout()).read(FrameParser(eyes), None)
     flagged = model.score(eyes).results.query("flagged")
     return [(result, model.bundle.scorer.explain(result, scans, at)) for at, result in flagged.iterrows()]
 

@@ -7,8 +7,8 @@ import pandas as pd
 from octdx.conditions import find_condition
 from octdx.inputs.columns.header import header_scorer
 from octdx.inputs.file_checks import check_files, count_rows
-from octdx.inputs.formats.delimited import DelimitedSource
-from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.formats.delimited import DelimitedParser
+from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.schema.scans import join_notes
@@ -26,9 +26,9 @@ def read(given, parts=None, **settings):
     reader = reader_of(**settings)
     if isinstance(given, str):
         score_header = header_scorer(reader.condition.columns, reader.layout)
-        return _rows(reader, DelimitedSource(io.BytesIO(given.encode()), reader.layout, score_header, blocks=parts))
+        return _rows(reader, DelimitedParser(io.BytesIO(given.encode()), reader.layout, score_header, blocks=parts))
     if isinstance(given, pd.DataFrame):
-        return _rows(reader, FrameSource(given))
+        return _rows(reader, FrameParser(given))
     with reader.open(Location.of(given), parts) as source:
         return _rows(reader, source, str(given))
 
@@ -49,7 +49,7 @@ def check(given, **settings):
     """Run the file checks on a frame or a file, and return its number of scans."""
     reader = reader_of(**settings)
     is_frame = isinstance(given, pd.DataFrame)
-    batches = reader.read(FrameSource(given), None) if is_frame else reader.read_file(Location.of(given))
+    batches = reader.read(FrameParser(given), None) if is_frame else reader.read_file(Location.of(given))
     return check_files(count_rows(*map(narrow_rows, batches)), reader.condition)
 
 

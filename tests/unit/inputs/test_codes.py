@@ -8,7 +8,7 @@ import pytest
 from octdx.conditions import REGISTRY, find_condition
 from octdx.errors import ConfigurationError
 from octdx.inputs.file_checks import check_files, count_rows
-from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.layout import Layout
 from octdx.inputs.marks import mark_piled_codes
 from octdx.schema.columns import Number
@@ -18,7 +18,7 @@ from tests.unit.inputs.reading import frame, outcomes, reader_of
 
 def check(condition, cells, **layout):
     reader = reader_of(condition=condition, **layout)
-    check_files(count_rows(*map(narrow_rows, reader.read(FrameSource(frame(**cells)), None))), reader.condition)
+    check_files(count_rows(*map(narrow_rows, reader.read(FrameParser(frame(**cells)), None))), reader.condition)
 
 
 @pytest.mark.parametrize("condition", REGISTRY)

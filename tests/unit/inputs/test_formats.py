@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from octdx.errors import OctdxError
-from octdx.inputs.formats import source
+from octdx.inputs.formats import parser
 from tests.unit.inputs.reading import frame, pick, read
 
 TEXT = "person_id,eye,exam_date,age,sex,label,axial.length,site\n7,OD,2024-02-01,50,F,1,23.45,\n8,OS,,,,,24.35,\n"
@@ -107,8 +107,8 @@ def test_strips_of_columns_keep_in_step_where_dictionaries_change(rows_in_batch,
         for part in parts:
             writer.write_table(part)
     expected = read(whole)
-    monkeypatch.setattr(source, "BATCH_CELLS", rows_in_batch * len(whole.columns))
-    monkeypatch.setattr(source, "_STRIP_CELLS", 1)
+    monkeypatch.setattr(parser, "BATCH_CELLS", rows_in_batch * len(whole.columns))
+    monkeypatch.setattr(parser, "_STRIP_CELLS", 1)
     assert read(file) == expected
     assert expected[29]["series"] == [29 + point for point in range(128)]
 

@@ -14,7 +14,7 @@ from octdx.conditions.ms.maps.study import Study
 from octdx.conditions.ms.maps.template import Template
 from octdx.conditions.ms.maps.thinning import Thinning
 from octdx.errors import ConfigurationError
-from octdx.inputs.formats.frame import FrameSource
+from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.layout import Layout
 from octdx.operations.fit import Trainer
 from octdx.schema.columns import BadImage, Picture
@@ -35,7 +35,7 @@ def eyes(tmp_path_factory):
 def screened(frame, method=None, **layout):
     """The batches, the positions to learn from, and why each other row is not."""
     trainer = Trainer.fitting("ms", Layout.of(layout), method)
-    trainer.screen(batches := list(trainer.reader.read(FrameSource(frame), None)))
+    trainer.screen(batches := list(trainer.reader.read(FrameParser(frame), None)))
     order, rejects = choose_scans(narrow_rows(*batches))
     return batches, order, {row["source_row"] - 1: row["detail"] for row in rejects.to_pylist()}
 

@@ -43,8 +43,8 @@ class Records(NamedTuple):
     points: Points | None = None  # which are then not among `columns`
 
 
-class Source:
-    """An open file or frame."""
+class Parser:
+    """Reads the header and the cells of an open file or frame."""
 
     header: list[str]
     header_rows: Sequence[Sequence[str]] = ()  # where the names are in rows like any other: those rows
