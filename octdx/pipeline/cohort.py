@@ -65,7 +65,7 @@ def score_cohort(
         baseline = Baseline.of(scored.run, current, programme.withdrawn) if current else None
         assembly = assemble(scored, steps, options.partition_rows, baseline)
         holder = Holder(current, options.accept_loss, steps)
-        errors = {url: ConfigurationError(CONTRADICTS) for url in assembly.contradicting}
+        errors: dict[str, OctdxError] = dict.fromkeys(assembly.contradicting, ConfigurationError(CONTRADICTS))
         # Two people with one id also look like a contradiction, and `corrections` would let one replace the other.
         if errors := errors | holder.find_conflicting(scored, assembly.conflicts):
             concurrently(Location.remove, assembly.partitions.files)  # there may be fewer without those files
