@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.run import Options
+from octdx.pipeline.outcome import exit_status_of
+from octdx.pipeline.run import Options, run_programme
+from octdx.programme import Programme
 from octdx.storage import Location
 from tests.running import score
 
@@ -43,7 +45,7 @@ def polled(output, fetch):
 
 
 def start_driver(arguments, **faults):
-    """A process that scores one cohort. Its exit code is 0, an OctdxError's status, or minus a signal."""
+    """A process that scores a cohort or a programme. It exits with 0, an OctdxError's status, or minus a signal."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tests.faults", "s3fs"])  # so that only the first pays for the imports
     (process := context.Process(target=_drive, args=(arguments, dict(os.environ)), kwargs=faults)).start()
@@ -97,6 +99,8 @@ def _drive(arguments, environment, die_at=None, meet=None, file_size=None):
     Location.replacing = dying_with_a_draft
     limit_file_size(file_size)
     try:
+        if isinstance(arguments, Programme):
+            os._exit(exit_status_of(run_programme(arguments, None, Options(Faulty(), accept_loss=True))))
         score(*arguments, options=Options(Faulty(), piece_bytes=100))
     except Exception as error:
         os._exit(error.exit_status)

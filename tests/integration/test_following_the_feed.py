@@ -129,7 +129,9 @@ class ProgrammeWeek(Week):
         """Compare with the list that the model alone gives, and with who has had a scan since they were seen."""
         scans = self.scans()
         expected = set(octdx.load_model(self.models[0]).score(scans).referrals.person_id)
-        since = scans[scans.exam_date > scans.person_id.map(lambda person: self.seen.get(person, pd.Timestamp.max.date()))]
+        since = scans[
+            scans.exam_date > scans.person_id.map(lambda person: self.seen.get(person, pd.Timestamp.max.date()))
+        ]
         settled = set(self.seen) - set(since.person_id)
         assert expected - set(self.seen) <= set(listed.person_id) <= expected - settled
 
