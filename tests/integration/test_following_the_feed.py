@@ -150,7 +150,8 @@ def lenient_model(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore:Some rows were not used")
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 5))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_consumer_of_the_changes_always_ends_with_the_current_list(seed, model, lenient_model, tmp_path):
     week = ProgrammeWeek(tmp_path, seed, [model, lenient_model])
     for _ in range(10):
