@@ -42,7 +42,7 @@ COLUMNS = {
     "files": {TEXT: "source source_file state detail", COUNT: "rows_read rows_used"},
     "progression": {TEXT: "person_id eye measure notes", FLOAT: "years slope_per_year", pa.bool_(): "progressing"},
     "lost_scans": {TEXT: "found_by source_file person_id eye cause", COUNT: "source_row", pa.date32(): "exam_date"},
-    "removed_referrals": {TEXT: "found_by person_id status cause"},
+    "referral_changes": {TEXT: "referral_id person_id change cause status", COUNT: "sequence", TIME: "changed_at"},
     "runs": {
         TEXT: "model_id",
         TIME: "finished_at",
@@ -87,7 +87,7 @@ def test_the_folders_hold_what_they_should_and_nothing_else(scans, model, tmp_pa
         *(f"runs/study/{run_id}/{name}" for name in ("manifest.json", "report.html")),
         *(
             f"runs/study/{run_id}/partitions/0-{name}.arrow"
-            for name in ("results", "rejects", "referrals", "scans", "progression", "lost_scans", "removed_referrals")
+            for name in ("results", "rejects", "referrals", "scans", "progression", "lost_scans", "listings")
         ),
         "current/study.json",
         f"work/study/{piece.name}",

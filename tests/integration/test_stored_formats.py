@@ -85,6 +85,9 @@ def assert_same_tables(output, expected_output, unfilled=()):
             expected = expected.drop(columns=["referral_id", "first_listed_at", *unfilled], errors="ignore")
             if unfilled and table == "rejects":
                 expected = expected.drop(columns=["site", "exam_date", "age", "sex"])
+            # Format 1 did not rank known cases last, and kept no label of an unusable scan.
+            if table == "referrals" and (unfilled or "label" not in expected):
+                expected = expected.drop(columns=["rank", "label"], errors="ignore")
             found = published(output, table, cohort)[expected.columns]
             found = found[found.stratifier.isin(expected.stratifier)] if "stratum" in found else found
             if table == "performance":
