@@ -48,6 +48,8 @@ COLUMNS = {
         TIME: "finished_at",
         COUNT: "rows_read rows_used rows_rejected pieces_scored pieces_reused",
     },
+    "strata_history": {TEXT: "model_id stratifier stratum", TIME: "finished_at", COUNT: "n n_flagged"},
+    "attempts": {TEXT: "outcome error findings", TIME: "checked_at"},
     "status": {TEXT: "outcome", TIME: "checked_at", pa.date32(): "latest_exam_date"},
 }
 OPTIONAL = ["exam_date", "sex", "site", "quality", "label", "axial_length_mm"]
@@ -83,7 +85,7 @@ def test_the_folders_hold_what_they_should_and_nothing_else(scans, model, tmp_pa
     (piece,) = (output / "work/study").iterdir()
     assert {file.relative_to(output).as_posix() for file in output.rglob("*") if file.is_file()} == {
         *(f"tables/{name}/study.parquet" for name in COLUMNS),
-        *(f"runs/study/{run_id}/{name}.parquet" for name in COLUMNS.keys() - {"status"}),
+        *(f"runs/study/{run_id}/{name}.parquet" for name in COLUMNS.keys() - {"status", "attempts"}),
         *(f"runs/study/{run_id}/{name}" for name in ("manifest.json", "report.html")),
         *(
             f"runs/study/{run_id}/partitions/0-{name}.arrow"
