@@ -42,13 +42,15 @@ def test_feed_another_system(tmp_path):
     page = "feed-another-system.md"
     follow(page, "Make a list to follow", tmp_path, toml="programme.toml", csv="seen.csv")
     follow(page, "Apply the changes", tmp_path, python="follow.py")
-    assert waiting() == (first := listed(tmp_path)) != set()
+    first = listed(tmp_path)
+    assert waiting() == first != set()
 
     seen = min(first)
     with (tmp_path / "seen.csv").open("a") as file:
         print(f"{seen[1]},{published(tmp_path / 'results', 'status', 'screening').latest_exam_date.item()}", file=file)
     printed = follow(page, "The next night", tmp_path)
-    assert waiting() == (second := listed(tmp_path)) and first - second == {seen} and second - first
+    second = listed(tmp_path)
+    assert waiting() == second and first - second == {seen} and second - first
     assert printed[-1] == f"Changes applied: {len(first ^ second)}\n"
 
 
