@@ -54,16 +54,40 @@ def _set_aside(fitted: Fitted, listed_in: str) -> Iterator[tuple[str, str]]:
 def show_outcome(outcome: Outcome) -> None:
     summary, is_new = outcome.summary, outcome.is_new_run
     if not summary:
-        show_error(OctdxError(outcome.detail, outcome.failed_file), f"Cohort {outcome.cohort} failed")
-        _show_files((each.file, str(each)) for each in (outcome.error.others if outcome.error else ()))
+        _show_failure(outcome, "failed")
         return
     if is_new:
         show(f"Scored cohort {outcome.cohort} in run {summary.run_id}", "bold")
     else:
         show(f"Nothing is new in cohort {outcome.cohort}: run {summary.run_id} stays current", "bold")
-    show_facts(list(_facts_of_run(summary, is_new)))
+    show_facts([*_facts_of_run(summary, is_new), *_changes(outcome)])
     _show_performance(summary.performance, summary.headlines)
     _show_caveats([*_performance_caveats(summary.performance), *([SIMULATED] if summary.facts["simulated"] else [])])
+    _show_findings(outcome, "needs attention")
+
+
+def show_dry_run(outcome: Outcome) -> None:
+    if outcome.error:
+        _show_failure(outcome, "would fail")
+        return
+    news = "would have a new run" if outcome.is_new_run else "has nothing new"
+    show(f"Dry run, so nothing is published: cohort {outcome.cohort} {news}", "bold")
+    show_facts([*(_changes(outcome) or [("referrals", "no change")]), ("files held", f"{len(outcome.held):,}")])
+    _show_findings(outcome, "would need attention")
+
+
+def _show_failure(outcome: Outcome, ending: str) -> None:
+    show_error(OctdxError(outcome.detail, outcome.failed_file), f"Cohort {outcome.cohort} {ending}")
+    _show_files((each.file, str(each)) for each in (outcome.error.others if outcome.error else ()))
+
+
+def _changes(outcome: Outcome) -> list[tuple[str, str]]:
+    counts = sorted(outcome.changes.items())
+    lines = (f"{people:,} {change} ({cause})" for (change, cause), people in counts)
+    return [("" if place else "referrals", line) for place, line in enumerate(lines)]
+
+
+def _show_findings(outcome: Outcome, if_urgent: str) -> None:
     urgent = outcome.needing_attention
     show_warnings(finding.message for finding in outcome.findings if finding not in urgent)
     if urgent:
@@ -71,7 +95,7 @@ def show_outcome(outcome: Outcome) -> None:
         told = (
             each.message.splitlines()[0] if each.kind == FindingKind.HELD_FILES else each.message for each in urgent
         )
-        show_warnings([f"Cohort {outcome.cohort} needs attention:", *told])
+        show_warnings([f"Cohort {outcome.cohort} {if_urgent}:", *told])
     _show_files(outcome.held)
 
 

@@ -13,6 +13,7 @@ from octdx.errors import ConfigurationError, OctdxError
 from octdx.pipeline.comparison import Baseline
 from octdx.pipeline.consent import ListChange, check_list
 from octdx.pipeline.context import Options, ScoringRun, StepRunner, check_same_keep, start_run
+from octdx.pipeline.dry_run import preview
 from octdx.pipeline.failures import OutdatedPlanError
 from octdx.pipeline.feed import EarlierFeed
 from octdx.pipeline.findings import LATER_RUN_STAYS
@@ -75,11 +76,14 @@ def score_cohort(
         assembly = _watch_sites(assembly, current)
         earlier = EarlierFeed.of(current, baseline.withdrawn) if current and baseline else None
         summary = summarise(judge_loss(assembly, current, options.accept_loss), steps, earlier)
+        if options.dry_run:
+            return preview(summary).with_findings(*reinstated)
         outcome = publish(summary, steps, may_replace=partial(operator.eq, current and current.run_id))
         # Of two runs that overlap, the one that started later stays current, and counts its loss from the other.
         if LATER_RUN_STAYS in outcome.findings and (other := output.current()) and other.run_id < scored.run.run_id:
             return replace_current(scored, other)
-        return outcome.with_findings(*reinstated)
+        changes = {} if LATER_RUN_STAYS in outcome.findings else summary.changes
+        return replace(outcome, changes=changes).with_findings(*reinstated)
 
     while True:
         run, current = start_run(programme, output)

@@ -42,6 +42,7 @@ class Options:
     piece_bytes: int = PIECE_BYTES
     partition_rows: int = PARTITION_ROWS  # at most, on average
     reinstate: bool = False
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,14 @@ class Run:
             yield
         except BaseException:
             with suppress(OctdxError, *STORE_ERRORS):
-                files = [file.location for file in list_all(self.folder)]
-                if self.output.manifest(self.run_id) not in files:  # with one, the run may have been committed
-                    concurrently(lambda file: file.remove(empty_folders_below=self.output.root), files)
+                self.discard()
             raise
+
+    def discard(self) -> None:
+        """Remove the run's files, unless it has a manifest: then it may have been committed."""
+        files = [file.location for file in list_all(self.folder)]
+        if self.output.manifest(self.run_id) not in files:
+            concurrently(lambda file: file.remove(empty_folders_below=self.output.root), files)
 
 
 @dataclass(frozen=True, repr=False)

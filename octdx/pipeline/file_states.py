@@ -137,8 +137,11 @@ def read_files(output: CohortOutput, run: Manifest) -> pa.Table | None:
 
 
 def read_held(output: CohortOutput, run: Manifest) -> list[HeldFile]:
-    files = read_files(output, run)
-    held = files.filter(pc.equal(files["state"], HELD)).to_pylist() if files else []
+    return held_in(files) if (files := read_files(output, run)) else []
+
+
+def held_in(files: pa.Table) -> list[HeldFile]:
+    held = files.filter(pc.equal(files["state"], HELD)).to_pylist()
     return [HeldFile(row["source_file"], row["detail"]) for row in held]
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from octdx.conditions import Condition
@@ -64,9 +64,10 @@ class Outcome:
     cohort: str
     ending: RunState  # published, unchanged or failed; `state` also weighs the findings
     findings: tuple[Finding, ...] = ()
-    summary: RunSummary | None = None  # unless it failed
+    summary: RunSummary | None = None  # unless it failed, or a dry run found something new
     error: OctdxError | None = None  # if it failed
     held: Sequence[HeldFile] = ()  # for the store and the user's own terminal
+    changes: Mapping[tuple[str, str], int] = field(default_factory=dict)  # to the referrals, by change and cause
 
     @classmethod
     def failure(cls, cohort: str, error: OctdxError) -> Outcome:

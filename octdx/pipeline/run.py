@@ -46,6 +46,8 @@ def run_programme(programme: Programme, only: str | Sequence[str] | None, option
             outcome = run_cohort(programme, name, cluster, options, alongside=chosen)
             has_failed |= bool(outcome.error)
             yield outcome
+        if options.dry_run:
+            return
         try:
             with failing_safely():
                 published = published_cohorts(Location.of(programme.output)) if programme.withdrawn else []
@@ -62,6 +64,8 @@ def run_cohort(
     programme: Programme, name: str, workers: Workers, options: Options, alongside: Sequence[str] = ()
 ) -> Outcome:
     """Score and publish one cohort. `alongside` names the cohorts that are run with it, and so get the same `keep`."""
+    if options.dry_run:
+        return _try_cohort(programme, name, workers, options, alongside)
     with _running(programme, name) as output:
         try:
             with failing_safely():
@@ -112,6 +116,21 @@ def load_for_run(where: str, only: str | None = None) -> Programme:
     if not programme.withdrawn:
         lines.append("No `withdrawn` list was read, so any withdrawn people may still be in the tables.")
     raise ConfigurationError("\n".join(lines))
+
+
+def _try_cohort(
+    programme: Programme, name: str, workers: Workers, options: Options, alongside: Sequence[str]
+) -> Outcome:
+    """Do a dry run. However it ends, it withdraws nobody and leaves `tables/` alone."""
+    output = CohortOutput(Location.of(programme.output), name)
+    try:
+        with heartbeat(output), failing_safely():
+            outcome = score_cohort(programme, output, workers, options, alongside)
+            if not outcome.is_new_run and (current := output.current()):
+                return replace(outcome, held=read_held(output, current))
+            return outcome
+    except OctdxError as error:
+        return Outcome.failure(name, error)
 
 
 @contextmanager

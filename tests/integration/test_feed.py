@@ -8,11 +8,12 @@ import pytest
 
 from octdx import OctdxError
 from octdx.operations.prune import plan_pruning, prune
+from octdx.pipeline.findings import FindingKind
 from octdx.pipeline.run import Options, run_programme
 from octdx.programme import Programme
 from tests.cohorts import cohort
 from tests.integration.test_stored_formats import COHORTS, FIXTURES, Stored
-from tests.running import Before, files_holding, published, write
+from tests.running import Before, command, files_holding, files_in, published, write
 
 DAY = date(2020, 1, 10)
 
@@ -178,6 +179,47 @@ def test_the_changes_go_on_from_the_published_ones_if_the_run_loses_its_own(clin
     file.unlink()
     assert {change for change, _ in clinic.run().values()} == {"updated"}
     assert clinic.changes[: len(before)].equals(before) and clinic.listed.referral_id.equals(ids)
+
+
+def published_files(output):
+    return {file: version for file, version in files_in(output).items() if not file.startswith("work/")}
+
+
+def test_a_dry_run_tells_what_the_run_then_does_and_leaves_no_trace(clinic):
+    seen, withdrawn, lost = clinic.people
+    write(cohort(200, seed=4, form="sectors"), clinic.folder / "exports/others.csv")
+    clinic.run()
+    clinic.seen.append(f"{seen},{DAY}")
+    clinic.withdrawn.append(withdrawn)
+    write(clinic.scans[clinic.scans.person_id != lost], clinic.folder / "exports/first.csv")
+    (held := clinic.folder / "exports/broken.parquet").write_text("no table")
+    before = published_files(clinic.output)
+
+    (dry,) = run_programme(clinic.programme, None, Options(dry_run=True))
+    assert dry.changes == {("removed", cause): 1 for cause in ("seen", "withdrawn", "scan_removed")}
+    assert [file.url for file in dry.held] == [str(held)] and published_files(clinic.output) == before
+
+    (real,) = run_programme(clinic.programme, None, Options())
+    assert (real.changes, real.held, real.needing_attention) == (dry.changes, dry.held, dry.needing_attention)
+    assert FindingKind.LOST_REFERRALS in {finding.kind for finding in real.needing_attention}  # which is told once
+    (again,) = run_programme(clinic.programme, None, Options(dry_run=True))
+    assert (again.is_new_run, again.changes, again.held) == (False, {}, real.held)
+
+
+def test_a_dry_run_that_fails_records_nothing_and_withdraws_nobody(clinic):
+    clinic.cohorts = ["study", "other"]
+    clinic.seen = ["person_id,seen_date,cohort"]
+    clinic.run()
+    clinic.withdrawn.append(clinic.people[0])
+    write(clinic.scans[:30], clinic.folder / "exports/first.csv")
+    before = published_files(clinic.output)
+    (dry,) = run_programme(clinic.programme, "study", Options(dry_run=True))
+    assert "--accept-loss" in dry.detail and dry.exit_status == 1
+
+    mistaken = 'output = "output"\nwithdrawn = "withdrawn.csv"\n[cohorts.study]\ninptu = "exports"'
+    (file := clinic.folder / "programme.toml").write_text(mistaken)
+    assert "inptu" in command("run", file, "--dry-run").stderr
+    assert published_files(clinic.output) == before
 
 
 @pytest.mark.slow

@@ -120,7 +120,7 @@ def test_three_waves_on_two_devices_give_one_list(study, scans, model, other_mod
 @pytest.mark.parametrize("clinic_device", ["first", "other"])
 def test_a_clinics_cases_come_before_false_alarms_whichever_device_has_the_larger_scores(study, clinic_device):
     clinic, screened = cohort(60, seed=7, form="sectors"), cohort(300, seed=8, form="sectors")
-    clinic = clinic.assign(**{name: clinic[name] * 0.62 for name in clinic if name.startswith("rnfl_")}, label=1)
+    clinic = clinic.assign(**{name: clinic[name] * 0.62 for name in clinic if name.startswith("rnfl_")}, label=None)
     screened = screened[screened["label"] == 0]
     first, other = (clinic, screened) if clinic_device == "first" else (screened, clinic)
     study.add("first", first)

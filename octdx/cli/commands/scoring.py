@@ -13,7 +13,7 @@ lazy from octdx.models import load_bundle
 lazy from octdx.pipeline.consent import refuse_output_with_list
 lazy from octdx.pipeline.outcome import exit_status_of
 lazy from octdx.pipeline.run import CANCELLED, Options, load_for_run, run_programme
-lazy from octdx.programme import Programme
+lazy from octdx.programme import Programme, load_programme
 lazy from octdx.storage import Location
 
 AcceptLoss = Annotated[bool, Option("--accept-loss", help="Publish even if scans have gone.")]
@@ -34,7 +34,7 @@ def score(
     cohorts = {name: {"input": inputs, "exclude": exclude or [], "model": model, "layout": Layout.of(layout)}}
     programme = Programme.parse({"output": output, "keep": keep or [], "cohorts": cohorts}, "the command")
     refuse_output_with_list(Location.of(programme.output))
-    _run(programme, None, accept_loss)
+    _run(programme, None, Options(ProgressBars(), accept_loss))
 
 
 def run(
@@ -44,16 +44,18 @@ def run(
     reinstate: Annotated[
         bool, Option("--reinstate", help="Bring back those who have left the withdrawn list.")
     ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Publish nothing, and say what would change.")] = False,
 ) -> None:
     """Score a programme's cohorts, as the nightly flow does, without a Prefect server."""
-    _run(load_for_run(programme, cohort), cohort, accept_loss, reinstate)
+    loaded = load_programme(programme) if dry_run else load_for_run(programme, cohort)  # which records a mistake
+    _run(loaded, cohort, Options(ProgressBars(), accept_loss, reinstate=reinstate, dry_run=dry_run))
 
 
-def _run(programme: Programme, only: str | None, accept_loss: bool, reinstate: bool = False) -> None:
-    outcomes = []
+def _run(programme: Programme, only: str | None, options: Options) -> None:
+    outcomes, show = [], summaries.show_dry_run if options.dry_run else summaries.show_outcome
     try:
-        for outcome in run_programme(programme, only, Options(ProgressBars(), accept_loss, reinstate=reinstate)):
-            summaries.show_outcome(outcome)
+        for outcome in run_programme(programme, only, options):
+            show(outcome)
             outcomes.append(outcome)
     except KeyboardInterrupt, SystemExit:
         show_warnings([CANCELLED])
