@@ -35,6 +35,7 @@ SCORING_SOURCE = (
     "learning/**/*",
     "conditions/*",
     "stats/ranks.py",
+    "compiling.py",
     "models.py",
     "scoring/measuring.py",
     "scoring/carrying.py",
