@@ -49,15 +49,17 @@ class FileOrder(NamedTuple):
             return rows
         files = to_frame(rows, ["source_file"]).to_series()
         rows = with_columns(rows, files.replace_strict(self.ranks, return_dtype=pl.Int32).to_frame(FILE_RANK))
-        scans = repeated_scans(rows, [FILE_RANK, N_COVARIATES])
+        scans = repeated_scans(rows, [FILE_RANK, N_COVARIATES, "site"])
         rank, covariates = pl.col(FILE_RANK), pl.col(N_COVARIATES)
         last_of_form = pl.when("is_usable").then(rank).otherwise(-1).max().over("exam", PRECEDENCE.name)
+        # Another site's scan with other measurements may be another person's, so it is left to conflict.
+        is_of_one_site = pl.col("site").filter(rank == pl.col("last_copy")).drop_nulls().n_unique().over("exam") <= 1
         corrected = (
             scans.with_columns(last_of_form=last_of_form, last_copy=rank.max().over(COPIES))
             .with_columns(in_last_copy=pl.when(rank == pl.col("last_copy")).then(covariates).max().over(COPIES))
             .sort(PRECEDENCE.name)
             .filter(
-                (pl.col("last_copy") < pl.col("last_of_form").cum_max().over("exam"))
+                ((pl.col("last_copy") < pl.col("last_of_form").cum_max().over("exam")) & is_of_one_site)
                 | differs_from_first_copy(scans, -rank)
                 | ((rank < pl.col("last_copy")) & (covariates <= pl.col("in_last_copy")))
             )

@@ -311,6 +311,14 @@ def test_a_new_site_with_anothers_ids_is_held_and_changes_no_referral(night, exp
     assert (held(output), published(output, "glaucoma").person_id.nunique()) == ({}, 120)
 
 
+def test_another_sites_scans_correct_nothing(night, exports, output, scans):
+    before = published(output, "glaucoma").rnfl_t_um.sum()
+    write(delivery(20).assign(person_id=scans.person_id[:40], exam_date=scans.exam_date[:40]), exports / "north.csv")
+    night(layout={"corrections": "by_name"})
+    assert "ids_per_site = true" in held(output)["north.csv"]
+    assert published(output, "glaucoma").rnfl_t_um.sum() == pytest.approx(before)
+
+
 def test_visits_that_merge_into_conflicts_fail_a_first_run_and_its_check(exports, model, output):
     earlier, later = two_waves()
     write(pd.concat([earlier, later.assign(age=later.age - 1)]).rename(columns={"exam_date": "U"}), exports / "a.csv")
