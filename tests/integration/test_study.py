@@ -1,7 +1,7 @@
 """A study's tables, each against the same figure worked out by hand."""
 
-import shutil
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -20,6 +20,7 @@ from octdx.operations.study.accuracy import accuracy, comparisons, eye_groups
 from octdx.operations.study.circles import circles_of
 from octdx.operations.study.cohort import StudyCohort
 from octdx.operations.study.other_model import with_other_model
+from octdx.operations.study.participants import participants
 from octdx.operations.study.prevalence import prevalence
 from octdx.operations.study.sampling import Design
 from octdx.operations.study.thresholds import thresholds
@@ -73,6 +74,12 @@ def opened(where):
 def scored(eyes, folder, tmp_path):
     score(write(eyes, tmp_path / "eyes.parquet"), folder / "model", tmp_path / "out")
     return opened(tmp_path / "out")
+
+
+def examining(cohort, who):
+    """The cohort, with only these people's labels."""
+    has_label = pl.col("person_id").is_in(who.index[who].tolist())
+    return replace(cohort, results=cohort.results.with_columns(is_case=pl.when(has_label).then("is_case")))
 
 
 def test_the_flow_accounts_for_everyone_and_table_1_describes_them(study, eyes, results):
@@ -146,17 +153,10 @@ def test_the_files_say_what_they_hold_and_keep_users_text_as_text(study, folder,
     assert {cell.data_type for cell in sheet["B"] if cell.value == FORMULA} == {"s"}
 
 
-@pytest.mark.slow
-def test_labels_that_follow_the_flags_get_the_two_phase_estimator_or_a_reason(eyes, results, folder, tmp_path):
-    people = results.groupby("person_id")[["flagged", "label", "score"]].max()
+def test_labels_that_follow_the_flags_get_the_two_phase_estimator_or_a_reason(results, folder):
+    people, whole = results.groupby("person_id")[["flagged", "label", "score"]].max(), opened(folder / "out")
     chance = np.random.default_rng(0).random(len(people))
-
-    def examining(who):
-        shutil.rmtree(tmp_path / "out", ignore_errors=True)
-        labels = eyes.label.where(eyes.person_id.isin(people.index[who]))
-        return scored(eyes.assign(label=labels), folder, tmp_path)
-
-    found = examining(examined := people.flagged | (chance < 0.3))
+    found = examining(whole, examined := people.flagged | (chance < 0.3))
     expected = people[examined].groupby("flagged").label.mean() @ people.flagged.value_counts(normalize=True)
     row = prevalence(found, Design()).rows.row(0, named=True)
     assert (row["method"], row["prevalence"]) == ("two-phase", pytest.approx(expected))
@@ -167,8 +167,44 @@ def test_labels_that_follow_the_flags_get_the_two_phase_estimator_or_a_reason(ey
     assert cases.to_list() == pytest.approx([expected * len(people)] * len(cases))
 
     for who, why in ((people.flagged, "Too few unflagged"), (people.score > people.score.median(), "follow the score")):
-        table = prevalence(examining(who), Design()).rows
+        table = prevalence(examining(whole, who), Design()).rows
         assert table["prevalence"][0] is None and why in table["caveat"][0]
+
+
+@pytest.mark.parametrize("factor", ["age", "sex", "source"])
+def test_a_group_that_was_examined_more_often_does_not_outweigh_the_rest(factor, results, folder):
+    whole = opened(folder / "out")
+    whole = replace(whole, results=whole.results.with_columns(source=(pl.col("person") % 2).cast(pl.String)))
+    people = whole.people.to_pandas().set_index("person_id")
+    often = {"age": people.age >= 60, "sex": people.sex == "F", "source": people.source == "1"}[factor]
+    examined = often | people.was_flagged | (np.random.default_rng(0).random(len(people)) < 0.2)
+    groups = [people.was_flagged, (people.age // 10).clip(4, 7) if factor == "age" else often]
+    expected = people.is_case.astype(float).where(examined).groupby(groups).transform("mean").mean()
+    assert prevalence(examining(whole, examined), Design()).rows["prevalence"][0] == pytest.approx(expected)
+    only_they = prevalence(examining(whole, often), Design()).rows.row(0, named=True)
+    assert only_they["prevalence"] is None and f"of one {factor}" in only_they["caveat"]
+
+
+def test_eyes_that_are_scanned_days_apart_are_one_visit_and_an_unlabelled_wave_hides_no_label(eyes, folder, tmp_path):
+    first = eyes[100:700].copy()
+    first["exam_date"] = pd.to_datetime(first.exam_date) - pd.to_timedelta(800 + (first.eye == "OD"), "D")
+    second = eyes[100:500].assign(label=None, age=first.age + 2, **first.filter(like="rnfl_")[:400] - 1)
+    found = scored(pd.concat([first, second.astype({"exam_date": "datetime64[s]"})]), folder, tmp_path)
+    cases = first.groupby("person_id").label.max().sum()
+    table = prevalence(found, Design()).rows.filter(stratifier="wave")
+    assert table["stratum", "n_people", "n_cases"].rows() == [("1", 300, cases), ("2", 200, 0)]
+    people = found.results.filter(wave="1").to_pandas().groupby("person_id")[["score", "label"]].max()
+    row = thresholds(found).rows.filter(places=30).row(0, named=True)
+    assert (row["cases_found"], row["cases_missed"]) == (n := people.nlargest(30, "score").label.sum(), cases - n)
+
+
+def test_a_held_files_scans_are_in_the_flow(eyes, folder, tmp_path):
+    write(eyes[100:200], tmp_path / "in" / "good.csv")
+    score(tmp_path / "in", folder / "model", tmp_path / "out")
+    write(eyes[200:260].drop(columns="age"), tmp_path / "in" / "bad.csv")
+    score(tmp_path / "in", folder / "model", tmp_path / "out")
+    flow = participants(opened(tmp_path / "out")).rows.rows()
+    assert flow[:3] == [("read", None, 50, 160), ("excluded", "held", 0, 60), ("included", None, 50, 100)]
 
 
 def test_a_person_counts_once_in_all_and_once_in_each_wave(eyes, folder, tmp_path):

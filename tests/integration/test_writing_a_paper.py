@@ -4,11 +4,14 @@ import os
 import re
 import shlex
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from octdx.cli.commands import app
 from tests.running import succeed
 
 pytestmark = pytest.mark.slow
@@ -19,6 +22,16 @@ TABLES = ["participants", "characteristics", "prevalence", "associations", "accu
 FIGURES = ["participants", "prevalence", "associations", "associations_circle", "accuracy", "thresholds"]
 
 
+def run(arguments, folder):
+    """Only `study` gets a process of its own, which shows that it imports all it needs. Each start takes seconds."""
+    if arguments[0] == "study":
+        succeed(*arguments, cwd=folder)
+    else:
+        with chdir(folder):
+            done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+
+
 def follow(heading, folder):
     section = PAGE.split(f"## {heading}\n")[1].split("\n## ")[0]
     for language, text in re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL):
@@ -26,7 +39,7 @@ def follow(heading, folder):
             (folder / FILES[language]).write_text(text)
         else:
             for line in text.splitlines():
-                succeed(*shlex.split(line)[1:], cwd=folder)
+                run(shlex.split(line)[1:], folder)
     expected = {"study.html", "study.xlsx", *(f"{each}.csv" for each in TABLES), *(f"{each}.svg" for each in FIGURES)}
     assert {file.name for file in (folder / "paper").iterdir()} == expected
     tables = {name: pd.read_csv(folder / "paper" / f"{name}.csv") for name in TABLES}

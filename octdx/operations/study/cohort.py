@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import polars as pl
 import polars.selectors as cs
@@ -21,13 +22,15 @@ from octdx.scoring.cohort_statistics import results_with_deciles
 from octdx.scoring.out_of_fold import IS_HELD_OUT, IS_OUT_OF_FOLD, held_out, held_out_inputs
 from octdx.stats.strata import StratumRows, divide
 
+SAME_VISIT_DAYS = 14  # a fellow eye or a repeat that is scanned so soon is no new wave
+
 
 @dataclass(frozen=True, repr=False)
 class StudyCohort:
     run: CurrentRun
     condition: Condition
-    # Sorted by person and visit. Each has its `person` as a number, its `wave`, whether it `is_case` (null without a
-    # label), and each variant's held-out score and flag. `was_flagged` is the model's own flag.
+    # Sorted by person and visit. Each has its `person` as a number, the `nth_visit` of theirs, its `wave`, whether it
+    # `is_case` (null without a label), and each variant's held-out score and flag. `was_flagged` is the model's own.
     results: pl.DataFrame
     rejects: pl.DataFrame
     wave_rule: str  # in words
@@ -44,7 +47,7 @@ class StudyCohort:
         )
         if "model_id" not in results.columns:  # as in a run of format 1
             results = results.with_columns(model_id=pl.lit(run.manifest.model_id))
-        wave, rule = _find_waves(results)
+        wave, rule = _find_waves(results := results.with_columns(nth_visit=_nth_visit()))
         return cls(run, condition, results.with_columns(wave=wave), pl.concat(rejects, how="diagonal"), rule)
 
     @property
@@ -74,10 +77,15 @@ class StudyCohort:
     def results_of(self, model: ModelSummary) -> pl.DataFrame:
         return self.results.filter(model_id=model.model_id)
 
+    def one_of_each_eye(self, results: pl.DataFrame, *within: str, keep: Literal["first", "last"]) -> pl.DataFrame:
+        """Keep one result of each eye, or person, in each group. A label from any of its results there counts."""
+        unit = ["person", *within, *["eye"] * self.condition.per_eye]
+        return results.with_columns(pl.col("is_case").max().over(unit)).unique(unit, keep=keep, maintain_order=True)
+
     @cached_property
     def visits(self) -> pl.DataFrame:
         """One row for each person and wave. Either eye makes a case or a flag, and the eyes' numbers are averaged."""
-        at_first = self.results.filter(pl.col("occasion") == pl.col("occasion").min().over("person", "wave"))
+        at_first = self.one_of_each_eye(self.results, "wave", keep="first")
         either = ["is_case", "was_flagged", "own_score"]
         others = ~cs.by_name("person", "wave", *either) & ~cs.binary()
         return at_first.group_by("person", "wave", maintain_order=True).agg(
@@ -87,9 +95,7 @@ class StudyCohort:
     @cached_property
     def people(self) -> pl.DataFrame:
         """Each person once: at their first visit in a wave that has labels, or else at their first visit."""
-        is_labelled_wave = pl.col("is_case").is_not_null().any().over("wave")
-        visits = self.visits.filter(is_labelled_wave.alias("own") | ~is_labelled_wave.any().over("person"))
-        return visits.unique("person", keep="first", maintain_order=True)
+        return in_labelled_waves(self.visits).unique("person", keep="first", maintain_order=True)
 
     @cached_property
     def waves(self) -> list[str]:
@@ -112,8 +118,21 @@ def held_out_results(results: pa.Table, condition: Condition) -> pl.DataFrame:
     )
 
 
+def in_labelled_waves(rows: pl.DataFrame) -> pl.DataFrame:
+    """Drop the rows of the waves that have no label, except for the people who are in no other."""
+    rows = rows.with_columns(wave_has_labels=pl.col("is_case").is_not_null().any().over("wave"))
+    return rows.filter(pl.col("wave_has_labels") == pl.col("wave_has_labels").max().over("person"))
+
+
 def strata_of(rows: pl.DataFrame, stratifier: Stratifier) -> Iterator[StratumRows]:
     return divide(stratifier, lambda name: rows[name].to_arrow(), len(rows))
+
+
+def _nth_visit() -> pl.Expr:
+    """Number each person's visits from 1. Dates that lie close together are one visit, unless their numbers differ."""
+    is_soon = pl.col("exam_date").to_physical().diff() <= SAME_VISIT_DAYS
+    is_same = (pl.col("occasion").diff() == 0) | (is_soon & (pl.col("visit").diff().fill_null(0) == 0))
+    return (~is_same.fill_null(False)).cum_sum().over("person")
 
 
 def _find_waves(results: pl.DataFrame) -> tuple[pl.Expr, str]:
@@ -123,8 +142,8 @@ def _find_waves(results: pl.DataFrame) -> tuple[pl.Expr, str]:
             return pl.col(name).fill_null("missing"), f"the column {name.removeprefix(KEPT)}"
     if not results["visit"].has_nulls():
         return pl.col("visit").cast(pl.String).str.strip_suffix(".0"), "the visit's number"
-    visits = results.select("person", "occasion", source=SOURCE.name).unique()
-    returning = visits.filter(pl.col("person").is_duplicated())
+    visits = results.select("person", "nth_visit", source=SOURCE.name).unique()
+    returning = visits.filter(pl.col("nth_visit").max().over("person") > 1)
     if len(returning) and returning.select("person", "source").is_unique().mean() > 0.9:  # type: ignore[operator]
         return pl.col(SOURCE.name), "the source"
-    return pl.col("occasion").rank("dense").over("person").cast(pl.String), "the order of each person's visits"
+    return pl.col("nth_visit").cast(pl.String), "the order of each person's visits"

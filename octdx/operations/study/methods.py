@@ -7,9 +7,12 @@ import polars as pl
 
 from octdx.learning.validation import FOLDS
 from octdx.operations.study.cohort import StudyCohort
+from octdx.operations.study.participants import scans_of_uncounted_people
 from octdx.operations.study.parts import StudyTable
-from octdx.operations.study.sampling import TWO_PHASE, Design
+from octdx.operations.study.sampling import FACTORS, TWO_PHASE, Design, find_examination
 from octdx.operations.study.wording import in_words
+from octdx.pipeline.withdrawn_list import REASON as WITHDRAWN
+from octdx.schema.tables import HELD
 from octdx.scoring.analysis import ModelSummary
 
 
@@ -27,10 +30,18 @@ def methods(cohort: StudyCohort, design: Design, tables: Mapping[str, StudyTable
 def _data(cohort: StudyCohort, flow: pl.DataFrame) -> Iterator[str]:
     manifest, steps = cohort.manifest, flow.rows_by_key("step", named=True, unique=True)
     read, included = steps["read"], steps["included"]
+    uncounted = scans_of_uncounted_people(cohort)
     yield (
-        f"We read {read['scans']:,} {'simulated ' * manifest.totals.simulated}scans of {read['people']:,} people with "
-        f"octdx {manifest.octdx_version} (cohort {manifest.cohort}, run {manifest.run_id}). After quality control, and "
-        f"with one scan for each eye and visit, {included['scans']:,} scans of {included['people']:,} people remained."
+        f"We read {read['scans']:,} {'simulated ' * manifest.totals.simulated}scans with octdx "
+        f"{manifest.octdx_version} (cohort {manifest.cohort}, run {manifest.run_id})."
+    )
+    for reason, which in ((WITHDRAWN, "of people who withdrew"), (HELD, "in files that failed their checks")):
+        if uncounted[reason]:
+            yield f"We left out the {uncounted[reason]:,} {which}."
+    yield (
+        f"{'The others' if any(uncounted.values()) else 'They'} were of {read['people']:,} people. After quality "
+        f"control, and with one scan for each eye and visit, {included['scans']:,} scans of {included['people']:,} "
+        "people remained."
     )
     if len(cohort.waves) > 1:
         yield f"There were {len(cohort.waves)} waves, told apart by {cohort.wave_rule}."
@@ -89,9 +100,12 @@ def _prevalence(cohort: StudyCohort, design: Design, tables: Mapping[str, StudyT
         clusters = design.added_to(cohort.people, cohort)["design:cluster"].n_unique()
         yield f"Its intervals allow for {clusters:,} sampling clusters ({design.cluster}), by Taylor linearisation."
     if TWO_PHASE in rows["method"]:
+        samples = (cohort.people, *cohort.visits.partition_by("wave"))
+        found = {name for people in samples for name in find_examination(people).factors}
+        groups = " and ".join(["flag", *(word for name, word in FACTORS.items() if name in found)])
         yield (
-            "Where the chance of a label depended on the flag or the site, we used the two-phase estimator, which "
-            "weights each labelled person by the inverse of that chance."
+            "Where people were examined unequally often, we used the two-phase estimator, which weights each labelled "
+            f"person by the inverse of the share examined among those of the same {groups}."
         )
     if standard := cohort.manifest.analysis.standard:
         by = "age and sex" if any(cell.sex for cell in standard) else "age"

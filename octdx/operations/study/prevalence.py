@@ -7,7 +7,7 @@ import polars as pl
 
 from octdx.operations.study.cohort import StudyCohort, strata_of
 from octdx.operations.study.parts import StudyTable, table_of, with_intervals
-from octdx.operations.study.sampling import TWO_PHASE, Design, find_examination, sample_of
+from octdx.operations.study.sampling import FACTORS, TWO_PHASE, Design, find_examination, sample_of
 from octdx.schema.stratifiers import ALL, Deciles, Months, Stratifier, TopDeciles
 from octdx.stats.rates import Cell, cell_of
 from octdx.stats.statistics import Row
@@ -42,13 +42,18 @@ def _stratifiers(cohort: StudyCohort) -> list[Stratifier]:
     analysis = cohort.manifest.analysis
     chosen = [each for each in analysis.stratifiers(cohort.condition, cohort.manifest.keep) if each != ALL]
     if len(cohort.waves) > 1:
-        repeating = [each.name for each in chosen if cohort.visits[each.column].equals(cohort.visits["wave"])]
+        repeating = [each.name for each in chosen if _repeats_the_waves(cohort, each)]
         chosen = [each for each in chosen if each.name not in (WAVE, *repeating)]
     return (
         chosen
         if analysis.strata is not None
         else [each for each in chosen if not isinstance(each, Deciles | TopDeciles | Months)]
     )
+
+
+def _repeats_the_waves(cohort: StudyCohort, stratifier: Stratifier) -> bool:
+    values = cohort.visits.select(value=pl.struct(stratifier.columns), wave="wave").unique()
+    return len(values) == values["value"].n_unique() == len(cohort.waves)
 
 
 def _by_stratum(people: pl.DataFrame, stratifiers: Sequence[Stratifier], standard: Sequence[Cell]) -> Iterator[Row]:
@@ -59,7 +64,7 @@ def _by_stratum(people: pl.DataFrame, stratifiers: Sequence[Stratifier], standar
         "own_score",
         "design:weight",
         "design:cluster",
-        *{"age", "sex", "site", *(name for each in stratifiers for name in each.columns)},
+        *{*FACTORS, *(name for each in stratifiers for name in each.columns)},
     )
     for stratifier in stratifiers:
         strata = list(strata_of(people, stratifier))
@@ -67,8 +72,7 @@ def _by_stratum(people: pl.DataFrame, stratifiers: Sequence[Stratifier], standar
             own = people[stratum.rows]
             counts = {"n_people": len(own), "n_labelled": own["is_case"].count(), "n_cases": own["is_case"].sum()}
             row = {"stratifier": stratifier.name, "stratum": stratum.label.name, **counts}
-            # A stratum may be too small to show how its labels were given, so it takes that from the whole.
-            examination = find_examination(own, whole.groups is not None)
+            examination = find_examination(own, whole)
             is_doubted = whole.method is None and counts["n_labelled"] < len(own)
             if is_doubted or examination.method is None:
                 yield row | {"caveat": examination.caveat or whole.caveat}
@@ -102,8 +106,8 @@ def _notes(cohort: StudyCohort, table: pl.DataFrame) -> Iterator[str]:
         yield f"{partly:,} people count as no case by one eye, since the other has no label or no usable scan."
     if TWO_PHASE in table["method"]:
         yield (
-            "Two-phase: people were examined unequally often, by their flag or their site, so each labelled person "
-            "stands for the unlabelled of their group. This assumes that those were chosen at random."
+            "Two-phase: people were examined unequally often, so each labelled person stands for the unlabelled of "
+            "their group, as the Methods say. This assumes that they were chosen at random within it."
         )
     if table["prevalence_low"].count() < table["prevalence"].count():
         yield "A stratum that lies within one cluster has no interval."

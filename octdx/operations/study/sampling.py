@@ -14,6 +14,8 @@ from octdx.stats.survey import Sample
 from octdx.stats.verification import Verification
 
 DIRECT, TWO_PHASE = "direct", "two-phase"
+# What the chance of a label may depend on, besides the flag. Each is a column of the people, and has a reader's name.
+FACTORS = {"site": "site", "wave": "wave", "source": "source", "age": "age band", "sex": "sex"}
 _BEYOND_CHANCE = 0.001
 _FEW_UNEXAMINED = 0.05  # of a group; so few cannot matter much, however they were chosen
 _WIDEST_LEAN = 0.05  # from one half, of the chance that an examined person outscores an unexamined one
@@ -51,37 +53,76 @@ class Examination(NamedTuple):
     method: str | None  # None if they cannot
     groups: np.ndarray | None = None  # for two phases: whole numbers for those who were examined alike
     caveat: str | None = None
+    factors: tuple[str, ...] = ()  # those that the chance of a label depended on
 
 
-def find_examination(people: pl.DataFrame, is_two_phase: bool = False) -> Examination:
-    """Tell whether labels followed the flags, as they may be known to in the whole, and whether that can be undone."""
+def find_examination(people: pl.DataFrame, whole: Examination | None = None) -> Examination:
+    """Tell who was examined more often, and whether that can be undone.
+
+    A stratum may be too small to show it, so it also takes what is known of the `whole`.
+    """
     examined = people["is_case"].is_not_null().to_numpy()
     if not examined.any():
         return Examination(None, caveat="Nobody has a label.")
     if examined.all():
         return Examination(DIRECT)
     flags = people["was_flagged"].fill_null(False).to_numpy()
-    groups = flags.astype(int)
-    sites = people["site"].fill_null("").rank("dense").to_numpy().astype(int)
-    by_site = any(_differs(examined[groups == each], sites[groups == each]) for each in (0, 1))
-    follows_flags = is_two_phase or Verification.of(flags, examined).is_biased() or _differs(examined, groups, 0.01)
-    if by_site:
-        groups = groups + 2 * sites
+    groups, factors = _examined_alike(people, examined, flags.astype(int), whole.factors if whole else ())
+    is_two_phase = (
+        bool(factors or (whole and whole.method == TWO_PHASE))
+        or Verification.of(flags, examined).is_biased()
+        or _differs(examined, flags, 0.01)
+    )
     scores = people["own_score"].to_numpy()
-    for group in np.unique(groups):
-        own, who = groups == group, f"{'flagged' if group % 2 else 'unflagged'} people{' of one site' * by_site}"
-        if examined[own].sum() < min(2, own.sum()) and (follows_flags or by_site):
+    where = f" of one {' and '.join(FACTORS[name] for name in factors)}" * bool(factors)
+    for own in _members(groups):
+        who = f"{'flagged' if flags[own[0]] else 'unflagged'} people{where}"
+        if is_two_phase and _has_too_few(examined[own]):
             return Examination(None, caveat=f"Too few {who} have a label to stand for them. Label a random sample.")
         if _leans(scores[own], examined[own]):
             caveat = f"Among the {who}, labels follow the score, so the rest are unknown. Label a random sample."
             return Examination(None, caveat=caveat)
-    return Examination(TWO_PHASE, groups) if follows_flags or by_site else Examination(DIRECT)
+    return Examination(TWO_PHASE, groups, factors=factors) if is_two_phase else Examination(DIRECT)
 
 
 def sample_of(people: pl.DataFrame, examination: Examination, clusters_in_study: int) -> Sample:
     """Make a sample of people who have the columns of `Design.added_to`."""
     weight, cluster = (people[name].to_numpy() for name in ("design:weight", "design:cluster"))
     return Sample(people["is_case"].cast(pl.Float64).to_numpy(), weight, cluster, clusters_in_study, examination.groups)
+
+
+def _examined_alike(
+    people: pl.DataFrame, examined: np.ndarray, groups: np.ndarray, known: tuple[str, ...]
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Divide the groups further by each factor that the chance of a label depends on, and name those factors."""
+    factors = []
+    for name in FACTORS:
+        levels, members = _levels(people[name]), _members(groups)
+        differing = [_differs(examined[own], levels[own]) for own in members]
+        if not (any(differing) or name in known):
+            continue
+        for own, differs in zip(members, differing, strict=True):
+            # A group that shows no difference itself stays whole, if dividing it would leave a part without labels.
+            if not differs and any(_has_too_few(examined[own][part]) for part in _members(levels[own])):
+                levels[own] = 0
+        groups = np.unique(groups * (levels.max() + 1) + levels, return_inverse=True)[1]
+        factors.append(name)
+    return groups, tuple(factors)
+
+
+def _levels(values: pl.Series) -> np.ndarray:
+    """Number a factor's values from 1, with 0 for none. Ages go by decade, and the outer 5% join their neighbours."""
+    if values.dtype.is_float():
+        values = values.clip(values.quantile(0.05), values.quantile(0.95)) // 10
+    return values.cast(pl.String).rank("dense").fill_null(0).to_numpy().astype(int)
+
+
+def _members(groups: np.ndarray) -> list[np.ndarray]:
+    return [np.flatnonzero(groups == each) for each in np.unique(groups)]
+
+
+def _has_too_few(examined: np.ndarray) -> bool:
+    return bool(examined.sum() < min(2, len(examined)))
 
 
 def _differs(examined: np.ndarray, groups: np.ndarray, level: float = _BEYOND_CHANCE) -> bool:

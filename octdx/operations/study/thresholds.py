@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from octdx.operations.study.cohort import StudyCohort
+from octdx.operations.study.cohort import StudyCohort, in_labelled_waves
 from octdx.operations.study.parts import StudyTable, table_of, with_intervals
-from octdx.operations.study.sampling import Design, find_examination, sample_of
+from octdx.operations.study.sampling import FACTORS, Design, find_examination, sample_of
 from octdx.scoring.analysis import ModelSummary
 from octdx.stats.statistics import Row
 from octdx.stats.survey import Sample, estimate_share
@@ -21,8 +21,9 @@ def thresholds(cohort: StudyCohort) -> StudyTable:
     figures = f"threshold share_referred cases_found cases_missed {with_intervals('sensitivity')} ppv"
     table = table_of(rows, "model_id caveat", "places n_people people_referred", figures)
     notes = [
-        "Each person counts once, by their worse eye at their latest visit, and is referred if that scores above the "
-        "threshold. A row's threshold is the lowest that fits its places. Ungradable people need places besides.",
+        "Each person counts once, by their worse eye at their latest visit in a wave that has labels, and is referred "
+        "if that scores above the threshold. A row's threshold is the lowest that fits its places. Ungradable people "
+        "need places besides. Sampling weights are not used.",
     ]
     if cohort.results["is_case"].has_nulls():
         notes.append("Not everyone has a label, so the cases are estimated from those who do, as for prevalence.")
@@ -32,12 +33,14 @@ def thresholds(cohort: StudyCohort) -> StudyTable:
 
 
 def _of_model(cohort: StudyCohort, model: ModelSummary) -> Iterator[Row]:
-    results = cohort.results_of(model).filter("is_held_out")
+    results = in_labelled_waves(cohort.results_of(model).filter("is_held_out"))
     if results.is_empty():
         return
-    latest = results.filter(pl.col("occasion") == pl.col("occasion").max().over("person"))
-    people = latest.group_by("person", maintain_order=True).agg(
-        pl.col("score", "own_score", "is_case", "was_flagged").max(), pl.col("site").first()
+    latest = results.filter(pl.col("nth_visit") == pl.col("nth_visit").max().over("person"))
+    people = (
+        cohort.one_of_each_eye(latest, keep="last")
+        .group_by("person", maintain_order=True)
+        .agg(pl.col("score", "own_score", "is_case", "was_flagged").max(), pl.col(FACTORS.keys()).first())
     )
     examination, scores = find_examination(people), people["score"].to_numpy()
     sample = sample_of(Design().added_to(people, cohort), examination, len(people))

@@ -11,7 +11,7 @@ MEASURES = {"auroc": "AUROC", "ppv": "PPV", "npv": "NPV"}
 _UNITS = {"um": "µm", "mm": "mm", "mm2": "mm²", "deg": "degrees", "d": "D"}
 _CAPITALS = {"rnfl", "gcipl", "t", "ts", "ns", "n", "ni", "ti", "s", "i"}
 _WORDS = {"g": "global"}
-_REASONS = {"no_label": "no label", "in_training": "in training, with no out-of-fold score"}
+_REASONS = {"held": "in a held file", "no_label": "no label", "in_training": "in training, with no out-of-fold score"}
 
 
 def name_and_unit(column: str) -> tuple[str, str]:
