@@ -1,4 +1,4 @@
-"""Both flows against a Prefect server, which is then asked what it saw."""
+"""The flows against a Prefect server, which is then asked what it saw."""
 
 import json
 import re
@@ -17,6 +17,7 @@ FLOWS = """
 import sys
 from octdx.storage import Location
 from octdx_flows.fit_model import fit_model
+from octdx_flows.prune import prune
 from octdx_flows.score_programme import score_programme
 
 def unreliable(method, failures):
@@ -37,6 +38,8 @@ score_programme(f"{root}/programme.toml", retry_seconds=waits, return_state=True
 score_programme(f"{root}/programme.toml", cohort=2027)
 score_programme(f"{root}/layout.toml", return_state=True)
 fit_model("ms", f"{root}/good", f"{root}/unmade", features="person_id", return_state=True)
+prune(f"{root}/fewer.toml", dry_run=True)
+prune(f"{root}/fewer.toml")
 """
 PROGRAMME = """
 output = "results"
@@ -58,6 +61,8 @@ def root(s3, sector_model):
     s3.pipe(
         {f"{root}/damaged/a.parquet": b"?", f"{root}/layout.toml": b"", f"{root}/programme.toml": PROGRAMME.encode()}
     )
+    s3.pipe(f"{root}/fewer.toml", PROGRAMME.partition('cohorts."Köln')[0].encode())
+    s3.pipe(f"{root}/results/work/2027/{'0' * 32}.arrow", b"")
     return root
 
 
@@ -76,7 +81,7 @@ def prefect(prefect_server, done):
 
 @pytest.fixture(scope="module")
 def runs(prefect, root):
-    return dict(zip(["fit", "all", "one", "wrong", "feature"], prefect.runs_on(root), strict=True))
+    return dict(zip(["fit", "all", "one", "wrong", "feature", "dry", "prune"], prefect.runs_on(root), strict=True))
 
 
 def attempts(tasks):
@@ -117,6 +122,17 @@ def test_failed_cohorts_fail_the_flow_after_the_others_publish(runs, root):
     assert runs["all"]["state_type"] == "FAILED"
     assert re.findall("Cohort (.+?) failed", runs["all"]["state"]["message"]) == ["damaged", "down"]
     assert published(f"{root}/results", "status", "Köln 2").outcome.item() == "published"
+
+
+def test_a_failure_is_one_message_without_a_traceback(runs, done):
+    assert runs["all"]["state"]["message"].startswith("Cohort damaged failed") and "Traceback" not in done.stderr
+
+
+def test_pruning_deletes_no_cohort_unasked(runs, done, root, s3):
+    assert done.stderr.count("Would delete scored pieces") == done.stderr.count("Deleted scored pieces") == 1
+    assert not s3.exists(f"{root}/results/work/2027/{'0' * 32}.arrow")
+    assert runs["prune"]["state_name"] == "Attention" and "Köln 2 is not in" in runs["prune"]["state"]["message"]
+    assert len(published(f"{root}/results", "glaucoma", "Köln 2")) == 201
 
 
 def test_one_cohort_can_be_named_by_a_number_and_found_unchanged(prefect, runs, done):

@@ -1,11 +1,14 @@
 """`make stack` with the installed wheel: a newcomer types what it prints, and the nights go on from there."""
 
+import json
 import os
 import signal
 import sys
 from contextlib import suppress
 from datetime import datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address
+from threading import Thread
 from zoneinfo import ZoneInfo
 
 import psutil
@@ -13,6 +16,7 @@ import pytest
 
 from deploy.stack.processes import is_free, running
 from deploy.stack.services import PORTS
+from octdx.pipeline.output import published_cohorts
 from octdx.storage import Location
 from tests.cohorts import cohort
 from tests.markers import FAILING, NEVER_LOGGED, assert_output_is_private, found, plant
@@ -40,6 +44,30 @@ class Stack:
 
     def table(self, name):
         return published("s3://octdx/results", name)
+
+    def automation(self, name):
+        (only,) = (each for each in self.prefect.find("automations") if each["name"] == name)
+        return only
+
+
+class Alerts(ThreadingHTTPServer):
+    """A webhook on loopback, which keeps what it is sent."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response_only(204)
+            self.end_headers()
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.bodies = []
+
+    def about(self, run, state):
+        """The text of a flow run's one alert."""
+        (body,) = eventually(lambda: [each for each in self.bodies if each["flow_run_id"] == run["id"]], seconds=60)
+        assert body["state"] == state
+        return body["text"]
 
 
 @pytest.fixture(autouse=True)
@@ -81,9 +109,18 @@ def due(stack, first_night):
 
 
 @pytest.fixture(scope="module")
-def hosts(stack, due):
+def alerts(stack, first_night):
+    with Alerts() as webhook:
+        Thread(target=webhook.serve_forever, daemon=True).start()
+        stack.shell("python -m octdx_flows.alerting", OCTDX_ALERT_URL=f"http://127.0.0.1:{webhook.server_port}/")
+        yield webhook
+        webhook.shutdown()
+
+
+@pytest.fixture(scope="module")
+def hosts(stack, due, alerts):
     """Two flow runs that wait for ever for their programme. The process of one is killed."""
-    (automation,) = stack.prefect.find("automations")  # after two deployments
+    automation = stack.automation("octdx-dead-host")  # after two deployments
     changed = {name: automation[name] for name in ("name", "trigger", "actions")}
     changed["trigger"]["within"] = SILENCE_SECONDS
     stack.prefect.send("PUT", f"automations/{automation['id']}", changed)
@@ -126,7 +163,7 @@ def test_deploying_without_a_programme_is_refused(stack, due):
     assert nightly["global_concurrency_limit"]["limit"] == 1
 
 
-def test_a_failing_run_exits_non_zero_and_no_service_sees_a_marker(stack, hosts, sector_model):
+def test_a_failing_run_exits_non_zero_and_no_service_sees_a_marker(stack, alerts, hosts, sector_model):
     programme = plant(root := Location.of("s3://octdx/planted"))
     sector_model.save(f"{root}/model")
     parameters = f"-p programme={programme} -p 'retry_seconds=[]'"
@@ -138,10 +175,13 @@ def test_a_failing_run_exits_non_zero_and_no_service_sees_a_marker(stack, hosts,
     stack.prefect.tasks(run, "cohorts")
     logs = [log.read_text() for log in stack.home.glob("stack/*/*.log") if log.stem != "store"]
     assert len(logs) == 4
-    assert found(NEVER_LOGGED, "".join([*logs, failed.stdout, failed.stderr, stack.prefect.database()])) == []
+    alert = alerts.about(run, "Failed")
+    assert alert == f"score-programme ended as Failed. {run['state']['message']}" and "Traceback" not in failed.stdout
+    assert not any("Traceback" in log["message"] for log in stack.prefect.find("logs", logs={"level": {"ge_": 40}}))
+    assert found(NEVER_LOGGED, "".join([*logs, alert, failed.stdout, failed.stderr, stack.prefect.database()])) == []
 
 
-def test_a_held_file_ends_the_run_in_a_state_that_an_automation_can_alert_on(stack, hosts, sector_model):
+def test_a_held_file_ends_the_run_in_a_state_that_raises_an_alert(stack, alerts, hosts, sector_model):
     root = Location.of("s3://octdx/holding")
     sector_model.save(f"{root}/model")
     write(cohort(20, form="sectors"), f"{root}/exports/sound.csv")
@@ -149,27 +189,20 @@ def test_a_held_file_ends_the_run_in_a_state_that_an_automation_can_alert_on(sta
     (programme := root / "programme.toml").write(text.encode())
     stack.shell(f"octdx run {programme}")
     (root / "exports/Ada Lovelace.parquet").write(b"not a table")
-    trigger = {"type": "event", "posture": "Reactive", "expect": ["prefect.flow-run.Attention"], "threshold": 1}
-    definition = {"name": "alert", "trigger": trigger, "actions": [{"type": "do-nothing"}]}
-    alert = stack.prefect.send("POST", "automations/", definition)
 
     watched = stack.shell(f"prefect deployment run score-programme/nightly -p programme={programme} --watch")
     (run,) = stack.prefect.runs_on(programme.url)
     assert (run["state_type"], run["state_name"], run["run_count"]) == ("COMPLETED", "Attention", 1)
     assert "Cohort study needs attention" in run["state"]["message"]
     assert {task["run_count"] for task in stack.prefect.tasks(run, "cohorts")} == {1}
-    fired = {
-        "event": {"name": ["prefect.automation.triggered"]},
-        "resource": {"id": [f"prefect.automation.{alert['id']}"]},
-    }
-    assert len(eventually(lambda: stack.prefect.find("events", filter=fired)["events"], seconds=60)) == 1
+    assert "Cohort study needs attention" in alerts.about(run, "Attention")
     assert published(root / "results", "status").outcome.item() == "attention"
-    assert "Lovelace" not in watched.stdout + watched.stderr + stack.prefect.database()
-    (dead_host,) = (each for each in stack.prefect.find("automations") if each["id"] != alert["id"])
+    assert "Lovelace" not in watched.stdout + watched.stderr + stack.prefect.database() + str(alerts.bodies)
+    dead_host = stack.automation("octdx-dead-host")
     assert "prefect.flow-run.Attention" in dead_host["trigger"]["expect"]
 
 
-def test_a_scheduled_run_completes(stack, due):
+def test_a_scheduled_run_completes(stack, due, alerts):
     def scheduled():
         runs = stack.prefect.find("flow_runs")
         return [run for run in runs if run["auto_scheduled"] and run["end_time"]]
@@ -177,15 +210,24 @@ def test_a_scheduled_run_completes(stack, due):
     (run,) = eventually(scheduled)
     assert (run["state_type"], datetime.fromisoformat(run["expected_start_time"])) == ("COMPLETED", due)
     assert stack.table("status").checked_at.item() > due
+    assert {each["state"] for each in alerts.bodies} <= {"Attention", "Failed", "Crashed"}
 
 
-def test_only_the_run_whose_host_died_is_marked(stack, hosts):
+def test_the_prune_flow_is_deployed(stack, due):
+    (name,) = published_cohorts(output := Location.of("s3://octdx/results"))
+    (unused := output / f"work/{name}/{'0' * 32}.arrow").write(b"")
+    stack.shell("prefect deployment run prune/on-demand --watch")
+    assert not unused.exists() and len(stack.table("glaucoma"))
+
+
+def test_only_the_run_whose_host_died_is_marked(stack, alerts, hosts):
     def state(name):
         (run,) = stack.prefect.runs_on(name)
         return run["state"]
 
     eventually(lambda: state("host-dead")["type"] == "CRASHED")
     assert "heartbeats stopped" in state("host-dead")["message"]
+    assert "heartbeats stopped" in alerts.about(*stack.prefect.runs_on("host-dead"), "Crashed")
     assert state("host-alive")["type"] == "RUNNING"
     assert [run["state_type"] for run in stack.prefect.find("flow_runs")].count("CRASHED") == 1
 
