@@ -8,6 +8,7 @@ import polars as pl
 
 from octdx.errors import ConfigurationError
 from octdx.operations.opening import CurrentRun, open_output
+from octdx.operations.status import last_attempt
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.file_states import read_held
 from octdx.report.caveats import SIMULATED
@@ -83,8 +84,8 @@ def _list_of(run: CurrentRun, limit: int | None, since: int | None) -> ClinicLis
     rows = pl.DataFrame(list(map(_for_clerk, chosen.iter_rows(named=True))), _HEADINGS)
     rows = rows.hstack([chosen[name].alias(_heading_of_kept(name)) for name in table.kept])
     about = [
-        f"{len(chosen):,} of the {len(everyone):,} people who are referred, as of {manifest.finished_at:%Y-%m-%d}.",
-        f"The run is {manifest.run_id}.",
+        f"{len(chosen):,} of the {len(everyone):,} people who are referred.",
+        f"They are from run {manifest.run_id}, published on {manifest.finished_at:%Y-%m-%d}.",
     ]
     if since is not None:
         about.append(f"Only people who were listed or updated after change {since} are here.")
@@ -134,6 +135,8 @@ def _heading_of_kept(name: str) -> str:
 
 
 def _warnings(run: CurrentRun) -> Iterator[str]:
+    if last_attempt(run.output).error:
+        yield f"The last run of cohort {run.manifest.cohort} failed, so this list may be out of date."
     if read_held(run.output, run.manifest):
         yield f"Cohort {run.manifest.cohort} has held files, so people in them may be missing from this list."
     if run.manifest.totals.simulated:

@@ -61,7 +61,7 @@ def to_json(statuses: Sequence[CohortStatus]) -> str:
 
 
 def _status_of(output: CohortOutput) -> CohortStatus:
-    status = _last_attempt(output)
+    status = last_attempt(output)
     try:
         if not (current := output.current()):
             return status
@@ -78,7 +78,8 @@ def _status_of(output: CohortOutput) -> CohortStatus:
     )
 
 
-def _last_attempt(output: CohortOutput) -> CohortStatus:
+def last_attempt(output: CohortOutput) -> CohortStatus:
+    """Say how a cohort's last run ended, without opening its current one."""
     try:
         (row,) = output.table(STATUS.name).read_table().to_pylist()
     except FileNotFoundError:

@@ -31,6 +31,7 @@ class Baseline(NamedTuple):
     withdrawn: WithdrawnList  # with each id as the current run has it
     side_tables: list[str]
     expiry_dates: dict[str, date]  # by source: the last day whose scans its rolling window no longer holds
+    files_correct: bool  # whether later files replace the scans of earlier ones
     deliveries: range  # those whose scans are told apart, up to the new run's
     references: Mapping[str, Reference | None]
 
@@ -42,7 +43,9 @@ class Baseline(NamedTuple):
         # `latest_date` is tomorrow, which allows for the exporter's time zone and for a day's rounding.
         expiry_dates = {name: run.latest_date - timedelta(days) for name, days in windows.items() if days}
         of_sites = deliveries_to_remember(current.sites), run.analysis.references
-        return cls(run.run_id, run.output.partitions(current), withdrawn, current.side_tables, expiry_dates, *of_sites)
+        files_correct = any(each.reader.layout.corrections not in (None, "none") for each in run.sources.values())
+        partitions = run.output.partitions(current)
+        return cls(run.run_id, partitions, withdrawn, current.side_tables, expiry_dates, files_correct, *of_sites)
 
     def read(self, number: int, partitions: int) -> Earlier | None:
         """Read what the current run has of one new partition's people. None if that is lost or damaged."""
@@ -90,7 +93,7 @@ def compare(
         cause, undated_since = (UNKNOWN, date.today()) if baseline else (NEW_SCAN, None)
         partition = list_people_afresh(partition, seen, cause, undated_since)
         return partition, Comparison(is_complete=not baseline, arrivals=Arrivals.of(partition.results, {}))
-    changes = compare_scans(earlier.scans, partition.scans, baseline.expiry_dates)
+    changes = compare_scans(earlier.scans, partition.scans, baseline.expiry_dates, baseline.files_correct)
     partition = with_arrivals(partition, earlier.scans, changes.arrived, baseline.deliveries)
     partition = list_people(partition, seen, earlier, changes, date.today())
     old, new = (to_frame(each.referrals, ["person_id"]) for each in (earlier, partition))

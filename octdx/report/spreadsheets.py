@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from datetime import date
 
 import polars as pl
 import polars.selectors as cs
@@ -17,16 +18,19 @@ _NUMBER = r"^[+-]?\d+([.,]\d+)?$"
 
 def to_workbook(sheets: Mapping[str, pl.DataFrame]) -> bytes:
     """Write a sheet for each table. Numbers and dates keep their types, and all text is stored as text."""
-    options = {"in_memory": True, "remove_timezone": True, "default_date_format": "yyyy-mm-dd"}
+    options = {"in_memory": True, "remove_timezone": True}
     with xlsxwriter.Workbook(file := io.BytesIO(), options | {"nan_inf_to_errors": True}) as workbook:
         heading = workbook.add_format({"bold": True, "bottom": 1, "num_format": "@"})
         # With the format for text, a cell that someone edits does not turn into a formula either.
         text = workbook.add_format({"num_format": "@", "text_wrap": True, "valign": "top"})
+        number, day = (workbook.add_format({"num_format": each, "valign": "top"}) for each in ("General", "yyyy-mm-dd"))
         for name, table in sheets.items():
             if len(table) > MOST_ROWS:
                 raise OctdxError(f"The table {name} has more rows than a workbook can hold. Write it as CSV.")
             sheet = workbook.add_worksheet(name)
             sheet.freeze_panes(1, 0)
+            if table.width > 1:
+                sheet.autofilter(0, 0, len(table), table.width - 1)
             for place, column in enumerate(_without_nan(table)):
                 sheet.set_column(place, place, _width(column))
                 sheet.write_string(0, place, column.name, heading)
@@ -34,7 +38,7 @@ def to_workbook(sheets: Mapping[str, pl.DataFrame]) -> bytes:
                     if isinstance(value, str):
                         sheet.write_string(row, place, value, text)
                     else:
-                        sheet.write(row, place, value)
+                        sheet.write(row, place, value, day if isinstance(value, date) else number)
     return file.getvalue()
 
 
@@ -57,4 +61,4 @@ def _without_nan(table: pl.DataFrame) -> pl.DataFrame:
 
 def _width(column: pl.Series) -> int:
     longest = max(column.str.len_chars().drop_nulls(), default=0) if column.dtype == pl.String else 10
-    return min(max(longest, len(column.name)) + 2, _WIDEST_COLUMN)
+    return min(max(longest, len(column.name) + 2) + 2, _WIDEST_COLUMN)

@@ -30,8 +30,13 @@ class ScanChanges(NamedTuple):
     new: pl.DataFrame  # and all of their new ones
 
 
-def compare_scans(old_scans: pa.Table, new_scans: pa.Table, expiry_dates: Mapping[str, date]) -> ScanChanges:
-    """Find the scans that were lost and those that have arrived. A source's scans expire up to its date."""
+def compare_scans(
+    old_scans: pa.Table, new_scans: pa.Table, expiry_dates: Mapping[str, date], files_correct: bool
+) -> ScanChanges:
+    """Find the scans that were lost and those that have arrived. A source's scans expire up to its date.
+
+    Where later `files_correct` earlier ones, another scan of a used exam is a correction, and no arrival.
+    """
     old, new = _of_changed_people(old_scans, new_scans)
     gone, fresh = _with_other_measurements(old, new), _with_other_measurements(new, old)
     # An older format has no hashes, and no visit numbers, so any scan of the eye may be its undated one.
@@ -49,7 +54,8 @@ def compare_scans(old_scans: pa.Table, new_scans: pa.Table, expiry_dates: Mappin
     expiry = pl.col("source").replace_strict(dict(expiry_dates), default=None, return_dtype=pl.Date)
     expiry = pl.when(pl.col("source").is_null()).then(min(expiry_dates.values(), default=None)).otherwise(expiry)
     cause = pl.when(pl.col("exam_date") <= expiry).then(pl.lit(SCAN_EXPIRED)).otherwise(pl.lit(SCAN_REMOVED))
-    return ScanChanges(lost.with_columns(cause=cause), _outside(fresh, gone), old, new)
+    corrected = pl.concat([gone, old.filter(_IS_USED)]) if files_correct else gone
+    return ScanChanges(lost.with_columns(cause=cause), _outside(fresh, corrected), old, new)
 
 
 def explain_referrals(referrals: pa.Table, changes: ScanChanges) -> pl.Series:

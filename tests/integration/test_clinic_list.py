@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from octdx.errors import ConfigurationError
+from octdx.errors import ConfigurationError, OctdxError
 from octdx.operations.clinic_list import write_clinic_list
 from octdx.storage import Location
 from tests.running import published, score, write
@@ -60,6 +60,13 @@ def test_csv_limit_and_since(listed, tmp_path, output):
     for name, options in [("top.csv", {}), ("a.pdf", {}), ("b.csv", {"since": last + 1}), ("c.csv", {"cohort": "x"})]:
         with pytest.raises(ConfigurationError):
             listed(name, **options)
+
+
+def test_a_list_says_when_the_last_run_failed(listed, model, tmp_path, output):
+    assert listed("sound.csv")[0].warnings == []
+    with pytest.raises(OctdxError):
+        score(tmp_path / "absent", model, output)
+    assert "may be out of date" in listed("stale.csv")[0].warnings[0]
 
 
 def test_every_cohort_of_an_output_of_format_1(tmp_path, output):
