@@ -29,7 +29,8 @@ test-slow: install
 # The unit tests, with the oldest version of each library that pyproject.toml allows.
 test-lowest: install
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip compile pyproject.toml $(EXTRAS) --resolution lowest-direct --quiet --output-file $(LOWEST)/pins.txt
+	$(BIN)/uv pip compile pyproject.toml $(EXTRAS) --resolution lowest-direct --only-binary :all: \
+		--quiet --output-file $(LOWEST)/pins.txt
 	$(BIN)/uv pip install --quiet --python $(LOWEST)/bin/python --requirement $(LOWEST)/pins.txt --editable ".[dev]"
 	$(LOWEST)/bin/pytest $(PARALLEL) tests/unit
 
