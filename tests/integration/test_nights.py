@@ -193,7 +193,7 @@ def test_a_bad_night_publishes_only_its_status(spoil, message, file, night, expo
 
 @pytest.mark.parametrize(("rows", "change"), [(19, {"age": 900}), (60, {"quality": 3})])
 def test_a_short_invalid_file_and_low_quality_do_not_fail_a_night(rows, change, night, exports, scans):
-    write(scans[:rows].assign(**change), exports / "e.csv")
+    write(scans[:rows].assign(person_id="other " + scans["person_id"], **change), exports / "e.csv")
     assert night().facts["rows_rejected"] == rows
 
 
@@ -340,7 +340,8 @@ def test_the_summary_warns_of_no_quality_and_of_flagging_most_eyes(night, export
     assert night().warnings == []
     thin = scans.assign(**scans.filter(like="rnfl") / 2, person_id="other " + scans["person_id"], quality=None)
     write(thin, exports / "e.csv")
-    no_quality, flagged = night().warnings
+    *moved, no_quality, flagged = night().warnings
+    assert all("moved" in warning for warning in moved)
     assert "no `quality`" in no_quality
     assert "Over a quarter" in flagged
 

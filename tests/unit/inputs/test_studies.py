@@ -113,9 +113,9 @@ def test_a_visits_name_matters_only_where_there_is_no_date():
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("visit", [23, None, 25]), ("follow_up_years", [23, 23, 25])], ids=["same", "nearest"]
+    ("name", "expected"), [("visit", [-1, None, -3]), ("follow_up_years", [-1, -1, -3])], ids=["same", "nearest"]
 )
 def test_a_side_table_is_matched_by_visit(tmp_path, name, expected):
-    (file := tmp_path / "bio.csv").write_text(f"person_id,{name},AL\na,1,23\na,4,25\n")
+    (file := tmp_path / "bio.csv").write_text(f"person_id,{name},spherical_equivalent_d\na,1,-1\na,4,-3\n")
     rows = read(f"person_id,eye,{name}\na,OD,1\na,OD,1.5\na,OD,4\n", covariates={"bio": {"input": str(file)}})
-    assert pick(rows, "axial_length_mm") == expected
+    assert pick(rows, "spherical_equivalent_d") == expected  # which, unlike biometry, carries to no other visit
