@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from octdx.stats.reference import Reference
 from octdx.stats.statistics import Curve, Row, Statistics
 from octdx.stats.strata import Grouping, Label, decile_edges, decile_of, find_groupings
 from octdx.stats.sums import StratumSums
-from octdx.stats.verification import Verification
+from octdx.stats.verification import Verification, unbiased_figures
 
 _SITES = Categories("site", "site")
 _IS_TESTED = pl.col("is_labelled") & pl.col("is_held_out")  # the results that performance is computed from
@@ -170,7 +171,8 @@ class _CohortResults:
         person[:1] = 0
         np.cumsum(person, out=person)
         model = self._models_of_tested(model_ids) if len(model_ids) > 1 else None
-        return Labelled(is_case, person, variants, is_at_biased_site, Verification(*whole).is_biased(), model)
+        unbiased = cache(partial(unbiased_figures, self._held))
+        return Labelled(is_case, person, variants, is_at_biased_site, Verification(*whole).is_biased(), unbiased, model)
 
     def warn_of_empty_cells(self) -> Iterator[str]:
         filled = {number for held in self._held if self._standard for number in held["cell"].unique()}

@@ -56,7 +56,7 @@ def decide_people(
     listed = [name for name in LISTED_SCAN.names if name in rows.column_names]
     scans = pa.concat_tables([rows.select(listed).take(order), rejects.select(listed)])
     used = fill_from_copies(used, rejects)
-    results, unused = decide_by_model(bundles, used)
+    results, unused = decide_by_model(bundles, used, rejects)
 
     labelled = (used, rejects)
     reject_columns = [*IDENTITY, OTHER_ID, *TIMES, *traits, *REJECTION.names]

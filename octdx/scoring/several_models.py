@@ -42,9 +42,9 @@ def prefer_one_model(bundles: Sequence[Bundle], rows: pa.Table) -> pa.Table:
     return with_columns(rows, scans.select(precedence.cast(pl.Int32).alias(PRECEDENCE.name)))
 
 
-def decide_by_model(bundles: Sequence[Bundle], used: pa.Table) -> Decision:
+def decide_by_model(bundles: Sequence[Bundle], used: pa.Table, rejects: pa.Table) -> Decision:
     """Make results of scans that are sorted by person, visit and eye, and keep that order."""
-    used = used.append_column("in_training", in_training([bundle.scorer for bundle in bundles], used))
+    used = used.append_column("in_training", in_training([bundle.scorer for bundle in bundles], used, rejects))
     if len(bundles) == 1:
         return _decide(bundles[0], used)
     decisions = [_decide(each, used.filter(pc.field(MODEL_ID.name) == each.model_id)) for each in bundles]

@@ -44,9 +44,15 @@ def remember_training(
     return condition.restore(scorer.settings | {"reference": asdict(reference), "tail": tail_of(held_out)}, arrays)
 
 
-def in_training(scorers: Sequence[Scorer], scans: pa.Table) -> pa.ChunkedArray:
-    """Mark all the scans of each person who has one that a model was fitted on. An id alone never shows that."""
+def in_training(scorers: Sequence[Scorer], scans: pa.Table, rejects: pa.Table) -> pa.ChunkedArray:
+    """Mark all the scans of each person who has one that a model was fitted on. An id alone never shows that.
+
+    That one may be among the `rejects`, as when a better or corrected scan has taken its place.
+    """
     if any(KEYS not in scorer.arrays for scorer in scorers):  # while it is being fitted
         return pa.chunked_array([pa.nulls(len(scans), pa.bool_())])
-    known = [mask_of(pc.is_in(pa.array(keys_of(each, scans)), pa.array(each.arrays[KEYS]))) for each in scorers]
-    return pc.is_in(scans["person_id"], pc.unique(scans["person_id"].filter(np.any(known, axis=0))))
+    people = []
+    for rows in filter(len, (scans, rejects)):
+        known = [mask_of(pc.is_in(pa.array(keys_of(each, rows)), pa.array(each.arrays[KEYS]))) for each in scorers]
+        people += rows["person_id"].filter(np.any(known, axis=0)).chunks
+    return pc.is_in(scans["person_id"], pc.unique(pa.chunked_array(people, scans["person_id"].type)))

@@ -1,6 +1,6 @@
 """A cohort's performance, without what would flatter it: its training scans, and labels that follow the flags."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ class Labelled:
     variants: Mapping[str, Variant]  # the flags of `model` are the ones that decide who is examined
     is_at_biased_site: np.ndarray
     is_cohort_biased: bool
+    unbiased_figures: Callable[[], tuple[str, ...]]  # a pass over all results, which only a biased stratum needs
     model: np.ndarray | None = None  # a number for the model that gave each score, if there are several
 
     def figures(self, rows: Selected, verified: Verification) -> Iterator[Row]:
@@ -45,7 +46,7 @@ class Labelled:
                 found = {key: value for key, value in found.items() if not key.startswith("auroc")}
                 found |= auroc_within_groups(cases, ranks[rows], people, models)
             if is_biased:
-                sound = (*verification.COUNTS, *(verification.UNBIASED if name == "model" else ()))
+                sound = (*verification.COUNTS, *(self.unbiased_figures() if name == "model" else ()))
                 found = {key: found[key] for key in sound if key in found} | {"caveat": verification.REASON}
             yield {"variant": name, **shares, **found}
 

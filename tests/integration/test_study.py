@@ -17,6 +17,7 @@ from octdx.models import load_bundle
 from octdx.operations.compensate import compensate_files
 from octdx.operations.opening import open_output
 from octdx.operations.study.accuracy import accuracy, comparisons, eye_groups
+from octdx.operations.study.characteristics import characteristics
 from octdx.operations.study.circles import circles_of
 from octdx.operations.study.cohort import StudyCohort
 from octdx.operations.study.other_model import with_other_model
@@ -88,6 +89,15 @@ def test_the_flow_accounts_for_everyone_and_table_1_describes_them(study, eyes, 
     ages = study.characteristics.query("characteristic == 'age'").set_index("group")["mean"]
     assert ages["cases"] == pytest.approx(people.age[people.label == 1].mean())
     assert ages["excluded"] == pytest.approx(eyes.age[:20].mean())
+
+
+def test_a_few_excluded_people_get_an_exact_test(folder):
+    whole = opened(folder / "out")
+    three = whole.rejects.filter(pl.col("person_id").rank("dense") <= 3).with_columns(site=pl.lit(FORMULA))
+    table = characteristics(replace(whole, rejects=three)).rows.filter(characteristic="site", group="excluded")
+    shares = whole.people["site"].value_counts(normalize=True)
+    as_rare = shares["proportion"].filter(shares["proportion"] <= shares.filter(site=FORMULA)["proportion"])
+    assert table["p_value"][0] == pytest.approx((as_rare**3).sum(), abs=0.005)
 
 
 def test_prevalence_is_of_people_with_their_weights(study, results):
@@ -162,7 +172,9 @@ def test_labels_that_follow_the_flags_get_the_two_phase_estimator_or_a_reason(re
     assert (row["method"], row["prevalence"]) == ("two-phase", pytest.approx(expected))
     assert row["prevalence_low"] < people.label.mean() < row["prevalence_high"] < people.label[examined].mean()
     groups = list(eye_groups(found))
-    assert accuracy(groups, found.condition).rows["auroc"].count() == len(comparisons(groups).rows) == 0
+    figures = accuracy(groups, found.condition).rows
+    assert figures["auroc"].count() == figures["npv"].count() == len(comparisons(groups).rows) == 0
+    assert figures["ppv"].count() == len(groups)
     cases = thresholds(found).rows.select(pl.col("cases_found") + pl.col("cases_missed")).to_series()
     assert cases.to_list() == pytest.approx([expected * len(people)] * len(cases))
 
@@ -185,6 +197,7 @@ def test_a_group_that_was_examined_more_often_does_not_outweigh_the_rest(factor,
     assert only_they["prevalence"] is None and f"of one {factor}" in only_they["caveat"]
 
 
+@pytest.mark.slow
 def test_eyes_that_are_scanned_days_apart_are_one_visit_and_an_unlabelled_wave_hides_no_label(eyes, folder, tmp_path):
     first = eyes[100:700].copy()
     first["exam_date"] = pd.to_datetime(first.exam_date) - pd.to_timedelta(800 + (first.eye == "OD"), "D")
@@ -198,6 +211,7 @@ def test_eyes_that_are_scanned_days_apart_are_one_visit_and_an_unlabelled_wave_h
     assert (row["cases_found"], row["cases_missed"]) == (n := people.nlargest(30, "score").label.sum(), cases - n)
 
 
+@pytest.mark.slow
 def test_a_held_files_scans_are_in_the_flow(eyes, folder, tmp_path):
     write(eyes[100:200], tmp_path / "in" / "good.csv")
     score(tmp_path / "in", folder / "model", tmp_path / "out")

@@ -110,6 +110,10 @@ def test_labels_for_the_flagged_alone_leave_only_what_they_cannot_bias(model):
     assert found.caveat.notna().all() and found.query("variant == 'raw'").ppv.isna().all()
     assert (overall.ppv, overall.npv) == pytest.approx(tuple(truth.performance.loc[0, ["ppv", "npv"]]), abs=0.015)
 
+    both_eyes = truth.results.flagged.groupby(eyes.person_id).transform("any")
+    overall = model.score(eyes.assign(label=eyes.label.where(both_eyes))).performance.iloc[0]
+    assert overall.ppv == truth.performance.ppv[0] and pd.isna(overall.npv)  # which would be of fellow eyes alone
+
 
 def test_a_drop_shows_also_at_a_site_that_read_a_little_high(screened):
     small = octdx.fit("glaucoma", cohort(48, seed=1, form="sectors", prevalence_scale=0), method="paper")

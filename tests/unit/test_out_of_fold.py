@@ -46,6 +46,13 @@ def test_a_training_persons_other_visits_are_left_out_and_a_namesake_is_not(mode
     assert not model.score(earlier).results.in_training.any()
 
 
+def test_a_training_person_is_known_by_a_scan_that_a_better_one_has_superseded(model, eyes):
+    better = eyes[:40].assign(quality=eyes.quality + 1, **eyes.filter(like="rnfl_")[:40] + 1)
+    with pytest.warns(UserWarning, match="superseded"):
+        scored = model.score(pd.concat([eyes, better], ignore_index=True))
+    assert overall(scored).loc["model", ["n_out_of_fold", "n_training"]].tolist() == [460, 40]
+
+
 def test_a_training_scan_that_now_scores_otherwise_loses_its_out_of_fold_score(model, eyes):
     found = overall(model.score(eyes.assign(age=eyes.age + 5 * (eyes.index < 10))))
     assert found.loc["model", ["n_out_of_fold", "n_training"]].tolist() == [490, 10]

@@ -17,7 +17,7 @@ from octdx.stats.paired import compare_aurocs, compare_shares
 from octdx.stats.performance import performance, rank_among_cases
 from octdx.stats.statistics import Row
 from octdx.stats.survey import Sample, estimate_share
-from octdx.stats.verification import Verification
+from octdx.stats.verification import Verification, unbiased_figures
 
 COMPARED = "compared"  # the variant of the model that --compare names
 COMPARED_COLUMNS = ("compared_score", "compared_flagged")
@@ -36,6 +36,7 @@ class EyeGroup:
     results: pl.DataFrame
     variants: Mapping[str, tuple[str, str]]  # those that have scores, from the plainest
     is_biased: bool  # by labels that followed the flags
+    unbiased_figures: tuple[str, ...]  # of the model, which hold all the same
 
 
 def eye_groups(cohort: StudyCohort) -> Iterator[EyeGroup]:
@@ -48,6 +49,8 @@ def eye_groups(cohort: StudyCohort) -> Iterator[EyeGroup]:
         scored = {name: pair for name, pair in variants.items() if pair[0] in results and results[pair[0]].count()}
         is_whole_biased = _verification(results).is_biased()
         at_biased_site = _at_biased_site(results)
+        flagged, is_labelled = pl.col("was_flagged").cast(pl.Boolean), pl.col("is_case").is_not_null()
+        unbiased = unbiased_figures([results.select("person", "is_held_out", flagged=flagged, is_labelled=is_labelled)])
         for (stratifier, stratum), title in headlines:
             for found in (each for each in strata_of(results, stratifiers[stratifier]) if each.label.name == stratum):
                 own = results[found.rows]
@@ -61,7 +64,7 @@ def eye_groups(cohort: StudyCohort) -> Iterator[EyeGroup]:
                         "stratum": stratum,
                         "lower": found.label.lower,
                     }
-                    yield EyeGroup(key, title, own.filter(is_tested), scored, is_biased)
+                    yield EyeGroup(key, title, own.filter(is_tested), scored, is_biased, unbiased)
 
 
 def accuracy(groups: list[EyeGroup], condition: Condition) -> StudyTable:
@@ -124,7 +127,7 @@ def _figures(group: EyeGroup, variant: str) -> Row:
             figures |= estimate_share(Sample.of_eyes((flags == is_case)[rows], person[rows])).named(name)
     if not group.is_biased:
         return figures
-    sound = ("n_", *(verification.UNBIASED if variant == "model" else ()))
+    sound = ("n_", *(group.unbiased_figures if variant == "model" else ()))
     return {name: each for name, each in figures.items() if name.startswith(sound)} | {"caveat": verification.REASON}
 
 

@@ -15,11 +15,12 @@ from octdx.stats.statistics import Row
 
 COMPARED_WITH = {"cases": "controls", "excluded": "included"}
 MOST_LEVELS = 20  # of a site, to be listed
+_FEWEST_EXPECTED = 5  # in a cell, for the chi-squared test to hold
 _NOTE = (
     "Each person counts once, without weights, as the mean of their usable eyes at their first visit in a wave that "
     "has labels. The excluded are described by their rejected scans. SMD, the standardised mean difference, and P set "
     "the cases against the controls, and the excluded against the included. P is from Welch's t test, or the "
-    "chi-squared test (Fisher's for two levels)."
+    "chi-squared test (Fisher's for two levels or for small counts)."
 )
 
 
@@ -102,4 +103,9 @@ def _p_value(one: np.ndarray, other: np.ndarray) -> float:
     counts = np.array([one, other])[:, one + other > 0]
     if counts.shape[1] < 2:
         return math.nan
-    return float((stats.fisher_exact if counts.shape[1] == 2 else stats.chi2_contingency)(counts).pvalue)
+    if counts.shape[1] == 2:
+        return float(stats.fisher_exact(counts).pvalue)
+    test = stats.chi2_contingency(counts)
+    if test.expected_freq.min() < _FEWEST_EXPECTED:
+        test = stats.fisher_exact(counts, method=stats.MonteCarloMethod(rng=np.random.default_rng(0)))
+    return float(test.pvalue)

@@ -34,7 +34,9 @@ def prevalence(cohort: StudyCohort, design: Design) -> StudyTable:
         rows += sorted(crossed, key=lambda row: row["stratifier"])
     figures = with_intervals("prevalence", "standardised_prevalence")
     table = table_of(rows, "stratifier stratum method caveat", "n_people n_labelled n_cases n_standardised", figures)
-    return StudyTable(table.select(pl.exclude("method", "caveat"), "method", "caveat"), list(_notes(cohort, table)))
+    return StudyTable(
+        table.select(pl.exclude("method", "caveat"), "method", "caveat"), list(_notes(cohort, design, table))
+    )
 
 
 def _stratifiers(cohort: StudyCohort) -> list[Stratifier]:
@@ -95,8 +97,10 @@ def _count_partly_labelled(cohort: StudyCohort) -> int:
     return int((eyes.agg(pl.col("eye").n_unique())["eye"] < 2).sum())
 
 
-def _notes(cohort: StudyCohort, table: pl.DataFrame) -> Iterator[str]:
+def _notes(cohort: StudyCohort, design: Design, table: pl.DataFrame) -> Iterator[str]:
     yield "Prevalence is of people, by their labels. It holds for a population only if the cohort was sampled from one."
+    if design.weight:
+        yield f"It is weighted by {design.weight}, and the counts are not."
     if len(cohort.waves) > 1:
         yield (
             f"Waves go by {cohort.wave_rule}. Outside the rows of a wave, each person counts once, at their first "
