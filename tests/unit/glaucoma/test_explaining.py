@@ -15,6 +15,7 @@ from octdx.stats.rarity import rarity_of, tail_of
 from tests.cohorts import cohort
 
 ANGLES = np.arange(768) * 360 / 768
+BIN_DEG = 360 / 48  # the finest that the score sees
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +45,10 @@ def explained(model, eyes):
 @pytest.mark.parametrize(("centre", "sector"), [(70, "TS"), (290, "TI")])
 def test_a_planted_defect_is_drawn_where_it_is(centre, sector, model, healthy):
     found = explained(model, thinned(healthy[:40], 0.45 * 0.5 ** (((ANGLES - centre) / 12) ** 2)))
-    deepest = np.array([each.parts[1].bands[0].low.argmin() for _, each in found])
-    assert len(found) >= 15 and np.median(abs(deepest - centre)) <= 4
+    charts = [each.parts[1] for _, each in found]
+    measured = np.array([chart.lines[0].y.argmin() for chart in charts]) - centre
+    pattern = np.array([chart.bands[0].low.argmin() for chart in charts]) - centre
+    assert len(found) >= 15 and np.median(abs(measured)) <= BIN_DEG and np.median(abs(pattern)) <= BIN_DEG
     assert np.mean(["focal defect" in each.text and f"({sector})" in each.text for _, each in found]) >= 0.9
 
 
