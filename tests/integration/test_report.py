@@ -35,7 +35,9 @@ def test_a_night_names_the_device_that_began_to_read_low(model, tmp_path, output
     tonight.update(tonight.filter(like="rnfl_") - 5)
     write(tonight, tmp_path / "in/second.csv")
     summary = score(tmp_path / "in", model, output)
-    assert "Drift at site 'North' since 2026-12-02" in summary.warnings[0] and "since 2026-12-02" in report_of(summary)
+    moved, drift = summary.warnings
+    assert "Site 'North' has moved" in moved
+    assert "Drift at site 'North' since 2026-12-02" in drift and "since 2026-12-02" in report_of(summary)
 
 
 @pytest.mark.slow
