@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
-from octdx import OctdxError
+from octdx import OctdxError, fit
 from octdx.operations.prune import plan_pruning, prune
 from octdx.pipeline.findings import FindingKind
 from octdx.pipeline.run import Options, run_programme
@@ -14,6 +14,7 @@ from octdx.programme import Programme
 from tests.cohorts import cohort
 from tests.integration.test_stored_formats import COHORTS, FIXTURES, Stored
 from tests.running import Before, command, files_holding, files_in, published, write
+from tests.series import WORLDS, controls, simulate_series
 
 DAY = date(2020, 1, 10)
 
@@ -83,6 +84,22 @@ def test_a_referral_keeps_its_id_until_the_person_is_seen_and_a_later_scan_lists
     assert clinic.run() == {third: ("listed", "seen")}
     (other := Clinic(tmp_path / "other", model)).run()
     assert set(other.listed.referral_id).isdisjoint(before.referral_id)
+
+
+def test_a_known_case_who_is_progressing_ranks_as_new_and_returns_after_being_seen(clinic, tmp_path):
+    fit("glaucoma", controls(WORLDS["usual"], 300)).save(model := tmp_path / "ageing")
+    scans = simulate_series(WORLDS["usual"], 100, 4, 5, 2, 0.3).assign(label=1)
+    scans["exam_date"] = [DAY + timedelta(round(365.25 * years)) for years in scans.follow_up_years]
+    write(scans, clinic.folder / "exports/first.csv")
+    clinic.model = model
+    clinic.run()
+    listed = clinic.listed.sort_values("rank")
+    assert listed.is_progressing.is_monotonic_decreasing and set(listed.is_progressing) == {True, False}
+    assert listed.status[listed.is_progressing].iloc[-1] == "progressing" and set(listed.label) == {1}
+
+    before, after = listed.query("status == 'progressing'").exam_date[:2].items()
+    clinic.seen += [f"{before[0]},{before[1] - timedelta(1)}", f"{after[0]},{after[1]}"]
+    assert clinic.run() == {after[0]: ("removed", "seen")}
 
 
 def test_an_undated_scan_is_after_a_visit_to_the_clinic_if_it_arrives_after_it(clinic):

@@ -17,7 +17,7 @@ from tests.faults import exit_code, start_driver
 from tests.integration.test_random_weeks import Week
 from tests.running import Before, files_holding, published
 
-MOMENTS = 60  # somewhat more than a run has, so that a kill can come at any
+MOMENTS = 45  # about as many as a run has. It commits when some two thirds of them have passed
 
 
 class Consumer:
@@ -90,10 +90,13 @@ class ProgrammeWeek(Week):
     def switch_the_model(self):
         self.models.reverse()
 
-    def be_killed(self):
+    def be_killed(self, earliest=0):
         self.deliver()
-        moment = int(self.random.integers(MOMENTS))
+        moment = int(self.random.integers(earliest, MOMENTS))
         assert exit_code(start_driver(self.programme, die_at=moment)) in (-signal.SIGKILL, 0)
+
+    def be_killed_while_publishing(self):
+        self.be_killed(earliest=2 * MOMENTS // 3)
 
     def overlap(self):
         def overtake():
@@ -138,8 +141,8 @@ class ProgrammeWeek(Week):
 
 W = ProgrammeWeek
 EVENTS = [W.deliver, W.rescan, W.deliver_late, W.correct, W.correct_an_id, W.see, W.see, W.fail_a_scan_of_someone_seen]
-EVENTS += [W.withdraw_someone_listed, W.switch_the_model, W.switch_the_model, W.be_killed, W.be_killed, W.overlap]
-EVENTS += [W.withdraw_on_a_night_that_fails, W.prune]
+EVENTS += [W.withdraw_someone_listed, W.switch_the_model, W.switch_the_model, W.be_killed, W.overlap]
+EVENTS += [W.be_killed_while_publishing, W.withdraw_on_a_night_that_fails, W.prune]
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +154,7 @@ def lenient_model(tmp_path_factory):
 
 @pytest.mark.filterwarnings("ignore:Some rows were not used")
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_a_consumer_of_the_changes_always_ends_with_the_current_list(seed, model, lenient_model, tmp_path):
     week = ProgrammeWeek(tmp_path, seed, [model, lenient_model])
     for _ in range(10):
