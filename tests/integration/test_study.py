@@ -83,6 +83,7 @@ def examining(cohort, who):
     return replace(cohort, results=cohort.results.with_columns(is_case=pl.when(has_label).then("is_case")))
 
 
+@pytest.mark.slow
 def test_the_flow_accounts_for_everyone_and_table_1_describes_them(study, eyes, results):
     assert study.participants[["people", "scans"]][:3].to_numpy().tolist() == [[1200, 2400], [10, 21], [1190, 2379]]
     people = results.groupby("person_id").agg({"age": "mean", "label": "max"})
@@ -100,6 +101,7 @@ def test_a_few_excluded_people_get_an_exact_test(folder):
     assert table["p_value"][0] == pytest.approx((as_rare**3).sum(), abs=0.005)
 
 
+@pytest.mark.slow
 def test_prevalence_is_of_people_with_their_weights(study, results):
     people = results.astype({"weight": float}).groupby("person_id")[["label", "weight", "age"]].max()
     young, old = (np.average(each.label, weights=each.weight) for _, each in people.groupby(people.age >= 65))
@@ -109,6 +111,7 @@ def test_prevalence_is_of_people_with_their_weights(study, results):
     assert (found.n_people, found.n_cases, found.method) == (1190, people.label.sum(), "direct")
 
 
+@pytest.mark.slow
 def test_accuracy_agrees_with_the_run_and_every_figure_has_an_interval(study, folder, results):
     both = study.accuracy.merge(published(folder / "out", "performance"), on=["stratifier", "stratum", "variant"])
     assert len(both) == len(study.accuracy) == 4 * 3
@@ -122,6 +125,7 @@ def test_accuracy_agrees_with_the_run_and_every_figure_has_an_interval(study, fo
     assert (gain.reference, gain.difference) == ("raw", pytest.approx(aurocs[0] - aurocs[1]))
 
 
+@pytest.mark.slow
 def test_a_clinic_with_300_places_finds_its_row(study, results):
     people = results.groupby("person_id")[["score", "label"]].max()
     (row,) = study.thresholds.query("places == 300").itertuples()
@@ -129,6 +133,7 @@ def test_a_clinic_with_300_places_finds_its_row(study, results):
     assert row.cases_missed == pytest.approx(people.label[people.score <= row.threshold].sum())
 
 
+@pytest.mark.slow
 def test_associations_shrink_with_compensation(study, results):
     controls = results.query("label == 0")
     terms = np.column_stack([controls.axial_length_mm, controls.age, controls.sex == "F", np.ones(len(controls))])
@@ -154,6 +159,7 @@ def test_circles_come_from_the_runs_sample_when_the_input_has_changed(folder, ey
     assert len(sample.rows) < 600 and (found.raw == sample.raw).all()
 
 
+@pytest.mark.slow
 def test_the_files_say_what_they_hold_and_keep_users_text_as_text(study, folder, sector_model):
     page = (folder / "paper" / "study.html").read_text()
     assert "holds patient data" in page and sector_model.model_id in study.methods and "<b>$x$" not in page
@@ -221,6 +227,7 @@ def test_a_held_files_scans_are_in_the_flow(eyes, folder, tmp_path):
     assert flow[:3] == [("read", None, 50, 160), ("excluded", "held", 0, 60), ("included", None, 50, 100)]
 
 
+@pytest.mark.slow
 def test_a_person_counts_once_in_all_and_once_in_each_wave(eyes, folder, tmp_path):
     first = eyes[100:700].drop(columns="exam_date").assign(visit=1)
     second = first[:400].assign(visit=2, label=np.arange(400) % 8 == 0, **first.filter(like="rnfl_")[:400] - 1)
