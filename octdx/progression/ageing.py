@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from octdx.conditions.following import Panel
+from octdx.conditions.following import EVERYWHERE, Panel
 from octdx.progression.series import VisitSeries
 lazy from octdx.progression import kernel
 
@@ -74,6 +74,8 @@ class Ageing:
         changes = np.array([each.change for each in panel.shapes])
         changes = changes * np.sqrt(self.noise.diagonal()) if panel.in_noise_sds else changes
         shares = np.array([each.share for each in panel.shapes], float)
+        # A shifted scan looks like a diffuse loss. A panel of one column has no other shape.
+        shift = changes[np.argmax([each.place == EVERYWHERE for each in panel.shapes])] @ to_axes
         return kernel.weigh(
             visits.starts,
             visits.stretch,
@@ -84,5 +86,6 @@ class Ageing:
             np.ascontiguousarray((changes @ to_axes).T),
             shares / shares.sum(),
             np.linalg.solve(to_axes, panel.weights),
+            shift / np.linalg.norm(shift),
             kernel.Noise(*self.tails),
         )

@@ -22,6 +22,7 @@ REFERRAL_SCORE = 3.6  # which about 1 in 5,000 pass: under 1% of people, with tw
 SCORES = np.array([-2.5, -1, 0, 1, FLAG_SCORE, 2.3, 2.9, 3.4])
 DRAWN_SERIES = 20_000
 _MODEL_WORTH = 15  # the model counts as much as this many controls beyond a limit
+_SHIFT_ODDS = 0.03
 _SUBSETS = 4  # of each control's visits, for each smaller number of visits
 
 
@@ -72,7 +73,7 @@ def calibrate(panel: Panel, ageing: Ageing, controls: VisitSeries) -> tuple[Cali
 
 def wary(ageing: Ageing) -> Ageing:
     """Expect some bad scans, even if the controls had none."""
-    return replace(ageing, tails=np.maximum(ageing.tails, [0, 0.03, 9]))
+    return replace(ageing, tails=np.append(np.maximum(ageing.tails, [0, 0.03, 9]), _SHIFT_ODDS))
 
 
 def _mirrored(panel: Panel, ageing: Ageing, controls: VisitSeries, visits: int, rng: np.random.Generator) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 The values come with expected ageing taken out, on axes where the noise has unit variance and healthy slopes are
 uncorrelated. Each series has its own level of noise, which makes the likelihood Student's t. Any one of its scans may
-be bad, so the likelihood is summed over which one that is, if any.
+be bad, so the likelihood is summed over which one that is, if any. A bad scan is either noisy in every direction or
+shifted: too thin or too thick all over.
 """
 
 import math
@@ -17,12 +18,15 @@ _LOSS_VARIANCE = 4.0  # of the rate of loss, in squared standard errors: so the 
 _SHRINK = _LOSS_VARIANCE / (1 + _LOSS_VARIANCE)
 _LEAST_RATIO = 1e-4
 _LEAST_VARIANCE = 0.5  # of a slope's noise: smoothed or copied values would make any small change look certain
+_SHIFT_VARIANCE = 36.0  # in the noise's: for the RNFL, an SD of about a tenth of its thickness
+_LEAST_SHIFT_ODDS = 0.01  # below which a shift is not worth weighing
 
 
 class Noise(NamedTuple):
     dof: float  # the fewer degrees of freedom, the more series differ in their noise
     bad_odds: float  # that a scan is bad
     bad_variance: float  # of a bad scan's noise, against a good one's
+    shift_odds: float = 0.0  # that a scan is shifted
 
 
 class Weighed(NamedTuple):
@@ -49,9 +53,13 @@ def weigh(
     shapes: np.ndarray,
     shares: np.ndarray,
     measure: np.ndarray,
+    shift: np.ndarray,
     noise: Noise,
 ) -> Weighed:
-    """Weigh each series. `spread` is the variance of healthy slopes on each axis, and `shapes` is (axes, shapes)."""
+    """Weigh each series.
+
+    `spread` is the variance of healthy slopes on each axis, `shapes` is (axes, shapes), and `shift` is a unit vector.
+    """
     count, (visits, axes) = len(starts), values.shape
     found = Weighed(
         np.empty(count),
@@ -66,7 +74,7 @@ def weigh(
     ends = np.append(starts[1:], visits)
     longest = (ends - starts).max() if count else 0
     time, change, total = np.empty(longest), np.empty((longest, axes)), np.empty(longest)
-    cases = np.empty((6, longest + 1))  # for each scan that may be the bad one, and then for none
+    cases = np.empty((6, longest + 2))  # for each scan that may be noisy, for none, and for the likeliest shift
     log_stable, log_ratio, shape, slope, slope_variance, noise_variance = cases
     products, slopes, precision = np.empty(axes), np.empty(axes), np.empty(axes)
     work, measure_variance = np.empty((2, len(shares))), (measure**2).sum()
@@ -88,14 +96,20 @@ def weigh(
         constant += noise.dof / 2 * math.log(noise.dof) - dof / 2 * math.log(dof) - axes / 2 * math.log(dof)
         constant -= math.log1p(n * noise.bad_odds)
 
-        for bad in range(n + 1):
+        shifted, log_shift = -1, 0.0
+        for bad in range(n + 2):
+            if bad > n and shifted < 0:
+                break
             # Giving one scan less weight changes each sum by one term.
-            visit, term, odds, lost_weight, distance = min(bad, n - 1), 0.0, 1.0, 1.0, 0.0
-            if bad < n:
+            visit, term, odds, lost_weight, distance = shifted if bad > n else min(bad, n - 1), 0.0, 1.0, 1.0, 0.0
+            if bad != n:
                 for axis in range(axes):
                     distance += change[visit, axis] ** 2
                 own, others, inflation = weight[visit], total[visit] - weight[visit], noise.bad_variance
-                if changes > 1 and others > 0:  # the further off a scan is, the less it counts
+                if bad > n:
+                    inflation = max(_SHIFT_VARIANCE, distance * own * total[visit] / others)
+                    dof -= axes  # the scan now says nothing of the series' noise
+                elif changes > 1 and others > 0:  # the further off a scan is, the less it counts
                     inflation = max(inflation, distance * own * total[visit] / others / axes)
                 term = (own / inflation - own) * total[visit] / (others + own / inflation)
                 odds, lost_weight = noise.bad_odds, (inflation * others + own) / total[visit]
@@ -119,7 +133,16 @@ def weigh(
             log_ratio[bad], shape[bad] = _weigh_shapes(slopes, precision, squares, dof, shapes, shares, work)
             slope_variance[bad] = measure_variance * error
             noise_variance[bad] = variance * (dof + squares) / (dof + axes)
-        _sum_cases(cases, n, constant, found, series, first)
+            if bad > n:
+                log_stable[bad] = log_stable[n] + log_shift
+            elif bad == n and changes > 1 and noise.shift_odds > 0:  # one change alone cannot tell a shift from a loss
+                shifted, explained, size = _likeliest_shift(
+                    weight, time, change, total, slopes, spread, precision, information, shift
+                )
+                left = max(1 - explained / (variance * (dof + squares)), noise.dof / (variance * (dof + squares)))
+                log_shift = math.log(noise.shift_odds / size) - (dof + axes) / 2 * math.log(left)
+                shifted = shifted if log_shift > math.log(_LEAST_SHIFT_ODDS) else -1
+        _sum_cases(cases, n, shifted, constant, found, series, first)
     return found
 
 
@@ -157,6 +180,39 @@ def _centre(
 
 
 @numba.njit(inline="always")
+def _likeliest_shift(
+    weight: np.ndarray,
+    time: np.ndarray,
+    change: np.ndarray,
+    total: np.ndarray,
+    slopes: np.ndarray,
+    spread: np.ndarray,
+    precision: np.ndarray,
+    information: float,
+    shift: np.ndarray,
+) -> tuple[int, float, float]:
+    """Find the scan of a stable series whose shift explains most, or -1.
+
+    Also return the squares that it explains, and the factor by which its unknown size lowers the likelihood.
+    """
+    own_slope = own_share = 0.0
+    for axis in range(len(shift)):
+        share = spread[axis] * precision[axis]  # of a slope, that is the series' own pace of ageing
+        own_slope += shift[axis] * share * slopes[axis]
+        own_share += shift[axis] ** 2 * share
+    likeliest, most, size = -1, 0.0, 1.0
+    for visit in range(len(weight)):
+        own, off = weight[visit], -time[visit] * own_slope
+        for axis in range(len(shift)):
+            off += shift[axis] * change[visit, axis]
+        known = own * (1 - own / total[visit] - own * time[visit] ** 2 * own_share / information)
+        explained = (own * off) ** 2 / (known + 1 / _SHIFT_VARIANCE)
+        if total[visit] > own and explained > most:
+            likeliest, most, size = visit, explained, math.sqrt(1 + _SHIFT_VARIANCE * known)
+    return likeliest, most, size
+
+
+@numba.njit(inline="always")
 def _weigh_shapes(
     slopes: np.ndarray,
     precision: np.ndarray,
@@ -186,17 +242,20 @@ def _weigh_shapes(
 
 
 @numba.njit(inline="always")
-def _sum_cases(cases: np.ndarray, n: int, constant: float, found: Weighed, series: int, first: int) -> None:
+def _sum_cases(
+    cases: np.ndarray, n: int, shifted: int, constant: float, found: Weighed, series: int, first: int
+) -> None:
     """Average over which scan is bad. For the slope, ageing and loss start as equally likely."""
     log_stable, log_ratio, shape, slope, slope_variance, noise_variance = cases
     top_stable = top_loss = -np.inf
-    for case in range(n + 1):
+    count = n + 1 if shifted < 0 else n + 2
+    for case in range(count):
         top_stable = max(top_stable, log_stable[case])
         if log_stable[case] + log_ratio[case] > top_loss:
             top_loss, found.shape[series] = log_stable[case] + log_ratio[case], int(shape[case])
     stable = loss = mean = square = variance = 0.0
     top = max(top_stable, top_loss)
-    for case in range(n + 1):
+    for case in range(count):
         if_stable, if_loss = math.exp(log_stable[case] - top), math.exp(log_stable[case] + log_ratio[case] - top)
         stable, loss, chance = stable + if_stable, loss + if_loss, if_stable + if_loss
         mean += chance * slope[case]
@@ -204,6 +263,9 @@ def _sum_cases(cases: np.ndarray, n: int, constant: float, found: Weighed, serie
         variance += if_stable * noise_variance[case]
         if case < n:
             found.is_bad[first + case], found.is_bad_if_stable[first + case] = chance, if_stable
+        elif case > n:
+            found.is_bad[first + shifted] += chance
+            found.is_bad_if_stable[first + shifted] += if_stable
     for visit in range(first, first + n):
         found.is_bad[visit] /= stable + loss
         found.is_bad_if_stable[visit] /= stable

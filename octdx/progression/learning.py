@@ -53,7 +53,13 @@ def learn_ageing(panel: Panel, visits: VisitSeries) -> Ageing:
         numbers[_BAD_ODDS] = min(numbers[_BAD_ODDS], np.log(_MOST_BAD_ODDS))
         ageing = _least_squares(panel, visits, covariates, _with_numbers(ageing, numbers), numbers)
         numbers[0] = 0  # the noise's covariance now holds its scale
-    return _with_numbers(ageing, numbers)
+    return _with_doubt(_with_numbers(ageing, numbers), visits)
+
+
+def _with_doubt(ageing: Ageing, visits: VisitSeries) -> Ageing:
+    """Widen the spread of healthy slopes by the error of the learnt rates, which a long series would take for loss."""
+    information = (visits.centred(visits.years[:, None], np.ones(len(visits.years))) ** 2).sum()
+    return replace(ageing, spread=ageing.spread * (1 + 1 / len(visits)) + ageing.noise / information)
 
 
 def _first_guess(visits: VisitSeries) -> Ageing:

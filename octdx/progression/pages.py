@@ -42,7 +42,9 @@ def card_section(scorer: Scorer, device: str | None) -> Section:
             parts.append(Grid(columns, rows, f"False alarms in {name}, among {title}"))
     text = (
         f"A series is flagged as progressing above a score of {FLAG_SCORE:.2f}, and its person is referred above "
-        f"{REFERRAL_SCORE}. Each visit after the first is a look. The controls set these limits, and any of them who "
+        f"{REFERRAL_SCORE}, if it is still flagged without any one of its scans. The last column leaves that check out, "
+        "so it is an upper limit. "
+        "Each visit after the first is a look. The controls set these limits, and any of them who "
         "are truly progressing count as false alarms. Drawn series show what to expect beyond the controls' number of "
         "visits, for people with two eyes, if the model is right."
     )
@@ -128,7 +130,10 @@ def _findings(row: Mapping[str, Any]) -> Iterator[str]:
             yield f"The change is no more than ageing and noise can explain (score {row['score']:.1f})."
         else:
             yield f"It is flagged as progressing ({row['place']}, score {row['score']:.1f})."
-            yield f"The evidence is {'' if row['referable'] else 'not '}strong enough for a referral."
+            if row["score"] > REFERRAL_SCORE and not row["referable"]:
+                yield "That rests on one scan, so a referral waits for another visit to confirm it."
+            else:
+                yield f"The evidence is {'' if row['referable'] else 'not '}strong enough for a referral."
 
 
 def _charts(followed: Followed, series: int, place: str | None) -> Iterator[Chart]:

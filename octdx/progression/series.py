@@ -37,6 +37,11 @@ class VisitSeries:
         return np.diff(self.starts, append=len(self.series))
 
     @cached_property
+    def place(self) -> np.ndarray:
+        """Each visit's place in its series' rows, from 0."""
+        return np.asarray(np.arange(len(self.series)) - self.for_visits(self.starts))
+
+    @cached_property
     def n_changes(self) -> np.ndarray:
         """How many times each series was measured again in the same way."""
         return self.n_visits - self.sum(np.diff(self.stretch, prepend=-1) != 0)

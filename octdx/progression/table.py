@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from octdx.conditions import Scorer
 from octdx.conditions.following import Panel
-from octdx.progression.calibration import FLAG_SCORE, REFERRAL_SCORE, SHORTEST_YEARS
+from octdx.progression.calibration import FLAG_SCORE, SHORTEST_YEARS
 from octdx.progression.history import History
 from octdx.progression.series import VisitSeries
 from octdx.progression.trends import TrendModel, Trends, plain_trends
@@ -59,7 +59,7 @@ def tabulate(history: History, followers: Sequence[Follower], doubtful_ids: pl.S
     size, n_visits = len(history), history.ends - history.starts + 1
     latest = to_frame(history.scans, ["person_id", "eye", "exam_date", "model_id"])[history.visits["row"][history.ends]]
     numbers = {name: np.full(size, np.nan) for name in _NUMBERS}
-    at_floor, has_bad_scan, is_short, is_unlearnt = np.zeros((4, size), bool)
+    at_floor, has_bad_scan, is_short, is_unlearnt, is_referable = np.zeros((5, size), bool)
     n_used, texts = np.zeros(size, int), {name: _Texts(size) for name in ("model_id", "measure", "place")}
     for follower, panel, model, visits, trends in follow(history, followers):
         own, measure = visits.series[visits.starts], visits.values @ panel.weights
@@ -69,6 +69,8 @@ def tabulate(history: History, followers: Sequence[Follower], doubtful_ids: pl.S
         texts["model_id"].set(own, [follower.model_id])
         texts["measure"].set(own, [panel.measure])
         texts["place"].set(own, [each.place for each in panel.shapes], trends.shape)
+        if model:
+            is_referable[own] = model.referable(visits, trends.score)
         if panel.floor:
             at_floor[own] = measure[visits.starts + visits.n_visits - 1] <= panel.floor
         n_used[own], has_bad_scan[own] = visits.n_visits, trends.has_bad_scan
@@ -98,7 +100,7 @@ def tabulate(history: History, followers: Sequence[Follower], doubtful_ids: pl.S
         .with_columns(
             pl.col("model_id").fill_null(latest["model_id"].cast(pl.String)).fill_null(followers[0].model_id),
             progressing=is_progressing,
-            referable=pl.col("score") > REFERRAL_SCORE,
+            referable=pl.when(is_progressing.is_not_null()).then(pl.Series(is_referable)),
             place=pl.when(is_progressing).then("place"),
         )
     )

@@ -8,7 +8,7 @@ lazy from scipy.special import stdtrit
 
 from octdx.conditions.following import Panel
 from octdx.progression.ageing import Ageing
-from octdx.progression.calibration import SHORTEST_YEARS, Calibration, row_of, wary
+from octdx.progression.calibration import FLAG_SCORE, REFERRAL_SCORE, SHORTEST_YEARS, Calibration, row_of, wary
 from octdx.progression.series import VisitSeries
 
 _FAST_SHARE = 0.15  # of series, for shrinking: those whose slopes lie far from ageing
@@ -57,6 +57,21 @@ class TrendModel:
         scores[visits.span <= SHORTEST_YEARS] = np.nan
         has_bad_scan = visits.sum(found.is_bad > 0.5) > 0
         return Trends(expected + shrunk, expected + low, expected + high, expected, scores, found.shape, has_bad_scan)
+
+    def referable(self, visits: VisitSeries, scores: np.ndarray) -> np.ndarray:
+        """Find the series with a score high enough for a referral, that are still flagged without any one scan."""
+        is_referable = scores > REFERRAL_SCORE
+        for left_out in range(visits.n_visits[is_referable].max(initial=0)):
+            if (is_tried := is_referable & (visits.n_visits > left_out)).any():
+                tried = visits.filter(is_tried)
+                is_referable[is_tried] = self._flags(tried.take(tried.place != left_out))
+        return is_referable
+
+    def _flags(self, visits: VisitSeries) -> np.ndarray:
+        is_flagged = visits.span > SHORTEST_YEARS
+        if is_flagged.any():
+            is_flagged[is_flagged.copy()] = self.trends(visits.filter(is_flagged)).score > FLAG_SCORE
+        return is_flagged
 
     def _shrink(self, slope: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Give the posterior mean of slopes beyond ageing, of which most are healthy and some far larger."""
