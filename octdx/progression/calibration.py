@@ -57,14 +57,18 @@ def calibrate(panel: Panel, ageing: Ageing, controls: VisitSeries) -> tuple[Cali
     rng, levels = np.random.default_rng(0), ndtr(SCORES)
     limits, reach, drawn = [], [], []
     for visits, (log_ratio, errors) in zip(VISITS, _draw_looks(panel, ageing, controls, rng), strict=True):
-        own = np.quantile(log_ratio, levels)
-        if len(mirrored := _mirrored(panel, ageing, controls, visits, rng)):
-            beyond = (controls.n_changes >= visits - 1).sum() * np.minimum(levels, 1 - levels)
+        own, own_reach = np.quantile(log_ratio, levels), np.quantile(np.abs(errors), 0.95)
+        mirrored, slopes = _mirrored(panel, ageing, controls, visits, rng)
+        if len(mirrored):
+            count = (controls.n_changes >= visits - 1).sum()
+            beyond = count * np.minimum(levels, 1 - levels)
             shift = np.quantile(mirrored, levels) - own
             # Too few controls reach the last limit to lower it, but any that pass it raise it.
             own += np.where((levels == levels[-1]) & (shift > 0), 1, beyond / (beyond + _MODEL_WORTH)) * shift
+            if visits == 2:  # which cannot show a failed scan, so the interval must hold as many as the controls had
+                own_reach += max(np.quantile(slopes, 0.975) - own_reach, 0) * count / (count + _MODEL_WORTH / 0.025)
         limits.append(np.maximum.accumulate(own) + 1e-6 * np.arange(len(own)))
-        reach.append(np.quantile(np.abs(errors), 0.95))
+        reach.append(own_reach)
         drawn.append(log_ratio)
     calibration = Calibration(np.array(limits), np.array(reach))
     scores = [calibration.scores(each, np.full(len(each), n - 1)) for n, each in zip(VISITS, drawn, strict=True)]
@@ -77,8 +81,12 @@ def wary(ageing: Ageing) -> Ageing:
 
 
 def _mirrored(panel: Panel, ageing: Ageing, controls: VisitSeries, visits: int, rng: np.random.Generator) -> np.ndarray:
-    """Weigh random choices of so many of each control's visits, upside down."""
-    found = [np.empty(0)]
+    """Weigh random choices of so many of each control's visits, upside down.
+
+    Return two rows: their log ratios, and their slopes beyond ageing, in SDs towards disease.
+    """
+    found, spread = [np.empty((2, 0))], panel.weights @ ageing.spread @ panel.weights
+    worse = np.sign(sum(each.change @ panel.weights for each in panel.shapes))
     for _ in range(_SUBSETS):
         order = np.lexsort([rng.random(len(controls.series)), controls.series])
         chosen = controls.take(order.argsort() - controls.for_visits(controls.starts) < visits)
@@ -86,8 +94,11 @@ def _mirrored(panel: Panel, ageing: Ageing, controls: VisitSeries, visits: int, 
         if len(chosen):
             covariates = ageing.covariates(chosen)
             mirrored = -ageing.unexplained(chosen, covariates)
-            found.append(wary(ageing).weigh(panel, chosen, mirrored, ageing.weights(covariates)).log_ratio)
-    return np.concatenate(found)
+            weighed = wary(ageing).weigh(panel, chosen, mirrored, ageing.weights(covariates))
+            found.append(
+                np.array([weighed.log_ratio, worse * weighed.slope / np.sqrt(weighed.slope_variance + spread)])
+            )
+    return np.hstack(found)
 
 
 def _draw_looks(

@@ -59,7 +59,9 @@ def learn_ageing(panel: Panel, visits: VisitSeries) -> Ageing:
 def _with_doubt(ageing: Ageing, visits: VisitSeries) -> Ageing:
     """Widen the spread of healthy slopes by the error of the learnt rates, which a long series would take for loss."""
     information = (visits.centred(visits.years[:, None], np.ones(len(visits.years))) ** 2).sum()
-    return replace(ageing, spread=ageing.spread * (1 + 1 / len(visits)) + ageing.noise / information)
+    # Every series shares the one error, so it does not average out. Where it outgrows the spread, allow up to two SEs.
+    allowance = np.clip(1 / information / np.exp(_Numbers(*_PRIOR).own_spread) ** 2, 1, 4)
+    return replace(ageing, spread=ageing.spread * (1 + 1 / len(visits)) + allowance * ageing.noise / information)
 
 
 def _first_guess(visits: VisitSeries) -> Ageing:

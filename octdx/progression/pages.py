@@ -42,9 +42,9 @@ def card_section(scorer: Scorer, device: str | None) -> Section:
             parts.append(Grid(columns, rows, f"False alarms in {name}, among {title}"))
     text = (
         f"A series is flagged as progressing above a score of {FLAG_SCORE:.2f}, and its person is referred above "
-        f"{REFERRAL_SCORE}, if it is still flagged without any one of its scans. The last column leaves that check out, "
-        "so it is an upper limit. "
-        "Each visit after the first is a look. The controls set these limits, and any of them who "
+        f"{REFERRAL_SCORE}, if it is still flagged without any one of its scans. The last column leaves that check "
+        "out, so it is an upper limit. Each visit after the first is a look. "
+        "The controls set these limits, and any of them who "
         "are truly progressing count as false alarms. Drawn series show what to expect beyond the controls' number of "
         "visits, for people with two eyes, if the model is right."
     )

@@ -67,6 +67,30 @@ def test_one_bad_scan_flags_nobody(model, visit, factor):
     assert (row.progressing, row.notes) == (False, "bad_scan")
 
 
+@pytest.mark.parametrize("visits", [3, 4, 6])
+def test_a_last_scan_that_is_a_little_thin_all_over_is_a_bad_scan(model, visits):
+    frame = eye(range(visits))
+    frame.loc[visits - 1, COLUMNS] *= 0.92
+    row = only_row(model, frame)
+    assert (row.progressing, row.notes) == (False, "bad_scan")
+
+
+def test_a_referral_never_rests_on_one_scan(model):
+    for years in ([0, 5], [0, 0.1, 5]):
+        frame = eye(years, in_ti(12), start=STEADY + 60 * in_ti(1))
+        scored = model.score(frame)
+        (row,) = scored.progression.itertuples()
+        assert (row.progressing, row.referable) == (True, False) and scored.referrals.empty
+    assert "waits for another visit" in model.explain(eye([0, 5], in_ti(12)), "P")
+    assert only_row(model, eye([0, 0.1, 5, 5.1], in_ti(12))).referable
+
+
+def test_controls_with_two_close_visits_do_not_make_long_series_look_worse():
+    model = octdx.fit("glaucoma", controls(WORLD, 100, 2, 1))
+    rows = model.score(simulate_series(WORLD, 500, 10, 9, 6)).progression
+    assert rows["progressing"].mean() <= 0.07
+
+
 def test_only_visits_in_one_form_are_compared(model):
     def as_quadrants(frame):
         poles = {f"rnfl_{pole}_um": (frame[f"rnfl_t{pole}_um"] + frame[f"rnfl_n{pole}_um"]) / 2 for pole in "si"}

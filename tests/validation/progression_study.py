@@ -101,7 +101,11 @@ def traps(world: str, people: int = 1500) -> pd.DataFrame:
             "last scan 20% low": _scaled(draw(), place == visits - 1, 0.8),
             "last scan 8% low": _scaled(draw(), place == visits - 1, 0.92),
         }
-        own = {name: follow(model_of(world), frame)["progressing"].mean() for name, frame in frames.items()}
+        rows = {name: follow(model_of(world), frame) for name, frame in frames.items()}
+        own = {name: each["progressing"].mean() for name, each in rows.items()}
+        own["referred with a low last scan"] = max(
+            each.groupby("person_id")["referable"].any().mean() for name, each in rows.items() if "last scan" in name
+        )
         worse = follow(model_of(world), draw(progressing=1))
         found[f"{visits} in {years}"] = own | {
             "coverage if progressing": _covers(worse).mean(),

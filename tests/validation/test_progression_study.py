@@ -24,9 +24,7 @@ def test_false_alarms_and_intervals_are_as_stated(world):
     print(found)
     for name in ("by visits", "by age", "by axial_length_mm"):
         assert found[name].between(0.03, 0.07).all(), name
-    covered = found["coverage"]
-    # Two visits cannot show which of the rough world's scans have failed, and there the intervals fall short.
-    assert covered.drop(2).between(0.93, 0.97).all() and (0.91 if world == "rough" else 0.93) <= covered[2] <= 0.97
+    assert found["coverage"].between(0.93, 0.97).all()
     assert found["ever referred"].item() <= 0.01
 
 
@@ -34,6 +32,7 @@ def test_what_is_not_progression_is_not_flagged():
     found = study.traps("usual")
     print(found)
     assert (found.loc[["quality falls 8 dB", "old glaucoma", "another form, 8% lower"]] <= 0.08).all(axis=None)
+    assert (found.loc["referred with a low last scan"] <= 0.01).all()
 
 
 def test_series_that_others_simulated(public_data):
