@@ -245,7 +245,7 @@ CREATE EXTERNAL TABLE `octdx`.`progression` (
   `place` STRING COMMENT 'Where the loss most likely lies, such as `TI` or `diffuse`; null unless progressing.',
   `score` DOUBLE COMMENT 'The evidence of change beyond ageing. Among stable eyes it is standard normal.',
   `progressing` BOOLEAN COMMENT 'Whether the score is one that 5% of stable eyes reach; null if there is none.',
-  `referable` BOOLEAN COMMENT 'Whether the score is high enough for a referral.',
+  `referable` BOOLEAN COMMENT 'Whether the score is high enough for a referral, and rests on no one scan.',
   `notes` STRING COMMENT 'Sorted codes joined by `;`; null if there are none.'
 )
 COMMENT 'One row for each eye with two or more visits, or for each such person where scans have no eye.'

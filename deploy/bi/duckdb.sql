@@ -440,7 +440,7 @@ COMMENT ON COLUMN "progression"."expected_slope_per_year" IS 'The slope of healt
 COMMENT ON COLUMN "progression"."place" IS 'Where the loss most likely lies, such as `TI` or `diffuse`; null unless progressing.';
 COMMENT ON COLUMN "progression"."score" IS 'The evidence of change beyond ageing. Among stable eyes it is standard normal.';
 COMMENT ON COLUMN "progression"."progressing" IS 'Whether the score is one that 5% of stable eyes reach; null if there is none.';
-COMMENT ON COLUMN "progression"."referable" IS 'Whether the score is high enough for a referral.';
+COMMENT ON COLUMN "progression"."referable" IS 'Whether the score is high enough for a referral, and rests on no one scan.';
 COMMENT ON COLUMN "progression"."notes" IS 'Sorted codes joined by `;`; null if there are none.';
 
 CREATE OR REPLACE VIEW "strata" AS

@@ -154,7 +154,7 @@ PROGRESSION = Table(
         Field("place", TEXT, "Where the loss most likely lies, such as `TI` or `diffuse`; null unless progressing."),
         Field("score", FLOAT, "The evidence of change beyond ageing. Among stable eyes it is standard normal."),
         Field("progressing", BOOL, "Whether the score is one that 5% of stable eyes reach; null if there is none."),
-        Field("referable", BOOL, "Whether the score is high enough for a referral."),
+        Field("referable", BOOL, "Whether the score is high enough for a referral, and rests on no one scan."),
         NOTES,
     ),
     "One row for each eye with two or more visits, or for each such person where scans have no eye.",
