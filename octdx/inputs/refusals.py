@@ -122,7 +122,8 @@ def find_gaps(counts: Counts, where: str, fewest: int = FEWEST_ROWS_TO_JUDGE) ->
                 f"no value. {what_to_do_about(name, code)}. For a side table, put it in that table's section."
             )
     for name, scans in counts.marked(EMPTY).items():
-        if scans == counts.usable:
+        is_absent = counts.marked(UNCARRIED).get(name, 0) > counts.usable / 2  # which `find_uncarried` explains
+        if scans == counts.usable and not is_absent:
             return OctdxError(
                 f"The model needs {name}, which is empty throughout {where}, so it would be imputed for everyone "
                 "there. Check the export, and any side table that should give it. A placeholder such as the birth "
@@ -171,4 +172,4 @@ def find_implausible(
                 "Files whose sign differs from the others' need a source of their own."
             )
     fault = condition.find_implausible(counts.marks, counts.usable, is_suspect=fewest < FEWEST_ROWS_TO_JUDGE)
-    return OctdxError(f"In {where}, {fault}") if fault else None
+    return ConfigurationError(f"In {where}, {fault}") if fault else None

@@ -7,6 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Collection
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 import polars as pl
@@ -23,8 +24,10 @@ from octdx.schema.visit_order import TIMES
 _USUAL = (60, 68, 84, 103, 137, 152, 129, 113, 97, 85, 81, 70, 61, 64, 78, 90, 107, 130, 145, 169, 153, 110, 80, 64)
 _PROFILE_ARCS = {str(centre): (centre - 7, centre + 8) for centre in range(0, 360, 15)}
 _POINTS_PER_ARC = 3
+_DEGREES = np.arange(360.0)
 
 _SOUND = "sound"
+_ONE_POLE = "one_pole"  # of the mirrored, those that a deep loss at one pole would explain
 _FAULTS = {
     "mirrored": "be mirrored, or to start on the nasal side",
     "turned": "start elsewhere than on the temporal side",
@@ -35,6 +38,7 @@ _CIRCLES, _REPEAT = "several_circles", "further_circle"
 
 _THINNEST_VOTER_UM = 70  # a thinner eye has little shape left
 _CLEAR_LEAD = 0.03  # in correlation; an eye that two readings fit alike does not vote
+_SOUND_POLE = 0.2  # of the way from the usual shape to its mirror image
 _SEAM_UM = 5  # a whole circle ends where it starts, and one that is cut short ends in thicker tissue
 _ODD_BY_NATURE = 0.3  # the share of odd shapes that even a glaucoma clinic stays under
 _MOSTLY = 0.6
@@ -80,14 +84,20 @@ def find_implausible(marks: Counter[str], usable: int, is_suspect: bool) -> str 
             f'the standard circle. If they are all of one circle, add: may_be_empty = ["{SCAN_DIAMETER}"]'
         )
     odd = {side: Counter({fault: marks[f"{fault} {side}"] for fault in _FAULTS}) for side in _EYES}
-    sides = [side for side in _EYES if _are_mostly_odd(odd[side].total(), marks[f"{_SOUND} {side}"], is_suspect)]
+    sides = []
+    for side, other in permutations(_EYES):
+        # Disease strikes right and left eyes alike, so it is no excuse where the other side is sound.
+        excused = 0 if marks[f"{_SOUND} {other}"] > odd[other].total() else marks[f"{_ONE_POLE} {side}"]
+        if _are_mostly_odd(odd[side].total() - excused, marks[f"{_SOUND} {side}"] + excused, is_suspect):
+            sides.append(side)
     if not sides:
         return None
     ((fault, _),) = sum((odd[side] for side in sides), Counter[str]()).most_common(1)
     return (
         f"the profiles of most {' and '.join(_EYES[side] for side in sides)} eyes seem to {_FAULTS[fault]}. Export "
         "the whole circle again, in the order temporal, superior, nasal, inferior in both eyes. For sectors, check "
-        "the layout's `columns`, and for clock hours its `clock_convention`. If the eyes really are so, add to the "
+        "the layout's `columns`. Clock hours in which hour 3 is nasal in both eyes need, and others must not have: "
+        'constants = { clock_convention = "right_eye" }. If the eyes really are so, add to the '
         f'layout: as_measured = ["{PROFILE.columns[0]}"]'
     )
 
@@ -124,25 +134,47 @@ def _vote(means: np.ndarray, form: Form, has_seam: np.ndarray) -> dict[str, np.n
     votes = {reading: (fit == best) & (best > sound + _CLEAR_LEAD) & has_shape for reading, fit in fits.items()}
     is_cut = has_seam & ~np.any(list(votes.values()), axis=0)
     votes["cut"] = votes.get("cut", is_cut) | is_cut
+    votes[_ONE_POLE] = votes["mirrored"] & _has_a_sound_pole(means, form)
     return votes | {_SOUND: (sound > best) & has_shape & ~is_cut}
+
+
+def _has_a_sound_pole(means: np.ndarray, form: Form) -> np.ndarray:
+    """Mark the eyes whose upper or lower half is clearly nearer to the usual shape than to its mirror image."""
+    found = np.zeros(len(means), bool)
+    for half, usual, change in _poles(form):
+        found |= (np.log(np.maximum(means[:, half], 1)) - usual) @ change < _SOUND_POLE * change @ change
+    return found
+
+
+@cache
+def _poles(form: Form) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Give each half's arcs, their usual log thickness, and how mirroring changes it apart from its level."""
+    usual, mirrored = np.log(_usual_means(form, [_DEGREES, 180 - _DEGREES]))
+    height = np.sin(np.radians(_DEGREES + 0.5)) @ _into_arcs(form)
+    change = mirrored - usual
+    return [(half, usual[half], change[half] - change[half].mean()) for half in (height > 0.2, height < -0.2)]
 
 
 @cache
 def _expected_shapes(form: Form) -> dict[str, np.ndarray]:
     """Give what the usual eye would look like under each reading: (variants, arcs)."""
-    degree = np.arange(360.0)
     tilts = (-10, 0, 10)  # of heads and foveas
-    angles = {_SOUND: [degree + tilt for tilt in tilts], "mirrored": [180 - degree + tilt for tilt in tilts]}
+    angles = {_SOUND: [_DEGREES + tilt for tilt in tilts], "mirrored": [180 - _DEGREES + tilt for tilt in tilts]}
     if form == PROFILE:
-        angles["turned"] = [degree + turn for turn in range(30, 331, 15) if abs(turn - 180) > 15]
-        angles["cut"] = [degree * twelfths / 12 for twelfths in range(3, 11)]
-    degrees = {str(start): (start, start + 1) for start in range(360)}
-    into_arcs = geometry.shares_of(degrees, _PROFILE_ARCS if form == PROFILE else form.arcs())
+        angles["turned"] = [_DEGREES + turn for turn in range(30, 331, 15) if abs(turn - 180) > 15]
+        angles["cut"] = [_DEGREES * twelfths / 12 for twelfths in range(3, 11)]
+    return {reading: _standardised(_usual_means(form, variants)) for reading, variants in angles.items()}
+
+
+def _usual_means(form: Form, angles: list[np.ndarray]) -> np.ndarray:
+    """Give the usual eye's mean in each arc, for each way of taking its 360 angles."""
     known = np.arange(len(_USUAL)) * 360 / len(_USUAL)
-    return {
-        reading: _standardised(np.interp(variants, known, _USUAL, period=360) @ into_arcs)
-        for reading, variants in angles.items()
-    }
+    return np.asarray(np.interp(angles, known, _USUAL, period=360) @ _into_arcs(form))
+
+
+def _into_arcs(form: Form) -> np.ndarray:
+    degrees = {str(start): (start, start + 1) for start in range(360)}
+    return geometry.shares_of(degrees, _PROFILE_ARCS if form == PROFILE else form.arcs())
 
 
 def _standardised(means: np.ndarray) -> np.ndarray:

@@ -103,5 +103,5 @@ def test_mirrored_left_profiles_are_caught_when_fitting():
     frame, columns = cohort(60), np.array(PROFILE_COLUMNS)
     left = frame["eye"] == "OS"
     frame.loc[left, columns] = frame.loc[left, columns[(384 - np.arange(768)) % 768]].to_numpy()
-    with pytest.raises(octdx.ConfigurationError, match="mirror images"):
+    with pytest.raises(octdx.ConfigurationError, match="left eyes seem to be mirrored"):
         octdx.fit("glaucoma", frame)

@@ -53,7 +53,7 @@ def test_the_score_equals_the_reference(model, unseen):
     values = {name: eyes.get(name, eyes["age"] * np.nan).to_numpy() for name in covariates.NAMES}
     values["sex"] = (values["sex"] == "F").astype(float)
     alignment, fitted = norms.pattern_model
-    scores, _, _, found = norms.assess(eyes[THICKNESS].to_numpy("f4").copy(order="C"), values)
+    scores, *_, found = norms.assess(eyes[THICKNESS].to_numpy("f4").copy(order="C"), values)
     aligned = np.array([reference.align(cells, alignment) for cells in found.cells])
     np.testing.assert_allclose(patterns.align(found.cells, alignment, 48), aligned, rtol=1e-5)
     design = norms.inputs(values).design
