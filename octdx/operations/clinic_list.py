@@ -13,8 +13,8 @@ from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.file_states import read_held
 from octdx.report.caveats import SIMULATED
 from octdx.report.spreadsheets import to_csv, to_workbook
-from octdx.schema.tables import FLAGGED, PROGRESSING, REFERRAL_CHANGES, UNGRADABLE, referrals_table
-from octdx.schema.words import describe_notes, describe_referral
+from octdx.schema.tables import FLAGGED, PROGRESSING, REFERRAL_CHANGES, REMOVED, UNGRADABLE, referrals_table
+from octdx.schema.words import REMOVALS, describe_notes, describe_referral
 from octdx.storage import Location
 
 _ACTIONS = {FLAGGED: "Examine", PROGRESSING: "Examine for change", UNGRADABLE: "Scan again"}
@@ -34,6 +34,7 @@ _HEADINGS = {
     "Referral": pl.String,
     "Cohort": pl.String,
 }
+_REMOVED_SHEET = "No longer listed"
 _FOR_EVERY_LIST = (
     "This is a research and screening aid, not a diagnosis. Many people who are listed prove to be healthy.",
     "Book from the top. Each cohort has its own priorities, and they change from run to run.",
@@ -50,6 +51,7 @@ class ClinicList:
     rows: pl.DataFrame
     about: list[str]
     warnings: list[str]
+    removed: pl.DataFrame | None  # since the sequence that was asked for
 
 
 @failing_safely()
@@ -67,7 +69,10 @@ def write_clinic_list(
         raise ConfigurationError(f"Each cohort has its own sequence. Name one with --cohort: {', '.join(names)}.")
     lists = [_list_of(opened.current_run(name), limit, since) for name in names]
     rows = pl.concat([each.rows for each in lists], how="diagonal")
-    file.write(to_workbook({"Referrals": rows, "About": _about(lists)}) if is_workbook else to_csv(rows))
+    sheets = {"Referrals": rows, "About": _about(lists)}
+    if (removed := lists[0].removed) is not None:
+        sheets[_REMOVED_SHEET] = removed
+    file.write(to_workbook(sheets) if is_workbook else to_csv(rows))
     return lists
 
 
@@ -87,13 +92,16 @@ def _list_of(run: CurrentRun, limit: int | None, since: int | None) -> ClinicLis
         f"{len(chosen):,} of the {len(everyone):,} people who are referred.",
         f"They are from run {manifest.run_id}, published on {manifest.finished_at:%Y-%m-%d}.",
     ]
-    if since is not None:
+    removed = None
+    if since is not None and changes is not None:
+        removed = _removed_since(everyone, changes, since)
         about.append(f"Only people who were listed or updated after change {since} are here.")
+        about.append(f"{_REMOVED_SHEET} since then: {len(removed):,}. A workbook has a sheet of them.")
     if len(chosen) < len(wanted):
         about.append(f"The limit leaves out {len(wanted) - len(chosen):,}, whom a later --since would not bring.")
     elif changes is not None:
         about.append(f"For only the newcomers and updates next time, pass --since {_last_sequence(changes)}.")
-    return ClinicList(manifest.cohort, rows, about, list(_warnings(run)))
+    return ClinicList(manifest.cohort, rows, about, list(_warnings(run)), removed)
 
 
 def _changed_since(referrals: pl.DataFrame, changes: pl.DataFrame | None, since: int) -> pl.DataFrame:
@@ -103,6 +111,21 @@ def _changed_since(referrals: pl.DataFrame, changes: pl.DataFrame | None, since:
         raise ConfigurationError(f"The cohort's last sequence is {last}. Pass no more than that to --since.")
     later = changes.filter(pl.col("sequence") > since)
     return referrals.join(later, on="referral_id", how="semi", maintain_order="left")
+
+
+def _removed_since(referrals: pl.DataFrame, changes: pl.DataFrame, since: int) -> pl.DataFrame:
+    """List the people who were referred at that change, and are no longer."""
+    sequence = pl.col("sequence")
+    return (
+        changes.filter(sequence > since, sequence.min().over("referral_id") <= since, change=REMOVED)
+        .join(referrals, "person_id", "anti", maintain_order="left")
+        .select(
+            Person="person_id",
+            Why=pl.col("cause").replace(REMOVALS),
+            Removed=pl.col("changed_at").dt.date(),
+            Referral="referral_id",
+        )
+    )
 
 
 def _last_sequence(changes: pl.DataFrame) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from octdx.errors import ConfigurationError, OctdxError, suggest
 from octdx.pipeline.manifest import Manifest
 from octdx.pipeline.output import CohortOutput, published_cohorts
+from octdx.pipeline.withdrawal import count_withdrawn_scans
 from octdx.pipeline.withdrawn_list import WithdrawnList
 from octdx.programme import Programme, load_programme
 from octdx.storage import Location
@@ -60,7 +61,4 @@ def open_output(where: str | os.PathLike[str]) -> OpenedOutput:
 
 def _holds_withdrawn(output: CohortOutput, manifest: Manifest, programme: Programme) -> bool:
     listed = WithdrawnList.read_for_run(programme.withdrawn, manifest)
-    if listed.is_applied_in(manifest):
-        return False
-    tables = (rows for partition in output.partitions(manifest) for rows in (partition.results, partition.rejects))
-    return any(listed.with_other_ids(rows).includes_any(rows["person_id"]) for rows in tables)
+    return any(count_withdrawn_scans(output, manifest, listed))

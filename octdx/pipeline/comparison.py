@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from octdx.pipeline.context import ScoringRun
 from octdx.pipeline.manifest import Manifest
+from octdx.pipeline.near_matches import find_near_matches
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.sites import deliveries_to_remember
 from octdx.pipeline.withdrawn_list import WithdrawnList
@@ -112,6 +113,15 @@ def compare(
         arrivals=Arrivals.of(partition.results, baseline.references),
     )
     return partition._replace(lost_scans=lost_scans), comparison
+
+
+def find_mistyped_in_seen(partition: Partition, seen: pl.DataFrame) -> list[str]:
+    """Give the entries in `seen` that nearly match someone who is listed, and has no entry of their own."""
+    if seen.is_empty():
+        return []
+    entries = seen.join(to_frame(partition.scans, ["person_id"]), "person_id", "anti")["person_id"]
+    unseen = to_frame(partition.referrals, ["person_id"]).join(seen, "person_id", "anti")["person_id"]
+    return find_near_matches(entries.to_arrow().cast(pa.string()), unseen)
 
 
 def _count_used_without(scans: pa.Table, note: str) -> int:

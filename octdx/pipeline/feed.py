@@ -75,7 +75,7 @@ def continue_feed(run: Run, earlier: EarlierFeed | None, ranked: pa.Table, listi
     causes = to_frame(listings, ["person_id", "cause"])
     changes = add_changes(changes, referrals, updated, causes, run.run_id, datetime.now(UTC))
 
-    if other_ids := pl.DataFrame(other_ids).unique().to_arrow():
+    if other_ids := pl.DataFrame(other_ids).join(changes, "person_id", "semi").unique().to_arrow():
         run.output.run_table(run.run_id, OTHER_IDS.name).write_table(OTHER_IDS.conform(other_ids))
     ids = referrals.select("person_id").join(open_referrals(changes), "person_id", "left", maintain_order="left")
     return Feed(

@@ -15,6 +15,7 @@ class FindingKind(StrEnum):
     NOT_COMPARED = "not_compared"
     SIDE_TABLE = "side_table"
     NEAR_MISS = "near_miss"
+    NEARLY_SEEN = "nearly_seen"
     REINSTATED = "reinstated"
     SITE_MOVED = "site_moved"
     SITE_SILENT = "site_silent"
@@ -81,6 +82,14 @@ def describe_changed(scans: int) -> list[Finding]:
         'for rescans. If they are corrections, add to the layout: corrections = "by_time"'
     )
     return [Finding(FindingKind.CHANGED_SCANS, message)] if scans else []
+
+
+def describe_nearly_seen(entries: int) -> list[Finding]:
+    message = (
+        f"Ids in the `seen` list only nearly match people who are referred ({disclose(entries)}), so those stay "
+        "listed. They differ in leading zeros, case or punctuation. Write each id as `referrals` has it."
+    )
+    return [Finding(FindingKind.NEARLY_SEEN, message)] if entries else []
 
 
 def warn_of_unread_files(files: int) -> list[str]:

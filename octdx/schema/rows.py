@@ -101,7 +101,7 @@ LISTING = Table(
         Field("seen_date", DATE, "Their latest in the programme's `seen` list."),
         Field("undated_since", DATE, "When their newest undated scan arrived; null if it was in the first run."),
     ),
-    "One row for each person who needs action, even if they have been seen, or who was listed in the run before.",
+    "One row for each person who needs action, seen or not, was listed in the run before, or has an `undated_since`.",
 )
 OTHER_IDS = Table("other_ids", (PERSON_ID, _OTHER_ID), "Of everyone in `referral_changes` who has a labelled id.")
 

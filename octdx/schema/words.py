@@ -81,6 +81,17 @@ REASONS = {
     "other_sector_convention": "its sectors have other widths than the model's",
 }
 
+REMOVALS = {
+    "new_scan": "A new scan calls for no action.",
+    "correction": "Their data was corrected.",
+    "model": "Another model has scored their scans.",
+    "seen": "They have been seen.",
+    "scan_removed": "A scan of theirs has left the input. They may still need to be seen.",
+    "scan_expired": "A scan of theirs is too old for the export. They may still need to be seen.",
+    "withdrawn": "They have withdrawn their consent.",
+    "unknown": "The cause is not known. They may still need to be seen.",
+}
+
 
 def describe_notes(notes: str | None) -> list[str]:
     """Give a sentence for each of the codes that `;` joins. An unknown code is spelt out, and never dropped."""

@@ -116,6 +116,58 @@ def test_an_undated_scan_is_after_a_visit_to_the_clinic_if_it_arrives_after_it(c
     assert clinic.run() == {person: ("removed", "seen")}
 
 
+def test_an_undated_scan_keeps_its_arrival_while_it_calls_for_nothing(clinic):
+    person, thickness = clinic.people[0], clinic.scans.filter(like="rnfl")[:2]
+    clinic.scans = clinic.scans.drop(columns="exam_date").assign(visit=1)
+    write(clinic.scans, clinic.folder / "exports/first.csv")
+    clinic.seen.append(f"{person},{DAY}")
+    clinic.run()
+    clinic.scan_again(person, visit=2, **thickness * 2.1)
+    assert clinic.run() == {}
+    clinic.scan_again(person, visit=2, **thickness * 1.1)
+    assert clinic.run() == {person: ("listed", "correction")}
+
+
+def test_a_flag_on_the_day_of_a_recall_is_listed_although_the_person_was_seen(clinic):
+    recalled, flagged, overtaken = clinic.people
+    write(clinic.scans.assign(quality=[3] * 3 + [30] * (len(clinic.scans) - 3)), clinic.folder / "exports/first.csv")
+    write(clinic.scans[4:6].assign(exam_date=DAY + timedelta(1), quality=3), clinic.folder / "exports/failed.csv")
+    clinic.run()
+    assert clinic.listed.status[clinic.people].tolist() == ["ungradable", "flagged", "ungradable"]
+    for person in clinic.people:
+        clinic.seen.append(f"{person},{DAY + timedelta(7)}")
+        clinic.scan_again(person, exam_date=DAY + timedelta(7), quality=30)
+    assert clinic.run() == {flagged: ("removed", "seen")} | dict.fromkeys(
+        [recalled, overtaken], ("updated", "new_scan")
+    )
+    clinic.seen.append(f"{recalled},{DAY + timedelta(8)}")
+    assert clinic.run() == {recalled: ("removed", "seen")}
+
+
+def test_a_mistyped_id_in_seen_removes_nobody_and_is_warned_of(clinic):
+    person = clinic.people[0]
+    for entry, is_mistyped in (("somebody else", False), (f"'{person.lower()}", True), (person, False)):
+        clinic.seen.append(f"{entry},{DAY}")
+        (outcome,) = run_programme(clinic.programme, None, Options())
+        assert (FindingKind.NEARLY_SEEN in {finding.kind for finding in outcome.findings}) == is_mistyped
+        assert (person in clinic.listed.index) == (entry != person)
+
+
+def test_a_clerk_who_gets_only_the_changes_learns_who_has_left(clinic):
+    seen, withdrawn, _ = clinic.people
+    clinic.run()
+    since, ids = len(clinic.changes), clinic.listed.referral_id
+    clinic.seen.append(f"{seen},{DAY}")
+    clinic.withdrawn.append(withdrawn)
+    clinic.run()
+    command("referrals", clinic.output, "--since", since, "--to", file := clinic.folder / "list.xlsx")
+    left = pd.read_excel(file, "No longer listed", engine="openpyxl").fillna("")
+    assert {row.Referral: (row.Person, row.Why) for row in left.itertuples()} == {
+        ids[seen]: (seen, "They have been seen."),
+        ids[withdrawn]: ("", "They have withdrawn their consent."),
+    }
+
+
 def test_being_seen_holds_for_one_cohort_and_one_site(clinic):
     first, second, third = clinic.people
     clinic.cohorts, clinic.layout = ["study", "other"], {"ids_per_site": True}

@@ -45,7 +45,7 @@ def referrals(
     show(f"Wrote {file}. It holds patient data.")
     for each in lists:
         show(f"Cohort {each.cohort}: {' '.join(each.about)}")
-    show_warnings(warning for each in lists for warning in each.warnings)
+    show_warnings(dict.fromkeys(warning for each in lists for warning in each.warnings))
 
 
 def _facts_of(status: CohortStatus) -> Iterator[tuple[str, str]]:

@@ -10,10 +10,10 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.inputs.images.sharing import IMAGE_DIGESTS, reject_shared_images, shared_images
-from octdx.pipeline.comparison import Baseline, Comparison, compare
+from octdx.pipeline.comparison import Baseline, Comparison, compare, find_mistyped_in_seen
 from octdx.pipeline.context import Run, ScoringRun, StepRunner
 from octdx.pipeline.file_states import without_held
-from octdx.pipeline.findings import Finding, describe_changed
+from octdx.pipeline.findings import Finding, describe_changed, describe_nearly_seen
 from octdx.pipeline.manifest import InputRecord, PieceReceipt, Sites, WithdrawnRecord
 from octdx.pipeline.partitions import StoredPartitions
 from octdx.pipeline.pieces import count_shares, read_share
@@ -65,6 +65,7 @@ class _Counts(NamedTuple):
     repeats: pl.DataFrame
     conflicts: Conflicts
     shared_ids: pl.DataFrame | None
+    mistyped_in_seen: int
 
 
 def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseline: Baseline | None) -> Assembly:
@@ -77,7 +78,7 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
     files = (each.file for piece in scored.plan.pieces for each in piece.slices)
     order = FileOrder.of(files, (source.reader.layout for source in run.sources.values()))
     work = _Assembling(run, pieces, partitions, named_by_code, shared, baseline, list(scored.held), order)
-    of_partitions, comparisons, repeats, conflicts, shared_ids = zip(
+    of_partitions, comparisons, repeats, conflicts, shared_ids, mistyped_in_seen = zip(
         *steps.map("assemble", _assemble_partition, work, range(len(partitions))), strict=True
     )
     # Before any file is held, since two people with one id also look like a file that contradicts another.
@@ -93,7 +94,7 @@ def assemble(scored: ScoredInput, steps: StepRunner, partition_rows: int, baseli
         scored.record,
         scored.files.table(),
         comparison=sum(comparisons, Comparison()),
-        findings=tuple(describe_changed(count_newly_changed(repeats))),
+        findings=(*describe_changed(count_newly_changed(repeats)), *describe_nearly_seen(sum(mistyped_in_seen))),
         contradicting=find_contradicting(repeats),
         conflicts=sum(conflicts, Counter()),
     )
@@ -120,7 +121,8 @@ def _assemble_partition(work: _Assembling, number: int) -> _Counts:
     repeats = count_repeats(rows, work.file_order, earlier.scans if earlier else None, references)
     conflicts = count_conflicts(partition.rejects, partition.scans, earlier.scans if earlier else None)
     shared_ids = count_shared_ids(rows) if len(sources) > 1 else None
-    return _Counts(Totals.of(partition), comparison, repeats, conflicts, shared_ids)
+    mistyped = find_mistyped_in_seen(partition, work.run.seen)
+    return _Counts(Totals.of(partition), comparison, repeats, conflicts, shared_ids, len(mistyped))
 
 
 def _find_shared_images(run: Run, pieces: list[PieceReceipt], held: list[str]) -> np.ndarray:
