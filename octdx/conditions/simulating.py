@@ -8,6 +8,7 @@ import pyarrow as pa
 
 SITES = ("Eastfield", "Northgate", "Southbank", "Westbrook")
 FIRST_EXAM_DATE = np.datetime64("2025-01-01")
+DAY = np.timedelta64(1, "D")
 STUDY_DAYS = 730
 PEOPLE_PER_FILE = 50_000
 
@@ -58,7 +59,7 @@ def simulate_visits(people: int, seed: int) -> Iterator[tuple[np.random.Generato
         count = min(PEOPLE_PER_FILE, people - first)
         columns = {
             "person_id": np.array(person_ids(seed, first, count)),
-            "exam_date": FIRST_EXAM_DATE + rng.integers(STUDY_DAYS, size=count),
+            "exam_date": FIRST_EXAM_DATE + DAY * rng.integers(STUDY_DAYS, size=count),
             "site": rng.choice(SITES, count),
         }
         yield rng, columns

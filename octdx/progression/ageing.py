@@ -13,7 +13,7 @@ lazy from octdx.progression import kernel
 _FARTHEST_SDS = 4  # a covariate further from the controls' mean counts as if it were this far
 
 
-class Covariates(NamedTuple):
+class VisitCovariates(NamedTuple):
     """Each visit's covariates, in the controls' SDs. What is unknown is 0."""
 
     quality: np.ndarray  # (visits, 2): the quality, and how far it lies below the mean
@@ -47,7 +47,7 @@ class Ageing:
         spread, rotation = np.linalg.eigh(whitening.T @ self.spread @ whitening)
         return whitening @ rotation, spread.clip(0)
 
-    def covariates(self, visits: VisitSeries) -> Covariates:
+    def covariates(self, visits: VisitSeries) -> VisitCovariates:
         # A scan without a quality is taken to be like the others of its series.
         quality = visits.quality
         if np.isnan(quality).any():
@@ -55,16 +55,16 @@ class Ageing:
         quality = np.nan_to_num((quality - self.centre[0]) * self.scale[0])
         traits = np.nan_to_num((visits.mean(visits.traits) - self.centre[1:]) * self.scale[1:])
         of_noise = np.column_stack([quality, visits.for_visits(traits)]).clip(-_FARTHEST_SDS, _FARTHEST_SDS)
-        return Covariates(np.column_stack([quality, np.minimum(quality, 0)]), of_noise, of_noise[:, 1:])
+        return VisitCovariates(np.column_stack([quality, np.minimum(quality, 0)]), of_noise, of_noise[:, 1:])
 
-    def pace(self, covariates: Covariates) -> np.ndarray:
+    def pace(self, covariates: VisitCovariates) -> np.ndarray:
         """Give for each visit how fast its series should age, against the controls' mean."""
         return np.asarray(1 + covariates.of_rate @ self.rate_effects)
 
-    def weights(self, covariates: Covariates) -> np.ndarray:
+    def weights(self, covariates: VisitCovariates) -> np.ndarray:
         return np.asarray(np.exp(-covariates.of_noise @ self.noise_effects))
 
-    def unexplained(self, visits: VisitSeries, covariates: Covariates) -> np.ndarray:
+    def unexplained(self, visits: VisitSeries, covariates: VisitCovariates) -> np.ndarray:
         """Take ageing and the effect of quality out of the values."""
         causes = np.column_stack([visits.years * self.pace(covariates), covariates.quality])
         return np.asarray(visits.values - causes @ np.vstack([self.rate, self.quality_effects]))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from octdx.conditions.following import Panel
-from octdx.progression.ageing import Ageing, Covariates
+from octdx.progression.ageing import Ageing, VisitCovariates
 from octdx.progression.series import VisitSeries
 
 _ROUNDS = 10
@@ -98,7 +98,7 @@ def _with_numbers(ageing: Ageing, numbers: np.ndarray) -> Ageing:
 
 
 def _newton_step(
-    panel: Panel, visits: VisitSeries, covariates: Covariates, ageing: Ageing, numbers: np.ndarray
+    panel: Panel, visits: VisitSeries, covariates: VisitCovariates, ageing: Ageing, numbers: np.ndarray
 ) -> np.ndarray:
     """Step towards the likeliest numbers. The series' own gradients give the curvature (the BHHH method)."""
 
@@ -119,7 +119,7 @@ def _newton_step(
 
 
 def _least_squares(
-    panel: Panel, visits: VisitSeries, covariates: Covariates, ageing: Ageing, numbers: np.ndarray
+    panel: Panel, visits: VisitSeries, covariates: VisitCovariates, ageing: Ageing, numbers: np.ndarray
 ) -> Ageing:
     """Fit the rates and the noise again, with little weight on bad scans, noisy series and progressing ones."""
     weights = ageing.weights(covariates)

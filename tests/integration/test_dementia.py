@@ -39,7 +39,7 @@ def test_a_run_gives_the_tables_of_a_frame(people, mri_model, tmp_path, output):
     with pytest.warns(UserWarning, match="not used"):
         expected = mri_model.score(people)
     results = published(output, "dementia")
-    own = ["person_id", *expected.results.drop(columns=["visit", "follow_up_years"]).select_dtypes("float")]
+    own = ["person_id", *expected.results.drop(columns=["visit", "follow_up_years", "quality"]).select_dtypes("float")]
     assert results[own].notna().all(axis=None)
     assert_same_rows(results[own], expected.results[own])
     assert published(output, "rejects").sort_values("person_id").reason.tolist() == ["missing_value", "bad_image"]

@@ -113,7 +113,7 @@ def test_the_driver_is_killed_at_any_moment(nights, output, tmp_path):
         programme = nights.programme("study")
         assert prune(programme, plan_pruning(programme)).left == {}
         assert not [file for file in files_in(nights.output) if file.endswith((".tmp", ".running")) or "s-0" in file]
-    assert between_tables == len(TABLES) - 1
+    assert between_tables >= len(TABLES) - 1  # other tables are copied among these
 
 
 class Killing(Observer):

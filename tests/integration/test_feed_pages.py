@@ -5,22 +5,21 @@ import shlex
 import sqlite3
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
+from tests.pages import code_blocks
 from tests.running import OCTDX, files_in, published, succeed
 
 pytestmark = pytest.mark.slow
 
-DOCS = Path(__file__).parents[2] / "docs"
 PROGRAMS = {"octdx": OCTDX, "python": sys.executable}
 
 
 def follow(page, heading, folder, **files):
     """Write a section's files, which are named by their languages, and run its commands. Return what they print."""
-    section, printed = (DOCS / page).read_text().split(f"## {heading}\n")[1].split("\n## ")[0], []
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL):
+    printed = []
+    for language, text in code_blocks(page, heading):
         if language in files:
             (folder / files[language]).write_text(text)
         else:
@@ -39,7 +38,7 @@ def test_feed_another_system(tmp_path):
         with closing(sqlite3.connect(tmp_path / "bookings.db")) as database:
             return set(database.execute("SELECT * FROM waiting"))
 
-    page = "feed-another-system.md"
+    page = "feed-another-system"
     follow(page, "Make a list to follow", tmp_path, toml="programme.toml", csv="seen.csv")
     follow(page, "Apply the changes", tmp_path, python="follow.py")
     first = listed(tmp_path)
@@ -58,7 +57,7 @@ def test_switch_a_model(tmp_path):
     def changes_told(printed):
         return {change: int(people) for people, change in re.findall(r"(\d+) (\w+) \(model\)", printed[-1])}
 
-    page = "switch-a-model.md"
+    page = "switch-a-model"
     follow(page, "The model in use", tmp_path, toml="programme.toml")
     before, tables = {row[0] for row in listed(tmp_path)}, files_in(tmp_path / "results/tables")
     tried = changes_told(follow(page, "Try the new one", tmp_path, toml="trial.toml"))

@@ -13,11 +13,11 @@ import pytest
 from typer.testing import CliRunner
 
 from octdx.cli.commands import app
+from tests.pages import code_blocks
 from tests.running import published
 
 pytestmark = pytest.mark.slow
 
-DOCS = Path(__file__).parents[2] / "docs"
 FILES = {"toml": "programme.toml", "python": "export.py"}
 START = "A programme to try it on"
 
@@ -29,8 +29,8 @@ def _in_a_new_folder(tmp_path, monkeypatch):
 
 def follow(page, heading, **variables):
     """Write a section's files, and run its commands and queries. Return what those give."""
-    section, given = (DOCS / f"{page}.md").read_text().split(f"## {heading}\n")[1].split("\n## ")[0], []
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL):
+    given = []
+    for language, text in code_blocks(page, heading):
         if language in FILES:
             Path(FILES[language]).write_text(text)
         elif language == "sql":

@@ -1,7 +1,6 @@
 """Follows docs/writing-a-paper.md as a reader would."""
 
 import os
-import re
 import shlex
 import shutil
 from contextlib import chdir
@@ -12,11 +11,11 @@ import pytest
 from typer.testing import CliRunner
 
 from octdx.cli.commands import app
+from tests.pages import code_blocks
 from tests.running import succeed
 
 pytestmark = pytest.mark.slow
 
-PAGE = (Path(__file__).parents[2] / "docs" / "writing-a-paper.md").read_text()
 FILES = {"toml": "programme.toml", "csv": "standard.csv"}
 TABLES = ["participants", "characteristics", "prevalence", "associations", "accuracy", "comparisons", "thresholds"]
 FIGURES = ["participants", "prevalence", "associations", "associations_circle", "accuracy", "thresholds"]
@@ -33,8 +32,7 @@ def run(arguments, folder):
 
 
 def follow(heading, folder):
-    section = PAGE.split(f"## {heading}\n")[1].split("\n## ")[0]
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", section, re.DOTALL):
+    for language, text in code_blocks("writing-a-paper", heading):
         if language in FILES:
             (folder / FILES[language]).write_text(text)
         else:

@@ -12,7 +12,7 @@ from octdx.learning.settings import (
 )
 
 
-class SourceSettings(TypedDict):
+class ImageSettings(TypedDict):
     segmented: bool
     grid: list[float] | None
 
@@ -42,7 +42,7 @@ class PaperProtocol(TypedDict):
 class DementiaSettings(ModelSettings):
     detector: DetectorSettings
     severe: SevereSettings
-    sources: SourceSettings
+    sources: ImageSettings
     eigenbrains: dict[str, EigenbrainSettings]  # by plane
     training: DementiaTraining
     validation: DementiaValidation

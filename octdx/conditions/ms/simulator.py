@@ -22,7 +22,7 @@ class Group(NamedTuple):
         return np.array([[1, a, b], [a, 1, c], [b, c, 1]]) * np.outer(self.sds, self.sds)
 
 
-class Follower(NamedTuple):
+class Correlate(NamedTuple):
     """Describes a measurement that follows GCL++, with as much noise as gives it its AUROC."""
 
     healthy: float
@@ -36,13 +36,13 @@ GROUPS = (
     Group((130.91, 291.28, 270.62), (16.63, 30.71, 17.96), (0.704, 0.769, 0.781)),
 )
 FOLLOWERS = {
-    "rnfl_g_um": Follower(104, 13, 0.809, 4.6),
-    "gcipl_um": Follower(72, 6.73, 0.78, 1.5),
-    "gclp_total_um": Follower(45, 4.5, 0.76, 2),
-    "retina_inner_superior_um": Follower(316, 19, 0.818, 4),
-    "retina_outer_superior_um": Follower(275, 14, 0.755, 4),
-    "retina_outer_temporal_um": Follower(258, 11, 0.712, 4),
-    "low_contrast_letters": Follower(36, 7, 0.72, 0),  # read with both eyes
+    "rnfl_g_um": Correlate(104, 13, 0.809, 4.6),
+    "gcipl_um": Correlate(72, 6.73, 0.78, 1.5),
+    "gclp_total_um": Correlate(45, 4.5, 0.76, 2),
+    "retina_inner_superior_um": Correlate(316, 19, 0.818, 4),
+    "retina_outer_superior_um": Correlate(275, 14, 0.755, 4),
+    "retina_outer_temporal_um": Correlate(258, 11, 0.712, 4),
+    "low_contrast_letters": Correlate(36, 7, 0.72, 0),  # read with both eyes
 }
 BETWEEN_EYES_SD = dict(zip(PAPER_FEATURES, (5, 4, 4), strict=True)) | {
     name: each.between_eyes_sd for name, each in FOLLOWERS.items()
@@ -94,7 +94,7 @@ def covariate_effects(age: np.ndarray, is_female: np.ndarray, length_mm: np.ndar
     return np.asarray((np.column_stack([age, is_female, length_mm]) - moments[:, 0]) / moments[:, 1] @ EFFECTS)
 
 
-def _follow(rng: np.random.Generator, follower: Follower, gclpp: np.ndarray) -> np.ndarray:
+def _follow(rng: np.random.Generator, follower: Correlate, gclpp: np.ndarray) -> np.ndarray:
     healthy, ill = GROUPS
     slope = follower.loss / (healthy.means[0] - ill.means[0])
     spread = (follower.loss / NormalDist().inv_cdf(follower.auroc)) ** 2

@@ -110,7 +110,8 @@ def _first_days(numbers: np.ndarray, period: str) -> pa.Array:
     years, within = np.divmod(np.floor(np.nan_to_num(numbers)), per_year)
     years = (years + (0 if period == "y" else _SINCE_1960.year)).clip(1, 3000).astype(int) - 1970
     months, days = (0, 7 * within) if period == "w" else (within * (12 // per_year), 0)
-    first_days = (12 * years + np.int64(months)).astype("datetime64[M]").astype("datetime64[D]") + np.int64(days)
+    first_days = (12 * years + np.int64(months)).astype("datetime64[M]").astype("datetime64[D]")
+    first_days += np.int64(days).astype("timedelta64[D]")
     return pa.array(first_days, _DATE, mask=is_missing)
 
 

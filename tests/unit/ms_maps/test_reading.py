@@ -10,7 +10,7 @@ from octdx.conditions.ms.maps.columns import reduce_layers, reduce_slo
 from octdx.conditions.ms.maps.grids import averaged_to
 from octdx.conditions.ms.maps.preparation import best_mean_and_difference, means_and_differences, regions_by_effect
 from octdx.conditions.ms.maps.simulator import healthy_maps
-from octdx.conditions.ms.maps.study import Study
+from octdx.conditions.ms.maps.study import TrainingMaps
 from octdx.conditions.ms.maps.template import Template
 from octdx.conditions.ms.maps.thinning import Thinning
 from octdx.errors import ConfigurationError
@@ -41,7 +41,7 @@ def screened(frame, method=None, **layout):
 
 
 def study_of(frame, **layout):
-    return Study.of(*screened(frame, "bimodal", **layout)[:2], with_slo="slo" in frame)
+    return TrainingMaps.of(*screened(frame, "bimodal", **layout)[:2], with_slo="slo" in frame)
 
 
 def test_left_eyes_are_mirrored_once(eyes):

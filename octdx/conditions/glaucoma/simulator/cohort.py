@@ -10,7 +10,7 @@ from octdx.conditions.glaucoma.simulator.other_measurements import refract, scan
 from octdx.conditions.glaucoma.simulator.people import draw_eyes, for_both_eyes
 from octdx.conditions.glaucoma.simulator.population import Population
 from octdx.conditions.glaucoma.simulator.scanner import PROFILE_POINTS, draw_quality_db, scan
-from octdx.conditions.simulating import FIRST_EXAM_DATE, SITES, STUDY_DAYS, person_ids
+from octdx.conditions.simulating import DAY, FIRST_EXAM_DATE, SITES, STUDY_DAYS, person_ids
 
 BLOCK_PEOPLE = 256  # small enough for a block's profiles to stay in the cache
 
@@ -55,7 +55,7 @@ def examine(rng: np.random.Generator, ids: list[str], population: Population) ->
         {
             "person_id": for_both_eyes(np.array(ids)),
             "eye": np.tile(["OD", "OS"], people),
-            "exam_date": for_both_eyes(FIRST_EXAM_DATE + rng.integers(STUDY_DAYS, size=people)),
+            "exam_date": for_both_eyes(FIRST_EXAM_DATE + DAY * rng.integers(STUDY_DAYS, size=people)),
             "age": eyes.age,
             "sex": np.where(eyes.is_female, "F", "M"),
             "site": for_both_eyes(rng.choice(SITES, people)),

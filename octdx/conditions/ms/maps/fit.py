@@ -11,7 +11,7 @@ from octdx.conditions.ms.maps.columns import BACKBONE_WEIGHTS, BACKBONES, ORTIZ
 from octdx.conditions.ms.maps.learners import FOR_BOTH_EYES, NetworkInput, for_single_eyes
 from octdx.conditions.ms.maps.preparation import cohens_d, layer_aurocs, means_and_differences, store_members
 from octdx.conditions.ms.maps.scorer import BACKBONE, MEDIAN, MapScorer
-from octdx.conditions.ms.maps.study import FELLOW, ROW, Study
+from octdx.conditions.ms.maps.study import FELLOW, ROW, TrainingMaps
 from octdx.conditions.ms.maps.thinning import THINNING, Thinning
 from octdx.conditions.ms.maps.validation import UNITS, Trial, baselines
 from octdx.conditions.ms.settings import BOTH_EYES, ONE_EYE, MapDetectorSettings, MapSettings
@@ -25,7 +25,7 @@ lazy from octdx.conditions.ms.maps.backbone import starting_weights
 
 def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
     method, specificity = options.method, options.specificity
-    study = Study.of(batches, order, method in BACKBONES, specificity)
+    study = TrainingMaps.of(batches, order, method in BACKBONES, specificity)
     backbone = _backbone(method)
     learner = for_single_eyes(method, backbone, exact=False)
     records = learner.records(study.maps, study.slo)

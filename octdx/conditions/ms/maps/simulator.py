@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from octdx.conditions.condition import ImageFile
 from octdx.conditions.ms.simulator import AGE, WOMEN
-from octdx.conditions.simulating import FIRST_EXAM_DATE, SITES, Imperfections, person_ids
+from octdx.conditions.simulating import DAY, FIRST_EXAM_DATE, SITES, Imperfections, person_ids
 from octdx.schema.columns import Picture
 
 FIELD_MM, CELLS, SLO_PIXELS = 6, 24, 64
@@ -88,7 +88,7 @@ def simulate_maps(people: int, seed: int, imperfections: Imperfections) -> Itera
         has_ms = rng.permutation(np.arange(len(ids)) % 2)
         labels, gains = imperfections.draw(np.repeat(ids, 2 * VISITS), has_ms.repeat(2 * VISITS), seed + first)
         for person, is_ill in zip(ids, has_ms, strict=True):
-            day, site = FIRST_EXAM_DATE + rng.integers(365), str(rng.choice(SITES))
+            day, site = FIRST_EXAM_DATE + DAY * rng.integers(365), str(rng.choice(SITES))
             for scan in scans_of(rng, bool(is_ill)):
                 label, gain = int(labels[len(rows)]), np.float32(gains[len(rows)])
                 visit = scan.pop("visit")
@@ -96,6 +96,6 @@ def simulate_maps(people: int, seed: int, imperfections: Imperfections) -> Itera
                 layers = {layer: gain * values for layer, values in scan["maps"].items()}
                 yield (maps := ImageFile(f"{name}.npz", Picture(layers)))
                 yield (slo := ImageFile(f"{name}-slo.npy", Picture({"": scan["slo"]})))
-                own = {"person_id": person, "exam_date": (day + 365 * visit).item(), "site": site, "label": label}
+                own = {"person_id": person, "exam_date": (day + DAY * 365 * visit).item(), "site": site, "label": label}
                 rows.append(own | scan | {"maps": maps.path, "slo": slo.path})
         yield pa.Table.from_pylist(rows)

@@ -23,7 +23,7 @@ ROW, EYE, FELLOW = "row", "eye", "fellow"  # what examples carry into their fold
 
 
 @dataclass(frozen=True, repr=False)
-class Study:
+class TrainingMaps:
     template: Template
     size: tuple[int, ...]
     maps: np.ndarray
@@ -35,7 +35,7 @@ class Study:
     warnings: list[str]
 
     @classmethod
-    def of(cls, batches: Sequence[Scans], order: np.ndarray, with_slo: bool, specificity: float = 0.95) -> Study:
+    def of(cls, batches: Sequence[Scans], order: np.ndarray, with_slo: bool, specificity: float = 0.95) -> TrainingMaps:
         if not (form := commonest_form(batches)):
             raise ConfigurationError("No scan is usable. `octdx check` says why.")
         slo = _slo_images(batches)[order] if with_slo else None
