@@ -14,6 +14,7 @@ os.environ.update(
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     DO_NOT_TRACK="1",
     PREFECT_SERVER_ANALYTICS_ENABLED="false",
+    OPENBLAS_NUM_THREADS="1",  # tests run side by side, and idle threads would spin
 )
 
 import pytest  # noqa: E402

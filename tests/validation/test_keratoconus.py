@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import octdx
-from octdx.conditions.keratoconus import fit
 from tests.cohorts import simulated
+from tests.validation.imperfect_study import without_nested_validation
 
 pytestmark = pytest.mark.slow
 
@@ -19,9 +19,8 @@ REAL_NAMES = {
 }
 
 
-def test_the_default_is_as_accurate_as_the_papers_methods(monkeypatch):
-    # No stage depends on the nested figures, which take five times as long as the model.
-    monkeypatch.setattr(fit, "validate", lambda *_: {"detection": [{"specificity": 1}]})
+@without_nested_validation()
+def test_the_default_is_as_accurate_as_the_papers_methods():
     others, rows = simulated("keratoconus", 10_000, seed=999)[::2], []
     for seed in range(1000, 1008):
         eyes = simulated("keratoconus", 304, seed)[::2]  # one eye of each, as in the paper
