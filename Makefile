@@ -11,7 +11,7 @@ PARALLEL := --numprocesses 2 --dist loadfile
 PYTEST := $(BIN)/pytest $(PARALLEL)
 TOO_OLD := octdx needs Python 3.15 or later. Name one, like: make demo PYTHON=python3.15
 
-.PHONY: demo stack test test-slow test-lowest lint pins install
+.PHONY: demo stack test test-slow test-long test-lowest lint pins install
 
 demo: install
 	rm -rf demo
@@ -24,7 +24,10 @@ test: install
 	$(PYTEST)
 
 test-slow: install
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not long"
+
+test-long: install
+	$(PYTEST) -m long
 
 # The unit tests, with the oldest version of each library that pyproject.toml allows.
 test-lowest: install

@@ -142,7 +142,7 @@ def assert_standardised(database, rows, found):
 def test_three_libraries_read_every_folder_alike(model, tmp_path, output):
     """One cohort is full, one has nothing but rejects, and one has empty columns."""
     eyes = awkward(60)
-    sparse = eyes.assign(exam_date=None, site=None, label=None, ethnicity=None)
+    sparse = eyes.drop_duplicates(["person_id", "eye"]).assign(exam_date=None, site=None, label=None, ethnicity=None)
     for name, frame in {"full": eyes, "rejected": eyes.assign(quality=1), "sparse": sparse}.items():
         score(write(frame, tmp_path / f"{name}.parquet"), model, output, name=name, keep=["ethnicity"])
     database = duckdb.connect(config={"autoinstall_known_extensions": False, "TimeZone": "UTC"})
@@ -157,6 +157,6 @@ def test_three_libraries_read_every_folder_alike(model, tmp_path, output):
             each.with_columns(instants).sort(polars.all()) for each in (by_polars, by_duckdb, by_pandas)
         )
         assert expected.height == sum(len(pd.read_parquet(file)) for file in folder.iterdir())
-        assert expected.height or folder.name in ("lost_scans", "removed_referrals", "progression")
+        assert expected.height or folder.name in ("lost_scans", "progression")
         for other in others:
             assert other.schema == expected.schema and other.equals(expected), folder.name

@@ -14,6 +14,8 @@ from tests.cohorts import cohort
 from tests.running import assert_same_rows, published, score, write
 from tests.servers import dask_cluster
 
+pytestmark = pytest.mark.slow
+
 TABLES = ("glaucoma", "rejects", "strata", "performance")
 
 

@@ -11,6 +11,8 @@ from octdx.pipeline.observer import Observer
 from octdx.pipeline.run import Options
 from tests.running import assert_same_results, assert_same_rows, published, score, write
 
+pytestmark = pytest.mark.slow
+
 BIOMETRY = ["axial_length_mm", "disc_fovea_distance_mm", "disc_fovea_angle_deg"]
 BY_FILE = Options(piece_bytes=100, partition_rows=150)
 

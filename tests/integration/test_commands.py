@@ -13,6 +13,8 @@ import octdx
 from tests.running import OCTDX, assert_same_rows, command, published, succeed, write
 from tests.servers import HOST, free_port
 
+pytestmark = pytest.mark.slow
+
 
 def assert_fails(done, status, message):
     assert done.returncode == status, done.stderr

@@ -14,6 +14,8 @@ from octdx.pipeline.outcome import RunState
 from octdx.pipeline.run import Options
 from tests.running import assert_same_rows, published, score, write
 
+pytestmark = pytest.mark.slow
+
 BY_TIME = {"corrections": "by_time"}
 
 
@@ -116,7 +118,6 @@ def test_a_corrected_export_is_published_once_the_wrong_one_is_removed(
     assert_results_of(scans)
 
 
-@pytest.mark.slow
 def test_fit_and_explain_follow_the_corrections_too(scans, deliver, model, tmp_path):
     def succeeds(*arguments):
         return CliRunner().invoke(app, list(map(str, arguments))).exit_code == 0
@@ -151,7 +152,6 @@ def test_without_the_setting_published_corrections_are_never_mixed(scans, delive
         night()
 
 
-@pytest.mark.slow
 def test_names_decide_where_times_cannot(scans, deliver, night, tmp_path, assert_results_of):
     for name, factor in (("day-10-b.csv", 1), ("day-10.csv", 1.1), ("day-9.csv", 0.9)):
         os.utime(write(times(scans, factor), tmp_path / "exports" / name), (0, 0))
@@ -173,7 +173,6 @@ def test_rescans_are_no_contradiction(scans, deliver, night, output):
     assert len(better) >= (again.quality > scans.quality).sum()
 
 
-@pytest.mark.slow
 def test_rescans_without_a_quality_need_the_layout_to_say_so(scans, deliver, night):
     deliver(scans.drop(columns="quality"), "first.csv")
     night()
@@ -204,7 +203,6 @@ def test_a_copy_can_show_that_a_scan_was_poor(scans, deliver, night, output):
     assert published(output, "rejects").reason.tolist() == ["low_quality"] * 2
 
 
-@pytest.mark.slow
 def test_on_s3_the_later_upload_corrects_the_earlier(scans, model, output, bucket, assert_results_of):
     write(times(scans, 1.15), f"{bucket}/wrong.csv")
     time.sleep(1.1)  # S3 keeps whole seconds

@@ -16,6 +16,8 @@ from tests.integration.test_stored_formats import COHORTS, FIXTURES, Stored
 from tests.running import Before, command, files_holding, files_in, published, write
 from tests.series import WORLDS, controls, simulate_series
 
+pytestmark = pytest.mark.slow
+
 DAY = date(2020, 1, 10)
 
 
@@ -291,7 +293,6 @@ def test_a_dry_run_that_fails_records_nothing_and_withdraws_nobody(clinic):
     assert published_files(clinic.output) == before
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("can_score", [True, False])
 def test_the_changes_start_with_the_referrals_of_a_run_of_format_1(can_score, tmp_path):
     stored = Stored(FIXTURES / "format-1", tmp_path / "stored")

@@ -14,6 +14,8 @@ from octdx.pipeline.run import Options
 from tests.cohorts import cohort
 from tests.running import assert_same_results, command, files_holding, published, score, write
 
+pytestmark = pytest.mark.slow
+
 POINTS = [f"rnfl_{point:03d}" for point in range(768)]
 
 

@@ -13,6 +13,8 @@ from tests.cohorts import cohort
 from tests.integration.test_stored_formats import COHORTS, FIXTURES, Stored
 from tests.running import Before, files_holding, last_removals, published, run_all, score, write
 
+pytestmark = pytest.mark.slow
+
 PEOPLE_A_DAY = 10
 
 
@@ -187,7 +189,6 @@ def test_a_damaged_run_that_cannot_be_compared_hides_no_loss(night, exports, day
     assert night().state == RunState.ATTENTION
 
 
-@pytest.mark.slow
 def test_loss_is_counted_from_a_run_of_format_1(tmp_path):
     stored = Stored(FIXTURES / "format-1", tmp_path / "stored")
     gone = {name: published(stored.output, "referrals", name).person_id[0] for name in ("study", "ms")}

@@ -47,6 +47,7 @@ def fitted(study):
     return functools.cache(lambda method: octdx.fit("ms", study, method=method))
 
 
+@pytest.mark.long
 @every_method
 def test_a_network_beats_the_whole_map_mean_where_the_loss_is_focal(method, fitted, study, others):
     assert aurocs_of(fitted(method))["result"] > best_whole_map_auroc(study)

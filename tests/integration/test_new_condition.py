@@ -24,6 +24,7 @@ def toy_model(tmp_path, monkeypatch):
     return tmp_path / "model"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [Options(), Options(piece_bytes=1, partition_rows=1)], ids=["whole", "cut up"])
 def test_a_persons_eyes_meet_although_they_are_in_different_files(toy_model, tmp_path, output, options):
     write_simulated("asymmetry", Location.of(tmp_path / "both"), 40, 2, Observer())

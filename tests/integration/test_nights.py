@@ -21,6 +21,8 @@ from octdx.programme import Programme
 from octdx.storage import Location, list_all
 from tests.running import Before, assert_same_rows, files_in, published, run_all, score, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def exports(scans, tmp_path):

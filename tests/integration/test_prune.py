@@ -11,6 +11,8 @@ from octdx.programme import Programme
 from octdx.storage import Location
 from tests.running import OCTDX, Before, files_holding, files_in, published, run_all, score, succeed, write
 
+pytestmark = pytest.mark.slow
+
 GONE = "Quennell-7"
 
 

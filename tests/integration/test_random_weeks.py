@@ -15,6 +15,8 @@ from octdx.programme import Programme
 from tests.cohorts import cohort
 from tests.running import last_removals, published, write
 
+pytestmark = pytest.mark.slow
+
 EXAM = ["person_id", "eye", "exam_date"]
 
 

@@ -10,6 +10,8 @@ from octdx.pipeline.outcome import RunState
 from tests.cohorts import cohort
 from tests.running import published, score, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def deliver(tmp_path):

@@ -103,6 +103,7 @@ def test_a_new_run_continues_a_stored_output(stored):
     assert_same_tables(stored.output, stored.original)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["a run", "a run that fails", "prune"])
 def test_people_can_be_withdrawn_and_pruned_from_a_stored_output(by, stored):
     people = [*stored.withdraw_one_of_each_cohort(), *pd.read_csv(stored.folder / "withdrawn.csv").person_id[:2]]
@@ -124,6 +125,7 @@ def test_people_can_be_withdrawn_and_pruned_from_a_stored_output(by, stored):
     stored.assert_history_goes_on()
 
 
+@pytest.mark.slow
 def test_a_withdrawal_rebuilds_a_stored_run_alike_in_several_partitions(stored, monkeypatch):
     stored.withdraw_one_of_each_cohort()
     shutil.rmtree(stored.folder / "models")

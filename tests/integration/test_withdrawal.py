@@ -23,6 +23,8 @@ from tests.running import (
     write,
 )
 
+pytestmark = pytest.mark.slow
+
 GONE = "Quennell-7"
 
 

@@ -214,6 +214,7 @@ def test_training_data_that_cannot_give_a_model(change, words):
         quick_fit(change(simulated("ms", 96)))
 
 
+@pytest.mark.slow
 def test_the_same_scans_in_any_order_give_the_same_model(eyes):
     assert quick_fit(eyes).model_id == quick_fit(eyes[::-1]).model_id
 
@@ -237,12 +238,14 @@ def test_more_visits_do_not_make_up_for_too_few_controls():
     assert quick_fit(twice).bundle.scorer.threshold is None
 
 
+@pytest.mark.slow
 def test_a_code_in_a_users_own_feature_is_not_learnt_from(eyes):
     eyes["own"] = np.random.default_rng(0).normal(30, 2, len(eyes))
     eyes.loc[[1, 5, 9], "own"] = 999
     assert list(quick_fit(eyes, features=["own"]).training_rejects.index) == [1, 5, 9]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", [0, 99, 999])
 def test_a_code_in_many_rows_of_a_users_own_feature_is_not_learnt_from(code, eyes):
     eyes["own"] = np.random.default_rng(0).normal(30, 4, len(eyes))

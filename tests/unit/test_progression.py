@@ -175,6 +175,7 @@ def test_the_card_and_a_persons_page_show_it(model):
         ("dementia", "table", "paper", -1),
     ],
 )
+@pytest.mark.slow
 def test_each_condition_is_followed_in_the_direction_of_its_disease(name, shape, method, direction):
     def cohort(people, seed):
         return pa.concat_tables(find_condition(name).simulate_series(people, seed, shape, 3)).to_pandas()

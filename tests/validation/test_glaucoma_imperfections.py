@@ -4,7 +4,7 @@ import pytest
 
 from tests.validation.glaucoma_imperfections_study import imperfect_training, long_eyes, means, repeat
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 
 @pytest.mark.parametrize(("form", "fits"), [("sectors", 4), ("global", 4), ("profile", 2)])

@@ -4,7 +4,7 @@ import pytest
 
 from tests.validation.imperfect_study import STUDIES, clean_against_imperfect
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 # The aim is 5 points. Dementia's cases overlap its controls so far that hidden ones pass for ageing.
 MOST_SENSITIVITY_LOST = {"ms": 0.05, "keratoconus": 0.05, "dementia": 0.10}

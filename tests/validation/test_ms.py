@@ -9,7 +9,7 @@ from octdx.conditions.ms.pairs import MEAN
 from tests.cohorts import simulated
 from tests.validation.ms_study import main_figures, on_noise, on_simulator
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.long, pytest.mark.slow]
 
 
 def test_48_and_48_people_come_close_to_the_best_possible():

@@ -106,6 +106,7 @@ def table(public_data):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_default_matches_logistic_regression_and_spares_the_old(table):
     default, logistic = table.loc["pattern"], table.loc["logistic regression"]
     assert default["AUROC"] >= logistic["AUROC"]
@@ -115,6 +116,7 @@ def test_the_default_matches_logistic_regression_and_spares_the_old(table):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("imperfection", "clean"),
     [
@@ -129,6 +131,7 @@ def test_imperfect_training_data_costs_few_cases(table, imperfection, clean):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_without_labels_few_controls_are_flagged(table):
     assert table.loc["pattern, no labels", "controls flagged"] <= 0.08
     assert table.loc["pattern, no labels", "over 70 flagged"] <= 0.12

@@ -8,6 +8,8 @@ import octdx
 from tests.cohorts import cohort
 from tests.running import succeed
 
+pytestmark = pytest.mark.slow
+
 
 def a_tenth(age, length):
     return 0.1

@@ -12,6 +12,8 @@ from octdx.conditions.glaucoma.geometry import PROFILE_COLUMNS
 from tests import reference
 from tests.cohorts import cohort
 
+pytestmark = pytest.mark.slow
+
 THICKNESS = list(PROFILE_COLUMNS)
 
 

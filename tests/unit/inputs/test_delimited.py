@@ -46,6 +46,7 @@ def test_quoted_line_breaks_are_read_and_stray_quotes_spoil_only_their_lines(blo
     assert (rows[-7]["keep:name"], rows[-1]["source_row"]) == ('one\n\ntwo, "2"', 84)
 
 
+@pytest.mark.slow
 @given(st.lists(st.text('"x,\n', max_size=5), min_size=1, max_size=12), st.integers(1, 40), st.integers(1, 8))
 def test_a_file_that_is_cut_at_any_block_gives_the_rows_of_the_whole(names, block, cut):
     text = HEADER + "p,,OD,1\n" * 70 + "".join(f"p{at},{name},OD,{at}\n" for at, name in enumerate(names))
