@@ -178,11 +178,7 @@ def _apply_withdrawn_list(
                 return outcome.with_findings(*removed, *find_near_misses(output, programme.withdrawn))
             if withdrawal and outcome:
                 return withdrawal.with_findings(*(f for f in outcome.needing_attention if f not in withdrawal.findings))
-            return (
-                withdrawal.with_findings(*outcome.needing_attention)
-                if withdrawal and outcome
-                else withdrawal or outcome
-            )
+            return withdrawal or outcome
     except OctdxError as error:
         failure = outcome if outcome and outcome.error else Outcome.failure(output.cohort, error)
         return failure.with_findings(WITHDRAWN_MAY_REMAIN, Finding(FindingKind.WITHDRAWAL_FAILED, str(error)))
