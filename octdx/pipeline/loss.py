@@ -1,4 +1,4 @@
-"""Judges what a run has lost of the current run. docs/loss.md has the rules in words."""
+"""Judges what a run has lost of the current run. docs/reference/loss.md has the rules in words."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""Follows each site from run to run, and tells once of one that has moved or fallen silent. See docs/monitoring.md."""
+"""Follows each site from run to run, and tells once of one that has moved or fallen silent.
+
+See docs/reference/monitoring.md.
+"""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta

@@ -1,1 +1,4 @@
-"""Who got worse: weighs each eye's change between visits against healthy ageing. docs/progression.md explains it."""
+"""Who got worse: weighs each eye's change between visits against healthy ageing.
+
+docs/methods/progression.md explains it.
+"""

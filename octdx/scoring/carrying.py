@@ -1,7 +1,7 @@
 """Carries biometry, sex and birth date from a person's scans to their scans that lack them.
 
 `find_carried` compares all of some people's rows, and `with_carried` fills a batch of scans with what it found.
-docs/covariates.md has the rules in words.
+docs/reference/side-tables.md has the rules in words.
 """
 
 from collections.abc import Iterable, Sequence

@@ -1,5 +1,6 @@
-"""Compares some people's scans and referrals with those of the run before. docs/loss.md has the rules in words.
+"""Compares some people's scans and referrals with those of the run before.
 
+docs/reference/loss.md has the rules in words.
 Each partition lists its scans, with a hash of their values. So one pass finds the few people for whom anything has
 changed, and the rules look only at those.
 """

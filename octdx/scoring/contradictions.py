@@ -1,4 +1,4 @@
-"""Finds the files that repeat many of another's scans with other values. docs/corrections.md has the rules.
+"""Finds the files that repeat many of another's scans with other values. docs/reference/corrections.md has the rules.
 
 One scan with other values may be a rescan. It takes many to show a second export, so each partition counts its own,
 and the files are judged by the sums.

@@ -1,4 +1,4 @@
-"""Reconciles the copies of one scan. docs/corrections.md has the rules in words.
+"""Reconciles the copies of one scan. docs/reference/corrections.md has the rules in words.
 
 Copies are rows of one eye and visit with the same measurements. A rescan has other measurements.
 """

@@ -1,4 +1,7 @@
-"""Lets later files correct earlier ones, where the layout says so. docs/corrections.md has the rules in words."""
+"""Lets later files correct earlier ones, where the layout says so.
+
+docs/reference/corrections.md has the rules in words.
+"""
 
 import re
 from collections.abc import Iterable

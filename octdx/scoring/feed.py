@@ -1,5 +1,6 @@
-"""Turns each run's referrals into changes that another system can follow. docs/referral-changes.md has the rules.
+"""Turns each run's referrals into changes that another system can follow.
 
+docs/reference/referral-changes.md has the rules.
 The changes are always worked out from the list that the earlier changes add up to. So they lead to the current list,
 whatever has happened to the runs in between.
 """

@@ -1,4 +1,4 @@
-"""Decides who needs action. docs/referrals.md gives the same rules in words.
+"""Decides who needs action. docs/reference/referrals.md gives the same rules in words.
 
 Each eye is followed by itself. A person is `flagged` while the latest result of one of their eyes is a flag, unless a
 later scan of that eye could not be used: that overtakes the flag. Otherwise they are `ungradable` while the latest scan

@@ -1,6 +1,6 @@
 """Joins the work of a cohort's models. Each stands for a device, with its own scales of score and quality.
 
-docs/sources.md gives the same rules in words.
+docs/reference/sources.md gives the same rules in words.
 """
 
 from collections.abc import Sequence

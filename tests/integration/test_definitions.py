@@ -1,4 +1,4 @@
-"""`octdx definitions`. DuckDB runs them; docs/bi.md says how the other engines' were tried."""
+"""`octdx definitions`. DuckDB runs them; docs/how-to/connect-a-bi-tool.md says how the other engines' were tried."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Follows docs/feed-another-system.md and docs/switch-a-model.md as a reader would."""
+"""Follows docs/how-to/feed-another-system.md and docs/how-to/switch-a-model.md as a reader would."""
 
 import re
 import shlex

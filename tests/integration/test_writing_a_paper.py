@@ -1,4 +1,4 @@
-"""Follows docs/writing-a-paper.md as a reader would."""
+"""Follows docs/how-to/write-a-paper.md as a reader would."""
 
 import os
 import shlex
@@ -32,7 +32,7 @@ def run(arguments, folder):
 
 
 def follow(heading, folder):
-    for language, text in code_blocks("writing-a-paper", heading):
+    for language, text in code_blocks("write-a-paper", heading):
         if language in FILES:
             (folder / FILES[language]).write_text(text)
         else:

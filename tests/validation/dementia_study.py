@@ -1,4 +1,4 @@
-"""The figures of docs/dementia.md, on OASIS-1: `python -m tests.validation.dementia_study`."""
+"""The figures of docs/methods/dementia.md, on OASIS-1: `python -m tests.validation.dementia_study`."""
 
 import os
 from pathlib import Path

@@ -1,5 +1,6 @@
-"""Measures how glaucoma models survive imperfect training data, on simulated eyes. Prints docs/validation.md's tables.
+"""Measures how glaucoma models survive imperfect training data, on simulated eyes.
 
+Prints docs/methods/validation.md's tables.
     python -m tests.validation.glaucoma_imperfections_study [--fits 10]
 
 Each imperfect cohort is a clean one with the imperfection planted, so the two can be compared eye by eye.

@@ -1,4 +1,4 @@
-"""The table in docs/ms-maps.md: python -m tests.validation.ms_maps_study [METHOD...]"""
+"""The table in docs/methods/ms-maps.md: python -m tests.validation.ms_maps_study [METHOD...]"""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""The figures on progression in docs/validation.md. `python -m tests.validation.progression_study` prints them."""
+"""The figures on progression in docs/methods/validation.md.
+
+`python -m tests.validation.progression_study` prints them.
+"""
 
 import os
 import warnings

@@ -1,4 +1,4 @@
-"""Holds progression to the figures in docs/validation.md."""
+"""Holds progression to the figures in docs/methods/validation.md."""
 
 import pytest
 

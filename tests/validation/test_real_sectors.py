@@ -1,4 +1,4 @@
-"""The methods on real eyes, beside logistic regression. With `pytest -s`, prints docs/validation.md's table."""
+"""The methods on real eyes, beside logistic regression. With `pytest -s`, prints docs/methods/validation.md's table."""
 
 import numpy as np
 import pandas as pd

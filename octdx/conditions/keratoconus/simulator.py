@@ -1,4 +1,7 @@
-"""Simulates corneas, in the paper's mix of healthy and keratoconic. docs/keratoconus.md says what is assumed."""
+"""Simulates corneas, in the paper's mix of healthy and keratoconic.
+
+docs/methods/keratoconus.md says what is assumed.
+"""
 
 from typing import NamedTuple
 

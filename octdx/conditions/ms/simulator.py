@@ -1,4 +1,4 @@
-"""Simulates people, half of them with MS, whose two-eye means have the paper's moments. docs/ms.md has more."""
+"""Simulates people, half of them with MS, whose two-eye means have the paper's moments. docs/methods/ms.md has more."""
 
 from statistics import NormalDist
 from typing import NamedTuple

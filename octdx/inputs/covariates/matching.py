@@ -1,4 +1,4 @@
-"""Finds the rows of a side table that belong to each scan. docs/covariates.md has the rules in words."""
+"""Finds the rows of a side table that belong to each scan. docs/reference/side-tables.md has the rules in words."""
 
 import hashlib
 from collections.abc import Mapping, Sequence

@@ -32,7 +32,7 @@ DecimalMark = Literal[".", ","]
 
 
 class TableLayout(Settings):
-    """Says how to read one kind of file: the scans', or a side table's. docs/layouts.md explains each key."""
+    """Says how to read one kind of file: the scans', or a side table's. docs/reference/layouts.md explains each key."""
 
     preset: Preset | None = None
     columns: dict[str, str | dict[Literal["OD", "OS"], str]] = {}  # octdx's name -> the file's, or each eye's

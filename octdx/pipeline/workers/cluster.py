@@ -57,7 +57,7 @@ class Cluster(Workers, ExitStack):
 
         if address.startswith("tls://") and not dask.config.get("distributed.comm.tls.client.cert"):
             raise ConfigurationError(
-                "A tls:// scheduler needs a client certificate. docs/clusters.md has the settings."
+                "A tls:// scheduler needs a client certificate. docs/how-to/use-a-dask-cluster.md has the settings."
             )
         logger.info("Connecting to the Dask scheduler at %s.", address)
         client = self.enter_context(Client(address, set_as_default=False))

@@ -93,7 +93,7 @@ def test_the_page_is_in_words(model, healthy):
 
 
 def test_every_note_in_the_manual_has_words():
-    pages = "\n".join(page.read_text() for page in (Path(__file__).parents[3] / "docs").glob("*.md"))
+    pages = "\n".join(page.read_text() for page in (Path(__file__).parents[3] / "docs").rglob("*.md"))
     tables = re.findall(r"^\| (?:note|(?:code )?in `notes`) \|.*\n((?:\|.*\n)+)", pages, re.MULTILINE)
     cells = (line.split("|")[1] for table in tables for line in table.splitlines())
     codes = {code for cell in cells for code in re.findall("`(.+?)`", cell)}

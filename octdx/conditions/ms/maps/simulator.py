@@ -1,4 +1,4 @@
-"""Simulates macular maps and IR-SLO images, with a focal loss in MS. docs/ms-maps.md has the assumptions."""
+"""Simulates macular maps and IR-SLO images, with a focal loss in MS. docs/methods/ms-maps.md has the assumptions."""
 
 from collections.abc import Iterator
 from typing import Any
