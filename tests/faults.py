@@ -74,6 +74,7 @@ def _drive(arguments, environment, die_at=None, meet=None, file_size=None):
     os.environ.clear()
     os.environ.update(environment)
     moments = iter(range(10**6))
+    meetings = [meet] if meet else []  # only one, since a run that loses the commit publishes again, alone
 
     def moment(*_):
         if next(moments) == die_at:
@@ -84,8 +85,8 @@ def _drive(arguments, environment, die_at=None, meet=None, file_size=None):
 
         def step(self, name, work):
             moment()
-            if meet and name == "publish":
-                meet.wait(120)
+            if meetings and name == "publish":
+                meetings.pop().wait(120)
             return work()
 
     replacing = Location.replacing
