@@ -1,6 +1,6 @@
 """Measures how glaucoma models survive imperfect training data, on simulated eyes.
 
-Prints docs/methods/validation.md's tables.
+Prints tables of docs/methods/glaucoma-controls.md and docs/methods/glaucoma-validation.md.
     python -m tests.validation.glaucoma_imperfections_study [--fits 10]
 
 Each imperfect cohort is a clean one with the imperfection planted, so the two can be compared eye by eye.

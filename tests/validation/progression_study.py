@@ -1,4 +1,4 @@
-"""The figures on progression in docs/methods/validation.md.
+"""The figures in docs/methods/progression-validation.md.
 
 `python -m tests.validation.progression_study` prints them.
 """

@@ -1,6 +1,6 @@
 """Measures the glaucoma methods on simulated eyes, through the Python interface.
 
-Prints docs/methods/validation.md's tables.
+Prints tables of docs/methods/glaucoma-validation.md.
     python -m tests.validation.study [--fits 10] [--simulator NAME]...
 
 Each fit has its own 2,223 controls, one eye a person, and is tested on its own 20,000 eyes and 4,000 of 26 mm or

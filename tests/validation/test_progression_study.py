@@ -1,4 +1,4 @@
-"""Holds progression to the figures in docs/methods/validation.md."""
+"""Holds progression to the figures in docs/methods/progression-validation.md."""
 
 import pytest
 

@@ -1,4 +1,7 @@
-"""The methods on real eyes, beside logistic regression. With `pytest -s`, prints docs/methods/validation.md's table."""
+"""The methods on real eyes, beside logistic regression.
+
+With `pytest -s`, prints the real figures of docs/methods/glaucoma-validation.md and docs/methods/glaucoma-controls.md.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Measures published figures on simulated eyes. With `pytest -s`, prints those in docs/methods/simulator.md."""
+"""Measures published figures on simulated eyes. `pytest -s` prints those in docs/methods/glaucoma-simulator.md."""
 
 from datetime import date
 
@@ -230,7 +230,7 @@ def test_wedges_favour_the_arcuate_bundles():
 def test_the_uncompensated_rule_does_as_well_as_in_the_paper(eyes):
     usable = eyes[eyes.quality >= 15]
     assert_near("AUROC", roc_auc_score(usable.label, usable.longest_run), 0.78, 0.02)
-    # The paper's 0.70 is not reproduced: see docs/methods/simulator.md.
+    # The paper's 0.70 is not reproduced: see docs/methods/glaucoma-simulator.md.
     long = usable[usable.axial_length_mm > usable.axial_length_mm.quantile(0.9)]
     assert_near("AUROC, longest tenth", roc_auc_score(long.label, long.longest_run), 0.79, 0.03)
 
