@@ -18,7 +18,8 @@ TYPES = {
 def dictionary(results: Sequence[Table], others: Sequence[Table]) -> str:
     common = [each for each in results[0].fields if all(each in table.fields for table in results)]
     sections = [
-        "# Data dictionary\n\nEach column of the [output tables](tables.md).",
+        "# Data dictionary",
+        "This page describes every column of the [output tables](tables.md), for whoever queries them.",
         _section("Every table", "", RUN),
         _section(
             "Every condition's results",

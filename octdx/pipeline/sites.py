@@ -1,6 +1,6 @@
 """Follows each site from run to run, and tells once of one that has moved or fallen silent.
 
-See docs/reference/monitoring.md.
+See docs/reference/drift.md.
 """
 
 from collections.abc import Iterator, Mapping

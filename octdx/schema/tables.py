@@ -20,21 +20,21 @@ from octdx.schema.fields import (
 )
 from octdx.schema.names import plain
 
-MODEL_ID = Field("model_id", TEXT, "The digest of the model.")
-PERSON_ID = Field("person_id", TEXT, "As in the input.")
-EYE = Field("eye", TEXT, "OD or OS.")
-SOURCE_ROW = Field("source_row", INT64, "The data record in that file, counted from 1.")
-NOTES = Field("notes", TEXT, "Sorted codes joined by `;`; null if there are none.")
-QUALITY = Field("quality", FLOAT, "The scan's, on its device's scale; of two eyes, the lower.")
+MODEL_ID = Field("model_id", TEXT, "The id of the model that gave the score.")
+PERSON_ID = Field("person_id", TEXT, "The person's id, as in the input.")
+EYE = Field("eye", TEXT, "OD (right) or OS (left).")
+SOURCE_ROW = Field("source_row", INT64, "The row in that file, counted from 1, without the header.")
+NOTES = Field("notes", TEXT, "Codes that say why the row deserves care, sorted and joined by `;`. Null if none.")
+QUALITY = Field("quality", FLOAT, "The scan's quality, on its device's scale. For two eyes, it is the lower one.")
 UNDATED_VISIT = (
     Field("visit", FLOAT, "The visit's number. It orders a person's visits where there are no dates."),
-    Field("follow_up_years", FLOAT, "Years since the person's first visit. It orders those without dates or numbers."),
+    Field("follow_up_years", FLOAT, "Years since the first visit. It orders visits that have no date or number."),
 )
 PERSON = (
-    Field("age", FLOAT, "Years at the visit."),
+    Field("age", FLOAT, "The age in years at the visit."),
     Field("age_band", TEXT, "The decade of age, such as 60-69."),
     Field("sex", TEXT, "F or M."),
-    Field("site", TEXT, "As in the input."),
+    Field("site", TEXT, "The site, as in the input."),
 )
 FLAGGED, PROGRESSING, UNGRADABLE = "flagged", "progressing", "ungradable"
 IDENTITY_DOUBTFUL = "identity_doubtful"  # the note on the rows of an id that may be two people's
@@ -45,8 +45,8 @@ SCAN_REMOVED, SCAN_EXPIRED, SEEN, UNKNOWN = "scan_removed", "scan_expired", "see
 LISTED, UPDATED, REMOVED = "listed", "updated", "removed"
 STRATUM = (
     Field("stratifier", TEXT, "How the cohort is divided. Filter on one before summing."),
-    Field("stratum", TEXT, "The group; `missing` holds results without a value."),
-    Field("stratum_order", INT32, "Sorts a stratifier's strata."),
+    Field("stratum", TEXT, "The group. The stratum `missing` holds the results that have no value."),
+    Field("stratum_order", INT32, "A number by which to sort a stratifier's strata."),
 )
 
 
@@ -81,7 +81,7 @@ def results_table(name: str, per_eye: bool, own: Iterable[Field], keep: Sequence
         Field("is_latest_exam", BOOL, "Whether this is the latest result of its eye, or of one of its eyes."),
         *PERSON,
         *_unless_kept([QUALITY], keep),
-        Field("score", FLOAT, "Rises with disease."),
+        Field("score", FLOAT, "The model's score, which rises with disease."),
         Field("flagged", BOOL, "Whether the score is above the model's threshold; null if it has none."),
         Field("label", INT32, "The input's diagnosis, 0 for a control."),
         Field(
@@ -104,17 +104,17 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
         Field(
             "rank",
             INT64,
-            "From 1: flags by score, the progressing, the ungradable. Known cases come last, unless progressing.",
+            "The place on the list, from 1: flagged, progressing, then ungradable people, and then known cases.",
         ),
         PERSON_ID,
-        Field(
-            "status", TEXT, f"`{FLAGGED}`; else `{PROGRESSING}`; else `{UNGRADABLE}` when an eye has no usable scan."
-        ),
-        Field("eye", TEXT, "The worse eye, or the one without a usable scan; null for a person's result."),
-        Field("exam_date", DATE, "That scan's date."),
+        Field("status", TEXT, f"The first that applies of `{FLAGGED}`, `{PROGRESSING}` and `{UNGRADABLE}`."),
+        Field("eye", TEXT, "The worse eye, or the one without a usable scan. Null if results are per person."),
+        Field("exam_date", DATE, "The date of the scan that the referral rests on."),
         *_unless_kept(UNDATED_VISIT, keep),
         *PERSON,
-        Field("score", FLOAT, "The worse eye's: from `progression` if progressing, null if ungradable."),
+        Field(
+            "score", FLOAT, "The worse eye's score. It is from `progression` if progressing, and null if ungradable."
+        ),
         Field(
             "reason",
             TEXT,
@@ -122,11 +122,11 @@ def referrals_table(keep: Sequence[str] = ()) -> Table:
         ),
         Field("reason_eye", TEXT, "The eye that `reason` is about, which may not be `eye`; null if it is unknown."),
         Field("is_progressing", BOOL, "Whether an eye is `referable` in `progression`, even if the person is flagged."),
-        Field("was_flagged", BOOL, "For the ungradable: whether the last result before was a flag."),
-        Field("last_score", FLOAT, "The score of the worst flag, if that eye's later scan failed. It sets the rank."),
+        Field("was_flagged", BOOL, "For an ungradable person, whether the result before the unusable scan was a flag."),
+        Field("last_score", FLOAT, "The worst flag's score, if that eye's later scan was rejected. It sets the rank."),
         Field("label", INT32, "The highest of the eyes' latest diagnoses in the input. Above 0 it is a known case."),
         NOTES,
-        MODEL_ID._replace(meaning="The model that gave the score, or that would have."),
+        MODEL_ID._replace(meaning="The model that gave the score, or that would have scored the unusable scan."),
         *_unless_kept([SOURCE], keep),
         REFERRAL_ID,
         FIRST_LISTED_AT,
@@ -144,17 +144,17 @@ PROGRESSION = Table(
         PERSON_ID,
         EYE._replace(meaning="OD or OS; null where scans have no eye."),
         Field("exam_date", DATE, "The latest visit's date."),
-        Field("n_visits", INT32, "Visits with a usable scan."),
-        Field("years", FLOAT, "From the first of them to the latest."),
+        Field("n_visits", INT32, "The number of visits with a usable scan."),
+        Field("years", FLOAT, "The years from the first of those visits to the latest."),
         Field("measure", TEXT, "The column whose slope is given, such as `rnfl_g_um`. The score may use others too."),
-        Field("slope_per_year", FLOAT, "Its change a year at a constant scan quality, shrunk towards healthy ageing."),
+        Field("slope_per_year", FLOAT, "Its yearly change at a constant scan quality, shrunk towards healthy ageing."),
         Field("slope_low", FLOAT, "The lower end of the slope's 95% interval."),
         Field("slope_high", FLOAT, "The upper end of the slope's 95% interval."),
         Field("expected_slope_per_year", FLOAT, "The slope of healthy ageing, at this age and axial length."),
         Field("place", TEXT, "Where the loss most likely lies, such as `TI` or `diffuse`; null unless progressing."),
         Field("score", FLOAT, "The evidence of change beyond ageing. Among stable eyes it is standard normal."),
-        Field("progressing", BOOL, "Whether the score is one that 5% of stable eyes reach; null if there is none."),
-        Field("referable", BOOL, "Whether the score is high enough for a referral, and rests on no one scan."),
+        Field("progressing", BOOL, "Whether the score is one that only 5% of stable eyes reach; null without a score."),
+        Field("referable", BOOL, "Whether the score is high enough for a referral, and not due to a single scan."),
         NOTES,
     ),
     "One row for each eye with two or more visits, or for each such person where scans have no eye.",
@@ -167,7 +167,7 @@ STRATA = Table(
         *STRATUM,
         Field("lower", FLOAT, "The stratum's lower edge, where it is a range."),
         Field("upper", FLOAT, "The stratum's upper edge."),
-        Field("n", INT64, "Results: eyes and visits, or people and visits."),
+        Field("n", INT64, "The number of results. Each is one eye, or one person, at one visit."),
         Field("n_people", INT64, "Distinct people. One person can be in several strata."),
         Field("n_flagged", INT64, "Flagged results."),
         *_rate("flagged_rate", "n_flagged / n."),
@@ -195,24 +195,28 @@ PERFORMANCE = Table(
         ),
         Field("n_cases", INT64, "Results labelled as diseased."),
         Field("n_controls", INT64, "Results labelled as healthy."),
-        *_rate("auroc", "The area under the ROC curve of the score; of several models, within each."),
+        *_rate("auroc", "The area under the score's ROC curve. Scores are compared only within one model."),
         Field("sensitivity", FLOAT, "The share of cases that are flagged."),
-        Field("specificity", FLOAT, "The share of controls that are not."),
-        Field("ppv", FLOAT, "The share of cases among the flagged that have a label; null unless both labels occur."),
-        Field("npv", FLOAT, "The share of controls among the rest."),
-        Field("accuracy", FLOAT, "The share of flags that agree with the label."),
+        Field("specificity", FLOAT, "The share of controls that are not flagged."),
+        Field(
+            "ppv",
+            FLOAT,
+            "The share of cases among the labelled results that are flagged; null unless both labels occur.",
+        ),
+        Field("npv", FLOAT, "The share of controls among the labelled results that are not flagged."),
+        Field("accuracy", FLOAT, "The share of labelled results whose `flagged` agrees with the label."),
         Field("mcc", FLOAT, "Matthews' correlation of flag and label."),
         Field("n_cases_flagged", INT64, "Cases that are flagged."),
         Field("n_controls_flagged", INT64, "Controls that are flagged."),
         Field(
             "n_out_of_fold",
             INT64,
-            "Of those cases and controls, the training results, which count as scored out of fold.",
+            "The cases and controls that were training scans, and so count by their out-of-fold scores.",
         ),
-        Field("n_training", INT64, "Labelled results of training people that have no such score, and are left out."),
+        Field("n_training", INT64, "Training people's labelled results that are left out for lack of such a score."),
         Field("labelled_share_flagged", FLOAT, "The share of the model's flagged results that have a label."),
-        Field("labelled_share_unflagged", FLOAT, "The share of its other results that have one."),
-        Field("caveat", TEXT, "Why figures are null, where those two shares differ much."),
+        Field("labelled_share_unflagged", FLOAT, "The share of its unflagged results that have a label."),
+        Field("caveat", TEXT, "Why figures are null, if those two shares differ enough to bias them."),
     ),
     "One row for each stratum and variant that has a label.",
 )
@@ -222,18 +226,20 @@ DRIFT = Table(
     (
         *RUN,
         SOURCE,
-        Field("site", TEXT, "As in the input."),
-        Field("month", TEXT, "Of the exams, such as 2026-01; null for undated ones."),
+        Field("site", TEXT, "The site, as in the input."),
+        Field("month", TEXT, "The month of the exams, such as 2026-01; null for undated ones."),
         Field("quantity", TEXT, "A measurement, a covariate, or `flag_rate`."),
         Field("kind", TEXT, "`measurement`, `covariate` or `flag_rate`."),
-        Field("n", INT64, "Results with a value, less those labelled as diseased."),
+        Field("n", INT64, "The results that have a value, except those labelled as cases."),
         Field(
-            "difference", FLOAT, "Their mean minus the training controls'. A measurement's is at the same covariates."
+            "difference",
+            FLOAT,
+            "Their mean minus the training controls'. Measurements are compared at the same covariates.",
         ),
         Field("shift", FLOAT, "That difference in the controls' SDs."),
-        Field("drifted", BOOL, "Whether the shift is both large and beyond chance, or the site has moved."),
-        Field("since", DATE, "The exam day on which the site moved, if it did and has not come back."),
-        Field("change", FLOAT, "By how much: its mean since then, minus its mean before."),
+        Field("drifted", BOOL, "Whether the shift is large and beyond chance, or the site's mean has changed."),
+        Field("since", DATE, "The exam day on which the site's mean changed, if it has not changed back."),
+        Field("change", FLOAT, "The site's mean since that day, minus its mean before."),
     ),
     "One row for each source, site, month and quantity.",
 )
@@ -247,10 +253,10 @@ REJECTS = Table(
         PERSON_ID,
         EYE,
         Field("reason", TEXT, "A code for why the scan was not used."),
-        Field("detail", TEXT, "The same in words, with the way out."),
-        Field("site", TEXT, "As in the input. This and the next three are null where they could not be read."),
+        Field("detail", TEXT, "The reason in words, with the way to correct it."),
+        Field("site", TEXT, "The scan's site. This and the next three are null if they could not be read."),
         Field("exam_date", DATE, "The visit's date."),
-        Field("age", FLOAT, "Years at the visit."),
+        Field("age", FLOAT, "The age in years at the visit."),
         Field("sex", TEXT, "F or M."),
         SOURCE,
     ),
@@ -268,18 +274,18 @@ FILES = Table(
         Field(
             "state",
             TEXT,
-            f"`{READ}`; `{HELD}` until it is mended; `{EXCLUDED}` by the programme; or `{SKIPPED}` as no export.",
+            f"`{READ}`, `{HELD}` until it is mended, `{EXCLUDED}` by you, or `{SKIPPED}` as not being a file of scans.",
         ),
         Field("detail", TEXT, "Why it was not read, and the way out."),
-        Field("rows_read", INT64, "Its scans among the run's `rows_read`: 0 unless it was read."),
-        Field("rows_used", INT64, "Its scans behind the results."),
+        Field("rows_read", INT64, "The number of its scans that were read. It is 0 unless `state` is `read`."),
+        Field("rows_used", INT64, "The number of its scans that the results use."),
         Field("rows_held", INT64, "A held file's scans, as far as they could be counted. They are in no other table."),
     ),
     "One row for each file that the input names, apart from images and hidden files.",
 )
 
 _FOUND_BY = Field(
-    "found_by", TEXT, "The run that found it gone. A run that only withdraws people keeps the rows before."
+    "found_by", TEXT, "The run that found the scan gone. A run that only withdraws people keeps the earlier rows."
 )
 
 LOST_SCANS = Table(
@@ -311,7 +317,7 @@ REFERRAL_CHANGES = Table(
             "cause",
             TEXT,
             f"`{NEW_SCAN}`, `{CORRECTION}`, `{MODEL}`, `{SEEN}`, `{SCAN_REMOVED}`, `{SCAN_EXPIRED}`, `{WITHDRAWN}` or "
-            f"`{UNKNOWN}`. Of a person who withdrew, only removals have one.",
+            f"`{UNKNOWN}`. For a person who withdrew, only removals have a cause.",
         ),
         Field("status", TEXT, "As in `referrals`, and for a removal the last one; null for a person who withdrew."),
         Field("changed_at", TIMESTAMP, "When the run made the change."),
@@ -320,7 +326,7 @@ REFERRAL_CHANGES = Table(
 )
 
 _FINISHED_AT = Field("finished_at", TIMESTAMP, "When the run was published.")
-_MODELS = MODEL_ID._replace(meaning="The digest of the model, or those of several joined by `;`.")
+_MODELS = MODEL_ID._replace(meaning="The model's id, or several models' ids joined by `;`.")
 _IN_HISTORY = "n n_people n_flagged flagged_rate n_people_flagged people_flagged_rate n_progressing n_ungradable"
 
 STRATA_HISTORY = Table(
@@ -343,7 +349,7 @@ RUNS = Table(
         _MODELS,
         _FINISHED_AT,
         Field("rows_read", INT64, "Scans in the input: rows_used + rows_rejected."),
-        Field("rows_used", INT64, "Scans behind the results."),
+        Field("rows_used", INT64, "Scans that the results use."),
         Field("rows_rejected", INT64, "Rows of `rejects`."),
         Field("pieces_scored", INT64, "Pieces of input that this run scored."),
         Field("pieces_reused", INT64, "Pieces that an earlier run had scored."),
@@ -351,7 +357,7 @@ RUNS = Table(
         Field("n_flagged", INT64, "Flagged results."),
         Field("n_people_flagged", INT64, "People with a flagged result."),
         Field("n_referred", INT64, "Rows of `referrals`."),
-        Field("is_rounded", BOOL, "Whether someone has since withdrawn, so that the flagged were rounded to 5."),
+        Field("is_rounded", BOOL, "Whether someone has since withdrawn, so that the flag counts were rounded to 5."),
     ),
     "One row for each published run, earlier and pruned ones included.",
 )

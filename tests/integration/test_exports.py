@@ -14,7 +14,7 @@ from octdx.pipeline.run import Options
 from tests.cohorts import cohort
 from tests.running import assert_same_rows, command, published, score, succeed, write
 
-GUIDE = Path(__file__).parents[2] / "docs/reference/input.md"
+GUIDE = Path(__file__).parents[2] / "docs/reference/check.md"
 BIOMETRY = ["person_id", "eye", "axial_length_mm"]
 
 

@@ -57,20 +57,20 @@ OTHER_COVARIATES = ("disc_fovea_distance_mm", "disc_fovea_angle_deg", "disc_area
 FIELDS = (
     Field("axial_length_mm", FLOAT, "As in the input; never imputed."),
     *(Field(name, FLOAT, "As in the input, if the model uses it; never imputed.") for name in OTHER_COVARIATES),
-    Field("axial_length_decile", INT32, "1 to 10, within this cohort's results."),
-    Field("raw_score", FLOAT, "Degrees of the longest run below the 5th centile, without compensation."),
+    Field("axial_length_decile", INT32, "The decile of axial length among this cohort's results, 1 to 10."),
+    Field("raw_score", FLOAT, "The longest stretch below the 5th centile, in degrees, without compensation."),
     Field("raw_flagged", BOOL, "Whether raw_score is above its own threshold, set for the same specificity."),
-    Field("compensated_score", FLOAT, "The same run after compensation: the paper's rule, whatever the method."),
+    Field("compensated_score", FLOAT, "The same after compensation. It is the paper's rule, whatever the method."),
     Field("compensated_flagged", BOOL, "Whether compensated_score is above its own threshold."),
     *(Field(column_of(arc), FLOAT, f"The measured mean of sector {arc.upper()}.") for arc in MEANS),
     *(
-        Field(f"rnfl_{arc}_centile", FLOAT, f"Compensated sector {arc.upper()} among the controls, 0 to 100.")
+        Field(f"rnfl_{arc}_centile", FLOAT, f"The centile of compensated sector {arc.upper()} among the controls.")
         for arc in MEANS
     ),
     Field("defect_angle_deg", FLOAT, "Where on the scan the worst defect is deepest: 0 temporal, 90 superior."),
     Field("defect_sector", TEXT, "The sector or quadrant at that angle."),
     Field(GCIPL, FLOAT, "The measured mean of the macula's ganglion cell and inner plexiform layers, if it was used."),
-    Field("gcipl_centile", FLOAT, "Compensated GCIPL among the controls, 0 to 100."),
+    Field("gcipl_centile", FLOAT, "The centile of compensated GCIPL among the controls."),
     Field("scored_form", TEXT, "The form of thickness that the score is from, such as `sectors_45` or `global+gcipl`."),
 )
 

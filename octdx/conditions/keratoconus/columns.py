@@ -67,7 +67,7 @@ COLUMNS: tuple[Column, ...] = (
 FIELDS = (
     Field("stage", INT32, "0 healthy, 1 mild, 2 moderate, 3 advanced; null from a normative model."),
     *(
-        Field(f"probability_{stage}", FLOAT, f"Of stage {number}, at the training data's mix of stages.")
+        Field(f"probability_{stage}", FLOAT, f"The chance of stage {number}, at the training data's mix of stages.")
         for number, stage in enumerate(STAGES)
     ),
     *(
