@@ -58,7 +58,7 @@ FIELDS = (
     Field("axial_length_mm", FLOAT, "As in the input; never imputed."),
     *(Field(name, FLOAT, "As in the input, if the model uses it; never imputed.") for name in OTHER_COVARIATES),
     Field("axial_length_decile", INT32, "The decile of axial length among this cohort's results, 1 to 10."),
-    Field("raw_score", FLOAT, "The longest stretch below the 5th centile, in degrees, without compensation."),
+    Field("raw_score", FLOAT, "The longest arc below the 5th centile, in degrees, without compensation."),
     Field("raw_flagged", BOOL, "Whether raw_score is above its own threshold, set for the same specificity."),
     Field("compensated_score", FLOAT, "The same after compensation. It is the paper's rule, whatever the method."),
     Field("compensated_flagged", BOOL, "Whether compensated_score is above its own threshold."),
