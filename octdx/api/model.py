@@ -159,7 +159,7 @@ def load_model(url: str | os.PathLike[str]) -> Model:
 
 
 def _train(trainer: Trainer, frame: pd.DataFrame) -> Model:
-    fitted = trainer.fit(list(trainer.reader.read(FrameParser(frame), None)))
+    fitted = trainer.fit_parsed(FrameParser(frame))
     for warning in fitted.warnings:
         warnings.warn(warning, stacklevel=3)
     rejects = _announce_rejects(fitted.rejects, frame, "the model's `training_rejects`", stacklevel=4)

@@ -3,10 +3,20 @@
 from pkgutil import resolve_name
 
 from octdx.conditions.condition import Condition, FitOptions, ImageFile
-from octdx.conditions.scorer import Decision, Fit, Scorer
+from octdx.conditions.scorer import Decision, Fit, Scorer, TrainingPlan
 from octdx.errors import ConfigurationError, suggest
 
-__all__ = ["REGISTRY", "Condition", "Decision", "Fit", "FitOptions", "ImageFile", "Scorer", "find_condition"]
+__all__ = [
+    "REGISTRY",
+    "Condition",
+    "Decision",
+    "Fit",
+    "FitOptions",
+    "ImageFile",
+    "Scorer",
+    "TrainingPlan",
+    "find_condition",
+]
 
 # By name, so that a condition's libraries load only when it is used.
 REGISTRY = {

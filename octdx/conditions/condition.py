@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from octdx.conditions.earlier_visits import Course, with_earlier_visits
-from octdx.conditions.scorer import Circles, Fit, Scorer
+from octdx.conditions.scorer import Circles, Fit, Scorer, TrainingPlan
 from octdx.errors import ConfigurationError
 from octdx.learning.arrays import Arrays
 from octdx.schema.columns import AXIAL_LENGTH, EYE, SHARED_COLUMNS, Column, Image, Picture, Series
@@ -45,6 +45,7 @@ class Condition(ABC):
     own_stratifiers: ClassVar[tuple[Stratifier, ...]] = ()
     prevalence: ClassVar[float] = 0.03  # in screening, for the card's PPV
     finds_controls: ClassVar[bool] = False  # among unlabelled scans
+    learns_from_sample: ClassVar[bool] = False  # of a large input, by `plan_fit`
     covariate_names: ClassVar[tuple[str, ...]] = ()  # those that any model needs if half of its controls had them
     series: ClassVar[Series | None] = None
     min_quality: ClassVar[float | None] = None
@@ -132,6 +133,10 @@ class Condition(ABC):
     @abstractmethod
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
         """Fit on the scans at `order`: positions in the joined batches, sorted by person, visit and eye."""
+
+    def plan_fit(self, outlines: Sequence[Scans], options: FitOptions) -> TrainingPlan:
+        """Plan to fit on a sample of these scans, of whose series only the highest points are given."""
+        raise NotImplementedError
 
     @abstractmethod
     def restore(self, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer: ...

@@ -1,7 +1,7 @@
 """What the pipeline asks of a fitted model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 from octdx.conditions.explaining import features_against_controls
 from octdx.conditions.following import Panel
 from octdx.errors import ConfigurationError
+from octdx.learning.sample import Sample
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.scans import Scans
 from octdx.stats.rarity import Tail
@@ -47,6 +48,14 @@ class Fit(NamedTuple):
     used_unlabelled: bool = False
     # Each variant's score and flag for the training scans, from models that never saw their person. NaN is none.
     out_of_fold: Mapping[str, np.ndarray] | None = None
+
+
+class TrainingPlan(NamedTuple):
+    """How to learn from a sample, once all the scans together have settled what they must, such as their form."""
+
+    screen: Callable[[Sequence[Scans]], None]  # judges each scan alone, so that any worker can screen any batch
+    learn: Callable[[Sequence[Scans], np.ndarray, Sample | None], Fit]  # as `Condition.fit` does
+    is_rare: Callable[[Scans], np.ndarray]  # marks the scans that a sample should have more than their share of
 
 
 class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares its settings as a TypedDict
@@ -155,3 +164,7 @@ class Scorer[SettingsT: Mapping[str, Any]](ABC):  # each kind of model declares 
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
         """Make a new model for the site or device of the controls at `order`, which is as in `Condition.fit`."""
         raise ConfigurationError("This kind of model cannot be adapted. Fit a new one.")
+
+    def plan_adaptation(self, outlines: Sequence[Scans]) -> TrainingPlan:
+        """Do for `adapt` what `Condition.plan_fit` does for `fit`."""
+        raise NotImplementedError

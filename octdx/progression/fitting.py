@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from octdx.conditions import Scorer
 from octdx.conditions.following import Panel
+from octdx.learning.sample import Sample, is_even, lots_of
 from octdx.progression.calibration import FLAG_SCORE, REFERRAL_SCORE, SHORTEST_YEARS, VISITS, calibrate
 from octdx.progression.history import History
 from octdx.progression.learning import learn_ageing
@@ -36,7 +37,7 @@ class Look(NamedTuple):
 
 
 def learn_progression(
-    scorer: Scorer, scans: pa.Table, with_unlabelled: bool, device: str | None
+    scorer: Scorer, scans: pa.Table, with_unlabelled: bool, device: str | None, sample: Sample | None
 ) -> dict[str, Any] | None:
     """Learn each panel that enough controls fill, as settings. None if no scan is a repeat."""
     if not (history := History.of(scans, scorer)):
@@ -47,10 +48,11 @@ def learn_progression(
         is_control=(pl.col("label").max().over("person_id") == 0).fill_null(with_unlabelled),
     )
     controls, person = history.filter(people["is_control"][history.visits["row"]]), people["person"].to_numpy()
-    learnt = {}
+    learnt, lots = {}, lots_of(scans, sample)
     for panel in scorer.panels(device):
         visits = controls.in_panel(panel, with_stand_ins=True)
         visits = visits.filter(visits.span > SHORTEST_YEARS)
+        visits = visits.take(is_even(lots[visits.row]))
         if len(np.unique(person[visits.row])) >= FEWEST_PEOPLE:
             learnt[panel.name] = _learn_panel(panel, _at_most(visits, person), person)
     return learnt

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from octdx.conditions import Fit
 from octdx.conditions.following import has_note
+from octdx.learning.sample import Sample
 from octdx.models import Bundle
 from octdx.progression.fitting import TOO_FEW, learn_progression
 from octdx.progression.history import History
@@ -87,12 +88,12 @@ def draw_series(bundle: Bundle, rows: pa.Table, progression: pa.Table, eye: str 
     return list(person_sections(history, follower_of(bundle), progression.to_pylist(), eye)) if history else []
 
 
-def with_ageing(fit: Fit, bundle: Bundle, scans: pa.Table, original: Bundle | None) -> Fit:
+def with_ageing(fit: Fit, bundle: Bundle, scans: pa.Table, original: Bundle | None, sample: Sample | None) -> Fit:
     """Add healthy ageing to a new model, from its measured training `scans`.
 
     An adapted model keeps the original's only on the same device: another has its own noise and scale of quality.
     """
-    learnt = learn_progression(fit.scorer, scans, fit.used_unlabelled, bundle.device)
+    learnt = learn_progression(fit.scorer, scans, fit.used_unlabelled, bundle.device, sample)
     settings = {name: each for name, each in fit.scorer.settings.items() if name != "ageing"}
     is_alike = original and (original.device, original.min_quality) == (bundle.device, bundle.min_quality)
     inherited = original.scorer.settings.get("ageing", {}) if original and is_alike else {}

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from octdx.conditions import Condition, Fit, Scorer
 from octdx.learning.covariates import values_in
+from octdx.learning.sample import Sample, is_even, lots_of
 from octdx.schema.rows import to_frame
 from octdx.schema.scans import mask_of
 from octdx.scoring.out_of_fold import OUT_OF_FOLD, store_out_of_fold
@@ -20,7 +21,7 @@ KEYS = "training_keys"
 
 
 def remember_training(
-    condition: Condition, fit: Fit, scans: pa.Table, results: pa.Table, set_aside: pa.Table
+    condition: Condition, fit: Fit, scans: pa.Table, results: pa.Table, set_aside: pa.Table, sample: Sample | None
 ) -> Scorer:
     """Add to a new model the keys of its measured training `scans`, and a summary of its controls' `results`."""
     scorer = fit.scorer
@@ -31,6 +32,7 @@ def remember_training(
 
     controls = learnt_from(results).filter(pc.coalesce(pc.field("label"), 0) == 0)
     controls = controls.filter(~pc.field("person_id").isin(pc.unique(set_aside["person_id"])))
+    controls = controls.filter(is_even(lots_of(controls, sample)))
     reference = Reference.of(
         values_in(controls, scorer.measurements),
         values_in(controls, dict.fromkeys(["age", "sex", *scorer.covariates])),

@@ -1,6 +1,6 @@
 """What a glaucoma model tells its user: a few lines after fitting, and its card."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from octdx.conditions.glaucoma.forms import GCIPL_ALONE, SECTORS
 from octdx.conditions.glaucoma.norms import SEVERE_SHARE
@@ -13,6 +13,7 @@ from octdx.conditions.glaucoma.settings import (
     GlaucomaTraining,
 )
 from octdx.learning import wording
+from octdx.learning.sample import SampleSize
 from octdx.learning.validation import FOLDS
 from octdx.schema.pages import Grid, Section
 from octdx.stats.disclosure import disclose
@@ -28,13 +29,20 @@ _UNLABELLED = {
     "patients": "since they look like a clinic's patients",
 }
 _REFERRED_CASES = "of the labelled cases, which flatters it if only the referred were examined"
+_ABOUT_SAMPLE = (
+    "Every count on this card is the sample's. It has more than their share of labelled people, of people with repeat "
+    "visits and of long eyes, but the thresholds and the figures are from people in the proportions of the input."
+)
 
 
 def describe(settings: GlaucomaSettings) -> dict[str, str]:
     """Return the lines that `fit` prints. They stay on the user's terminal, so their counts are exact."""
     training, (finest, *others) = settings["training"], settings["forms"]
     protocol, is_adapted = _protocol(finest), "adaptation" in settings
-    facts = {f"{'original ' * is_adapted}controls": f"{training['controls']:,} eyes of {training['people']:,} people"}
+    facts = {}
+    if sample := training.get("sample"):
+        facts[f"{'original ' * is_adapted}sample"] = _sample(sample, "{:,}".format)
+    facts[f"{'original ' * is_adapted}controls"] = f"{training['controls']:,} eyes of {training['people']:,} people"
     if set_aside := (settings["adaptation"] if is_adapted else training)["set_aside"]:
         facts["set aside"] = f"{set_aside:,} control eye{'s' * (set_aside > 1)} with plain disease or a failed scan"
     if training["likely_diseased"] and not is_adapted:
@@ -106,6 +114,11 @@ def _input(protocol: Protocol) -> str:
     return f"{protocol.form_name}, on the {protocol.scan_diameter_mm} mm circle{', with gcipl' * protocol.with_gcipl}"
 
 
+def _sample(size: SampleSize, count: Callable[[int], str]) -> str:
+    scans = f"{count(size['scans'])} of the {count(size['of_scans'])} usable scans"
+    return f"{scans}, from {count(size['people'])} of the {count(size['of_people'])} people"
+
+
 def _why_unused(training: GlaucomaTraining) -> str:
     return f", {_UNLABELLED['patients']}" if training["unlabelled"] == "patients" else ""
 
@@ -145,6 +158,8 @@ def _data(settings: GlaucomaSettings) -> Section:
         text += (
             f" {disclose(training['unlabelled_left_out'])} eyes without a label were not used{_why_unused(training)}."
         )
+    if sample := training.get("sample"):
+        text += f" The model learnt from a sample: {_sample(sample, disclose)}. {_ABOUT_SAMPLE}"
     imputed = training["imputed"]
     ranges = [
         (
@@ -162,6 +177,8 @@ def _adaptation(adaptation: Adaptation) -> str:
     text = f"on {disclose(controls)} control eyes that read {adaptation['reads_thicker_by']:+.1%} against the original"
     if adaptation["set_aside"]:
         text += f", with {disclose(adaptation['set_aside'])} more set aside"
+    if sample := adaptation.get("sample"):
+        text += f", from a sample ({_sample(sample, disclose)})"
     before, after = adaptation["flagged_before"], adaptation["flagged_after"]
     if before is None or after is None:
         return text

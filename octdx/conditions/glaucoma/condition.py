@@ -13,14 +13,14 @@ from octdx.conditions.glaucoma.choosing import refuse_incomplete_forms
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, GLOBAL, QUADRANTS, SECTORS, Form
 from octdx.conditions.glaucoma.pictures import mean_profiles, name_length, sample_circles
 from octdx.conditions.glaucoma.scorer import CONTEXT, GlaucomaScorer
-from octdx.conditions.scorer import Circles, Fit, Scorer
+from octdx.conditions.scorer import Circles, Fit, Scorer, TrainingPlan
 from octdx.errors import ConfigurationError, suggest
 from octdx.learning.arrays import Arrays
 from octdx.schema.pages import Section
 from octdx.schema.scans import Scans
 from octdx.stats.strata import Label, LoadColumn
 lazy from octdx.conditions.glaucoma.exports import simulate_exports
-lazy from octdx.conditions.glaucoma.fitting.fit import fit_scorer
+lazy from octdx.conditions.glaucoma.fitting.fit import plan_fit
 lazy from octdx.conditions.glaucoma.fitting.training import protocol_of, reject_unusable
 
 
@@ -34,6 +34,7 @@ class Glaucoma(Condition):
     series = columns.PROFILE_SERIES
     covariate_names = covariates.NAMES
     finds_controls = True
+    learns_from_sample = True
     min_quality = 15
     variants = columns.VARIANTS
     headlines = {
@@ -94,7 +95,10 @@ class Glaucoma(Condition):
         reject_unusable(batches, protocol_of(batches, self.form))
 
     def fit(self, batches: Sequence[Scans], order: np.ndarray, options: FitOptions) -> Fit:
-        return fit_scorer(batches, order, options, self.form)
+        return self.plan_fit(batches, options).learn(batches, order, None)
+
+    def plan_fit(self, outlines: Sequence[Scans], options: FitOptions) -> TrainingPlan:
+        return plan_fit(outlines, options, self.form)
 
     def restore(self, settings: Any, arrays: Arrays) -> Scorer:
         return GlaucomaScorer(settings, arrays)

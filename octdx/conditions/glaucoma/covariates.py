@@ -12,6 +12,7 @@ from octdx.schema.scans import Scans
 NAMES = ("age", "axial_length_mm", "disc_fovea_distance_mm", "disc_fovea_angle_deg", "sex", "disc_area_mm2", REFRACTION)
 USUAL_LENGTH_MM, MM_PER_DIOPTRE = 23.4, 0.43
 STRETCHED_FROM_MM = 25
+LONG_FROM_MM = 26
 
 
 class Inputs(NamedTuple):
@@ -45,6 +46,12 @@ class Inputs(NamedTuple):
 def length_for(refraction: np.ndarray) -> np.ndarray:
     """Return the axial length in mm that is usual for a spherical equivalent."""
     return USUAL_LENGTH_MM - MM_PER_DIOPTRE * refraction
+
+
+def is_long(values: Values) -> np.ndarray:
+    """Mark the long eyes. Refraction stands in for a length that is missing."""
+    length = values["axial_length_mm"]
+    return np.asarray(np.where(np.isnan(length), length_for(values[REFRACTION]), length) >= LONG_FROM_MM)
 
 
 def _myopia(scores: np.ndarray, covariates: Covariates) -> np.ndarray:

@@ -22,14 +22,14 @@ from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.quality import Reject
 from octdx.conditions.glaucoma.readings import APPROXIMATED, read_thickness
 from octdx.conditions.glaucoma.settings import GlaucomaSettings
-from octdx.conditions.scorer import Circles, Fit, Scorer
+from octdx.conditions.scorer import Circles, Fit, Scorer, TrainingPlan
 from octdx.learning.arrays import Arrays
 from octdx.learning.covariates import Values, require_covariates, values_in
 from octdx.schema.pages import Explanation, Section
 from octdx.schema.rows import COMPENSATED, PRECEDENCE
 from octdx.schema.scans import Scans, join_notes
 from octdx.stats.rarity import Tail
-lazy from octdx.conditions.glaucoma.fitting.adaptation import adapt_scorer, screen_controls
+lazy from octdx.conditions.glaucoma.fitting.adaptation import plan_adaptation
 
 CONTEXT = {"axial_length_mm", "sector_convention", "clock_convention"}  # read if a file has them
 
@@ -130,10 +130,13 @@ class GlaucomaScorer(Scorer[GlaucomaSettings]):
         }
 
     def screen(self, batches: Sequence[Scans]) -> None:
-        screen_controls(self, batches)
+        self.plan_adaptation(batches).screen(batches)
 
     def adapt(self, batches: Sequence[Scans], order: np.ndarray) -> Fit:
-        return adapt_scorer(self, batches, order)
+        return self.plan_adaptation(batches).learn(batches, order, None)
+
+    def plan_adaptation(self, outlines: Sequence[Scans]) -> TrainingPlan:
+        return plan_adaptation(self, outlines)
 
     def panels(self, device: str | None) -> list[Panel]:
         return panels_for(self.protocols[0], device)

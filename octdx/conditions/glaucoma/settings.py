@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from octdx.learning.sample import SampleSize
 from octdx.stats.rarity import Tail
 
 # What became of the eyes without a label, and why.
@@ -36,6 +37,7 @@ class GlaucomaTraining(TypedDict):
     unlabelled_left_out: int
     covariates_left_out: list[str]
     imputed: dict[str, float]  # the share of the controls that lacked each covariate
+    sample: NotRequired[SampleSize]  # if only a sample was learnt from. The counts above are then the sample's
 
 
 class GlaucomaValidation(TypedDict):
@@ -54,6 +56,7 @@ class Adaptation(TypedDict):
     reads_thicker_by: float
     flagged_before: int | None
     flagged_after: int | None
+    sample: NotRequired[SampleSize]
 
 
 class GlaucomaSettings(TypedDict):

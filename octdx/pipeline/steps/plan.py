@@ -166,7 +166,7 @@ def _group(listed: Sequence[StoredFile], receipts: Sequence[PieceReceipt], piece
     known = {each.key for own in intact for each in own}
     groups = [
         *([FileSlice(files[each.key], each.parts and range(*each.parts)) for each in own] for own in intact),
-        *_cut([file for key, file in files.items() if key not in known], piece_bytes),
+        *cut_files([file for key, file in files.items() if key not in known], piece_bytes),
     ]
     return sorted(groups, key=lambda slices: slices[0].file.location.url)  # and a file's own pieces stay in order
 
@@ -189,7 +189,7 @@ def _images_in(run: ScoringRun, source: LoadedSource, slices: Sequence[FileSlice
             yield from plan_images(run, source, each.file.location, each.parts, _model_digest(source))
 
 
-def _cut(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[FileSlice]]:
+def cut_files(files: Sequence[StoredFile], piece_bytes: int) -> Iterator[list[FileSlice]]:
     """Cut large files into several pieces, and join small ones."""
     small_bytes = piece_bytes / 16  # of narrow rows, that is already tens of thousands
     large = [file for file in files if file.size > small_bytes]

@@ -15,6 +15,8 @@ import pyarrow.compute as pc
 from octdx.errors import OctdxError
 from octdx.inputs.file_checks import RowCount, count_rows
 from octdx.inputs.formats import naming_failures
+from octdx.inputs.images.looking import Look, look_now
+from octdx.inputs.reader import Reader
 from octdx.inputs.small_files import SmallFiles
 from octdx.pipeline.context import ScoringRun, StepRunner
 from octdx.pipeline.failures import catching_file_errors, expecting_no_change, file_changed
@@ -205,20 +207,23 @@ def _measure(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> Iterator[p
     def measure(scans: Scans) -> pa.Table:
         return measure_scans(source.bundle, with_carried(scans, carried))
 
-    look, small_files = look_up_reduced(run, piece.images), SmallFiles()
-    small = [
-        each.file for each in piece.slices if each.file.size <= SMALL_FILE_BYTES and not each.file.location.is_local
-    ]
+    return map(measure, read_slices(source.reader, piece.slices, look_up_reduced(run, piece.images)))
+
+
+def read_slices(reader: Reader, slices: Sequence[FileSlice], look: Look = look_now) -> Iterator[Scans]:
+    """Yield the scans of a piece's files. Small ones are fetched and typed together."""
+    small_files = SmallFiles()
+    small = [each.file for each in slices if each.file.size <= SMALL_FILE_BYTES and not each.file.location.is_local]
     fetched = dict(zip(small, concurrently(_fetch, small), strict=True))
-    for each in piece.slices:
+    for each in slices:
         if each.file not in fetched:
             with expecting_no_change(each.file):
-                yield from map(measure, source.reader.read_file(each.file.location, each.parts, look, small_files))
+                yield from reader.read_file(each.file.location, each.parts, look, small_files)
         elif in_memory := fetched[each.file]:
-            yield from map(measure, source.reader.read_file(in_memory, each.parts, look, small_files))
+            yield from reader.read_file(in_memory, each.parts, look, small_files)
         else:
             raise file_changed(each.file)
-    yield from map(measure, small_files.scans())
+    yield from small_files.scans()
 
 
 def _fetch(file: StoredFile) -> Location | None:

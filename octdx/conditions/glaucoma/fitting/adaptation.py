@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from octdx.conditions.glaucoma.fitting.health import judge_health
 from octdx.conditions.glaucoma.fitting.norms import fit_norms, with_patterns
 from octdx.conditions.glaucoma.fitting.patterns import residual_variance, residuals_of
-from octdx.conditions.glaucoma.fitting.training import Eyes, protocol_of, reject_unusable
+from octdx.conditions.glaucoma.fitting.training import Eyes, are_long, protocol_of, reject_unusable
 from octdx.conditions.glaucoma.form_model import FormModel, Spread
 from octdx.conditions.glaucoma.forms import GCIPL_ALONE
 from octdx.conditions.glaucoma.kernel import Limits
@@ -16,8 +17,9 @@ from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
 from octdx.conditions.glaucoma.settings import Adaptation
-from octdx.conditions.scorer import Fit
+from octdx.conditions.scorer import Fit, TrainingPlan
 from octdx.errors import ConfigurationError, OctdxError
+from octdx.learning.sample import Sample, is_even
 from octdx.learning.validation import folds_of, score_out_of_fold
 from octdx.schema.scans import Scans
 
@@ -26,11 +28,19 @@ WIDEST_SHIFT, WIDEST_SPREAD = 0.3, 1.5
 MOST_UNDIAGNOSED, MOST_PLAINLY_UNHEALTHY = 0.2, 0.15
 
 
-def adapt_scorer(scorer: GlaucomaScorer, batches: Sequence[Scans], order: np.ndarray) -> Fit:
+def plan_adaptation(scorer: GlaucomaScorer, batches: Sequence[Scans]) -> TrainingPlan:
+    """Settle the one form that the model is adapted on. Scans that are not in it are rejected."""
+    protocol = _protocol_for(scorer, batches)
+    return TrainingPlan(partial(reject_unusable, protocol=protocol), partial(_adapt_scorer, scorer, protocol), are_long)
+
+
+def _adapt_scorer(
+    scorer: GlaucomaScorer, protocol: Protocol, batches: Sequence[Scans], order: np.ndarray, sample: Sample | None
+) -> Fit:
     """Adapt each of the model's forms that the new controls can give. The new model lacks the others."""
-    original = scorer.forms[_protocol_for(scorer, batches).name]
-    eyes = Eyes.of(batches, order, original.protocol)
-    labelled = eyes[eyes.label == 0]
+    original = scorer.forms[protocol.name]
+    eyes = Eyes.of(batches, order, protocol, sample)
+    labelled = eyes[is_control := is_even(eyes.lots, eyes.label == 0)]
     labelled.require_people(FEWEST_PEOPLE, "with label 0", "About 100 are enough.")
     health = judge_health(labelled, lambda healthy: _norms_to_judge_by(original, healthy), MOST_UNDIAGNOSED)
     controls = labelled[health.healthy]
@@ -58,11 +68,13 @@ def adapt_scorer(scorer: GlaucomaScorer, batches: Sequence[Scans], order: np.nda
         "flagged_before": None if threshold is None else int((_scores(original, controls) > threshold).sum()),
         "flagged_after": None if threshold is None else int((after > threshold).sum()),
     }
+    if sample:
+        adaptation["sample"] = sample.size
     forms = [_adapt(form, controls.in_protocol(form.protocol)) for form in _forms_given(scorer, controls)]
     for form in forms:
         form.settings["is_approximate"] |= not controls.gives_exactly(form.protocol)
     set_aside = np.zeros(len(eyes), bool)
-    set_aside[eyes.label == 0] = health.plainly_unhealthy
+    set_aside[is_control] = health.plainly_unhealthy
     lost = [name for name in scorer.forms if name not in {form.protocol.name for form in forms}]
     warnings = [f"The adapted model cannot score {', '.join(lost)}, which its controls lack."] if lost else []
     return Fit(
@@ -81,11 +93,6 @@ def _protocol_for(scorer: GlaucomaScorer, batches: Sequence[Scans]) -> Protocol:
         each for each in shared if (each.form, each.sector_convention) == (shared[0].form, given.sector_convention)
     )
     return next(alike, shared[0])
-
-
-def screen_controls(scorer: GlaucomaScorer, batches: Sequence[Scans]) -> None:
-    """Reject the scans that are not in the one form that the model is adapted on."""
-    reject_unusable(batches, _protocol_for(scorer, batches))
 
 
 def _forms_given(scorer: GlaucomaScorer, controls: Eyes) -> list[FormModel]:

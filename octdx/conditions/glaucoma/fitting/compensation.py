@@ -15,13 +15,19 @@ SHIFT_UNIT_DEG, SCALE_UNIT = 10, 0.1  # typical sizes, which make the outputs co
 ITERATIONS = 80
 
 
-def fit_compensation(curves: np.ndarray, age: np.ndarray, biometry: np.ndarray) -> Compensation:
-    """Fit the age slope of whole profiles, and then the network that shifts and scales them."""
+def fit_compensation(
+    curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, few: tuple[np.ndarray, ...] | None = None
+) -> Compensation:
+    """Fit the age slope of whole profiles, and then the network that shifts and scales them.
+
+    `few` has the same three arrays of other eyes, for the network to be trained on instead.
+    """
     points = curves.shape[1]
     slope = fit_age_slope(curves, age)
     basis = radial_basis(points)
     units = np.repeat([SHIFT_UNIT_DEG * points / 360, SCALE_UNIT], BASES)
-    loss = WarpLoss(curves - age[:, None] * slope, biometry, basis, units)
+    few_curves, few_ages, few_biometry = few or (curves, age, biometry)
+    loss = WarpLoss(few_curves - few_ages[:, None] * slope, few_biometry, basis, units)
     weights = loss.start()
     if biometry.size:
         weights = minimize(loss, weights, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS}).x

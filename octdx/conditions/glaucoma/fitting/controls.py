@@ -20,6 +20,7 @@ from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.settings import Unlabelled
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Covariates
+from octdx.learning.sample import is_even
 
 FEWEST_UNLABELLED_PEOPLE = 200  # fewer cannot show how prevalence follows age
 JUDGED_BY = 3000  # eyes: norms from more would judge no better
@@ -56,7 +57,7 @@ def choose_controls(eyes: Eyes, assume_mostly_healthy: bool) -> Controls:
         return labelled
     everyone = _judge(eyes, eyes.label != 1, "unlike the controls")
     are_unlike = _look_worse(eyes, labelled.healthy, everyone.healthy & np.isnan(eyes.label))
-    chosen = everyone if are_unlike or not _cover(eyes[labelled.healthy], unlabelled) else labelled
+    chosen = everyone if are_unlike or not _cover(eyes[labelled.healthy].evenly(), unlabelled.evenly()) else labelled
     if estimate_prevalence(_pattern_norms(eyes[chosen.healthy]), unlabelled) > CLINIC_PREVALENCE:
         return labelled._replace(unlabelled="patients")
     return chosen
@@ -93,7 +94,7 @@ def _judge(eyes: Eyes, candidates: np.ndarray, unlabelled: Unlabelled) -> Contro
 
 def _look_worse(eyes: Eyes, labelled: np.ndarray, unlabelled: np.ndarray) -> bool:
     """Test whether the labelled controls score higher than the unlabelled eyes, as they do if they were referred."""
-    both = eyes[labelled | unlabelled]
+    both = eyes[is_even(eyes.lots, labelled) | is_even(eyes.lots, unlabelled)]
     scores = _pattern_norms(both).assess(both.curves, both.values).score
     first, second = (
         _mean_of_each_person(scores[rows], both.person[rows]) for rows in (both.label == 0, both.label != 0)
@@ -116,4 +117,4 @@ def _mean_of_each_person(scores: np.ndarray, person: np.ndarray) -> np.ndarray:
 
 
 def _pattern_norms(controls: Eyes) -> Norms:
-    return fit_norms(controls.at_most(JUDGED_BY), "pattern")
+    return fit_norms(controls.evenly().at_most(JUDGED_BY), "pattern")

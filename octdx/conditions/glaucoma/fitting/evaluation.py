@@ -8,6 +8,7 @@ import numpy as np
 
 from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes
 from octdx.conditions.glaucoma.settings import CONTROLS_KEPT, GlaucomaValidation
+from octdx.learning.sample import is_even
 from octdx.stats.performance import performance, rank_among_cases
 
 LENGTH_GROUPS_MM = {"under 24 mm": (0, 24), "24 to 26 mm": (24, 26), "26 mm or more": (26, math.inf)}
@@ -26,12 +27,12 @@ def evaluate(eyes: Eyes, variants: Mapping[str, Verdicts], prevalence: float) ->
     if (left_out := (eyes.label == 0) & ~eyes.is_healthy).any():
         groups[CONTROLS_KEPT] = ~left_out
     validation["results"] = [
-        {"group": group, "variant": variant} | _figures_of(eyes, verdicts, rows)
+        {"group": group, "variant": variant} | _figures_of(eyes, verdicts, np.flatnonzero(rows)[eyes[rows].is_even])
         for group, rows in groups.items()
         for variant, verdicts in variants.items()
         if rows.any()
     ]
-    flags, is_control = variants["model"][1], eyes.label != 1
+    flags, is_control = variants["model"][1], (eyes.label != 1) & eyes.is_even
     is_pair = (np.diff(eyes.person) == 0) & (np.diff(eyes.visit) == 0) & is_control[1:] & is_control[:-1]
     if flags is not None and is_pair.sum() >= 5 * FEWEST_PEOPLE:
         validation["healthy_pairs"] = int(is_pair.sum())
@@ -43,6 +44,10 @@ def _figures_of(eyes: Eyes, verdicts: Verdicts, rows: np.ndarray) -> dict[str, A
     """Return the figures of some eyes, as in the `performance` table. Those that are no case count as controls."""
     (scores, flags), is_case = verdicts, eyes.label[rows] == 1
     people = np.unique(eyes.person[rows], return_inverse=True)[1]
-    return performance(
+    figures = performance(
         is_case, rank_among_cases(scores[rows], is_case), flags if flags is None else flags[rows], people
     )
+    if is_even(eyes.lots[rows]).all():
+        return figures
+    # These follow the share of cases, which a sample has raised.
+    return {name: each for name, each in figures.items() if name not in ("ppv", "npv")}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 import numpy as np
@@ -11,14 +12,15 @@ from octdx.conditions.glaucoma.columns import VARIANTS
 from octdx.conditions.glaucoma.covariates import NAMES
 from octdx.conditions.glaucoma.fitting.controls import Controls, choose_controls
 from octdx.conditions.glaucoma.fitting.form_model import FittedForm, fit_form
-from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes, protocol_of
+from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes, are_long, protocol_of, reject_unusable
 from octdx.conditions.glaucoma.form_model import FormModel
 from octdx.conditions.glaucoma.forms import FORMS, GCIPL_ALONE, Form
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.scorer import GlaucomaScorer
 from octdx.conditions.glaucoma.settings import GlaucomaSettings, GlaucomaTraining
-from octdx.conditions.scorer import Fit
+from octdx.conditions.scorer import Fit, TrainingPlan
 from octdx.errors import ConfigurationError
+from octdx.learning.sample import Sample
 from octdx.schema.scans import Scans
 from octdx.stats.performance import performance, rank_among_cases
 
@@ -37,17 +39,33 @@ _WARNINGS = {
 }
 
 
-def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions, form: Form | None) -> Fit:
-    given = Eyes.of(batches, order, protocol_of(batches, form))
+def plan_fit(batches: Sequence[Scans], options: FitOptions, form: Form | None) -> TrainingPlan:
+    """Settle the form, convention and circle that the model is fitted on."""
+    protocol = protocol_of(batches, form)
+    return TrainingPlan(
+        partial(reject_unusable, protocol=protocol), partial(_fit_scorer, options, form, protocol), are_long
+    )
+
+
+def _fit_scorer(
+    options: FitOptions,
+    form: Form | None,
+    protocol: Protocol,
+    batches: Sequence[Scans],
+    order: np.ndarray,
+    sample: Sample | None,
+) -> Fit:
+    """Fit in the `protocol` of the scans. `form` is the one that was asked for, if any."""
+    given = Eyes.of(batches, order, protocol, sample)
     _refuse_reversed_labels(given)
     controls = choose_controls(given, options.assume_mostly_healthy)
     given[controls.healthy].require_people(FEWEST_PEOPLE, "that look healthy", "Check the controls' labels and scans.")
     eyes = replace(given, is_healthy=controls.healthy)[controls.healthy | ~np.isnan(given.label)]
 
     fitted = []
-    for protocol in _protocols_for(eyes):
-        sample = eyes if protocol.without_gcipl() == eyes.protocol else eyes.at_most(MOST_FOR_COARSER_FORMS)
-        fitted.append(fit_form(sample.in_protocol(protocol), options, not eyes.gives_exactly(protocol)))
+    for each in _protocols_for(eyes):
+        some = eyes if each.without_gcipl() == protocol else eyes.evenly().at_most(MOST_FOR_COARSER_FORMS)
+        fitted.append(fit_form(some.in_protocol(each), options, not eyes.gives_exactly(each)))
 
     offered = {name for scans in batches for name in scans.present}
     settings: GlaucomaSettings = {
@@ -56,6 +74,8 @@ def fit_scorer(batches: Sequence[Scans], order: np.ndarray, options: FitOptions,
         "training": _describe_training(given, controls, fitted[0].model, offered),
         "validation": fitted[0].validation,
     }
+    if sample:
+        settings["training"]["sample"] = sample.size
     scorer = GlaucomaScorer.of([each.model for each in fitted], settings)
     warnings = list(_warnings(given, controls, batches if form is None else ()))
     used_unlabelled = bool(settings["training"]["assumed_healthy"])
@@ -94,7 +114,7 @@ def _warnings(eyes: Eyes, controls: Controls, batches: Sequence[Scans]) -> Itera
 
 def _protocols_for(eyes: Eyes) -> list[Protocol]:
     """Return the eyes' own protocol and the coarser ones, with GCIPL too if most controls have it."""
-    protocols, controls = list(eyes.protocol.with_coarser()), eyes[eyes.is_healthy]
+    protocols, controls = list(eyes.protocol.with_coarser()), eyes[eyes.is_healthy].evenly()
     enough = controls.has_gcipl.mean() >= 0.5 and controls[controls.has_gcipl].people >= FEWEST_PEOPLE
     if eyes.protocol.form == GCIPL_ALONE or not enough:
         return protocols

@@ -10,11 +10,13 @@ from octdx.conditions.glaucoma.fitting.training import Eyes
 from octdx.conditions.glaucoma.form_model import with_severe_loss_flagged
 from octdx.conditions.glaucoma.norms import SEVERE_SHARE, Norms
 from octdx.learning.calibration import threshold_for
+from octdx.learning.threads import side_by_side
 from octdx.learning.validation import FOLDS, folds_of
 from octdx.stats.rarity import tail_of
 
 # Of the false alarms: those kept for healthy eyes that look plainly diseased, as a few real ones do.
 RESERVED_ALARMS = 0.1
+WORTH_THREADS = 5000  # eyes; with fewer, most of the time is Python's, which threads cannot share
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,13 +29,14 @@ class HeldOutEyes:
 
 
 class Folds:
-    """The folds of one form's training eyes. `thresholds` are the final model's, from all of the folds together."""
+    """The folds of one form's training eyes. `norms` and `thresholds` are the final model's, from all of the folds."""
 
     def __init__(self, eyes: Eyes, fit: Callable[[np.ndarray], Norms], specificity: float) -> None:
         fold = folds_of(eyes.person, eyes.is_healthy)
         self._people, first = np.unique(eyes.person, return_index=True)
         self._fold_of_person = fold[first]
-        self._norms = [fit(np.flatnonzero(fold != each)) for each in range(FOLDS)]
+        training = [np.arange(len(eyes)), *(np.flatnonzero(fold != each) for each in range(FOLDS))]
+        self.norms, *self._norms = side_by_side(fit, training) if len(eyes) > WORTH_THREADS else map(fit, training)
         self.held_out = self.assess(eyes)
         calibrating = _calibrating(eyes, self.held_out.scores["model"], specificity)
 
@@ -77,6 +80,9 @@ class Folds:
 
 def _calibrating(eyes: Eyes, scores: np.ndarray, specificity: float) -> np.ndarray:
     """Mark the eyes that set the thresholds: the healthy, and a few of the other controls, who may be so after all."""
-    others = np.flatnonzero((eyes.label == 0) & ~eyes.is_healthy)
-    reserved = int(RESERVED_ALARMS * (1 - specificity) * eyes.is_healthy.sum())
-    return np.asarray(eyes.is_healthy | np.isin(np.arange(len(eyes)), others[np.argsort(-scores[others])[:reserved]]))
+    healthy, others = (
+        eyes.is_even & eyes.is_healthy,
+        np.flatnonzero(eyes.is_even & (eyes.label == 0) & ~eyes.is_healthy),
+    )
+    reserved = int(RESERVED_ALARMS * (1 - specificity) * healthy.sum())
+    return np.asarray(healthy | np.isin(np.arange(len(eyes)), others[np.argsort(-scores[others])[:reserved]]))

@@ -29,8 +29,8 @@ def fit_form(eyes: Eyes, options: FitOptions, is_approximate: bool) -> FittedFor
 
     folds = Folds(eyes, fit, specificity)
     validation = evaluate(eyes, folds.verdicts(folds.held_out), options.prevalence)
-    controls = eyes[eyes.is_healthy]
-    norms = allow_for_missing_covariates(fit(np.arange(len(eyes))), controls, specificity)
+    controls = eyes[eyes.is_healthy].evenly()
+    norms = allow_for_missing_covariates(folds.norms, controls, specificity)
     settings: FormSettings = {
         "protocol": vars(eyes.protocol).copy(),
         "covariates": {name: held._asdict() for name, held in norms.covariates.ranges.items()},

@@ -51,7 +51,7 @@ def judge_health(eyes: Eyes, fit: Callable[[Eyes], Norms], most_diseased: np.nda
         norms, before = fit(eyes[health.healthy]), health.healthy
         found = norms.assess(eyes.curves, eyes.values)
         plain = (found.score > PLAIN_SCORE) | (found.share_of_norm <= SEVERE_SHARE) | _has_failed(found)
-        prevalence = _fit_prevalence(plain, _has_failed(found), norms.inputs(eyes.values).linear)
+        prevalence = _fit_prevalence(plain, _has_failed(found) | ~eyes.is_even, norms.inputs(eyes.values).linear)
         prevalence = np.minimum(prevalence, most_diseased).clip(1e-9)
         health = Health(plain, _draw(np.where(plain, 0, expit(logit(prevalence) + found.score))))
         if abs(health.healthy.mean() - before.mean()) < 0.005:
@@ -61,6 +61,7 @@ def judge_health(eyes: Eyes, fit: Callable[[Eyes], Norms], most_diseased: np.nda
 
 def estimate_prevalence(norms: Norms, eyes: Eyes) -> float:
     """Estimate the share of the eyes that have glaucoma, from the share in which it is plain."""
+    eyes = eyes.evenly()
     plain = norms.assess(eyes.curves, eyes.values).score > PLAIN_SCORE
     return float((plain.mean() - PLAIN_IF_HEALTHY) / (PLAIN_IF_DISEASED - PLAIN_IF_HEALTHY))
 
@@ -69,12 +70,12 @@ def _has_failed(found: Assessment) -> np.ndarray:
     return np.asarray((found.share_of_norm < FAILED_SHARES[0]) | (found.share_of_norm > FAILED_SHARES[1]))
 
 
-def _fit_prevalence(plain: np.ndarray, failed: np.ndarray, terms: np.ndarray) -> np.ndarray:
+def _fit_prevalence(plain: np.ndarray, ignored: np.ndarray, terms: np.ndarray) -> np.ndarray:
     """Return the prevalence at each eye's covariates that best explains the plain cases. It never reaches a score.
 
     More of the old and the long-eyed are diseased. One prevalence for all would learn their disease as ageing.
     """
-    known, is_plain = terms[~failed].astype(float), plain[~failed]
+    known, is_plain = terms[~ignored].astype(float), plain[~ignored]
     start = np.append(logit(LIKELY_PREVALENCE), np.zeros(terms.shape[1] - 1))
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from octdx.conditions.glaucoma.columns import GCIPL
-from octdx.conditions.glaucoma.covariates import NAMES, Inputs
+from octdx.conditions.glaucoma.covariates import NAMES, Inputs, is_long
 from octdx.conditions.glaucoma.fitting.cases import learn_from_cases
 from octdx.conditions.glaucoma.fitting.compensation import fit_compensation
 from octdx.conditions.glaucoma.fitting.patterns import fit_patterns
 from octdx.conditions.glaucoma.fitting.scaling import fit_scaling
-from octdx.conditions.glaucoma.fitting.training import Eyes
+from octdx.conditions.glaucoma.fitting.training import Eyes, spaced
 from octdx.conditions.glaucoma.forms import PROFILE
 from octdx.conditions.glaucoma.kernel import Limits, compensate_eyes
 from octdx.conditions.glaucoma.norms import Norms
@@ -19,15 +19,20 @@ from octdx.learning.covariates import Covariates
 
 LIMIT_CENTILE = 5
 MOST_CONTROLS = 20_000  # more would not move the norms by a measurable amount
+MOST_FOR_NETWORK, MOST_LONG_FOR_NETWORK = 4000, 1000
 
 
-def fit_norms(controls: Eyes, method: str, cases: Eyes | None = None) -> Norms:
-    """Fit the norms on controls. The `pattern` method also learns from any cases."""
-    controls, protocol = controls.at_most(MOST_CONTROLS), controls.protocol
+def fit_norms(healthy: Eyes, method: str, cases: Eyes | None = None) -> Norms:
+    """Fit the norms on healthy eyes. The `pattern` method also learns from any cases."""
+    controls, protocol = healthy.evenly().at_most(MOST_CONTROLS), healthy.protocol
     covariates = Covariates.of({name: controls.values[name] for name in NAMES})
     inputs = Inputs.of(controls.values, covariates)
     if protocol.form == PROFILE:
-        compensation = fit_compensation(controls.curves, inputs.age, inputs.biometry)
+        few = _for_network(healthy)
+        of_few = Inputs.of(few.values, covariates)
+        compensation = fit_compensation(
+            controls.curves, inputs.age, inputs.biometry, (few.curves, of_few.age, of_few.biometry)
+        )
     else:
         compensation = fit_scaling(controls.curves, inputs, covariates, protocol)
     compensated = compensate_eyes(controls.curves, inputs.age, inputs.biometry, compensation)
@@ -42,13 +47,23 @@ def fit_norms(controls: Eyes, method: str, cases: Eyes | None = None) -> Norms:
     norms = replace(norms, pattern_model=model)
     if cases is None:
         return norms
-    cases = cases.at_most(MOST_CONTROLS)
+    cases = cases.evenly().at_most(MOST_CONTROLS)
     case_cells = norms.assess(cases.curves, cases.values).measures.cells
     features = np.vstack([norms.features(cells, controls.values), norms.features(case_cells, cases.values)])
     design = np.vstack([inputs.design, norms.inputs(cases.values).design])
     is_case = np.repeat([False, True], [len(controls), len(cases)])
     person = np.concatenate([controls.person, cases.person])
     return with_patterns(norms, learn_from_cases(model.patterns, features, design, is_case, person))
+
+
+def _for_network(healthy: Eyes) -> Eyes:
+    """Choose the eyes that the network is trained on, which is slow. It learns most from long ones, which are rare."""
+    if len(healthy) <= MOST_FOR_NETWORK:
+        return healthy
+    long = is_long(healthy.values)
+    longer, others = (np.flatnonzero(group)[healthy[group].is_even] for group in (long, ~long))
+    longer = spaced(longer, max(MOST_LONG_FOR_NETWORK, MOST_FOR_NETWORK * long.sum() // len(long)))
+    return healthy[np.union1d(longer, spaced(others, MOST_FOR_NETWORK - len(longer)))]
 
 
 def allow_for_missing_covariates(norms: Norms, controls: Eyes, specificity: float) -> Norms:
@@ -73,5 +88,6 @@ def with_patterns(norms: Norms, patterns: Patterns) -> Norms:
 def _lower_limit(curves: np.ndarray) -> np.ndarray:
     """Return each point's 5th centile. Sorting is several times faster than the selection that NumPy would use."""
     position = (len(curves) - 1) * LIMIT_CENTILE / 100
-    below, above = np.sort(np.ascontiguousarray(curves.T), axis=1)[:, int(position) : int(position) + 2].T
+    (by_point := curves.T.copy()).sort(axis=1)
+    below, above = by_point[:, int(position) : int(position) + 2].T
     return np.asarray(below + (above - below) * np.float32(position % 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,7 @@ from octdx.conditions.glaucoma.readings import has_thickness, read_thickness, sh
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.learning.covariates import Values
 from octdx.learning.examples import person_numbers
+from octdx.learning.sample import Sample, is_even, lots_of
 from octdx.schema.scans import Scans
 from octdx.schema.visit_order import visit_order_of
 
@@ -69,34 +71,42 @@ def reject_unusable(batches: Sequence[Scans], protocol: Protocol) -> None:
         quality.check_gcipl(np.nan_to_num(gcipl, nan=quality.THINNEST_GCIPL_UM), scans.rejections.add)
 
 
+def are_long(scans: Scans) -> np.ndarray:
+    return covariates.is_long(covariates.values_of(scans))
+
+
 @dataclass(frozen=True, repr=False)
 class Eyes:
     """Training scans, sorted by person, visit and eye."""
 
     protocol: Protocol
-    curves: np.ndarray
+    all_curves: np.ndarray  # which subsets share, since most never look at their own
+    curve_rows: np.ndarray
     values: Values
     label: np.ndarray  # 0, 1 or NaN
     is_healthy: np.ndarray  # whether it serves as a control: at first, whether its label is 0
     person: np.ndarray
     visit: np.ndarray
     is_left: np.ndarray
+    lots: np.ndarray  # see learning/sample.py
 
     @classmethod
-    def of(cls, batches: Sequence[Scans], order: np.ndarray, protocol: Protocol) -> Eyes:
+    def of(cls, batches: Sequence[Scans], order: np.ndarray, protocol: Protocol, sample: Sample | None) -> Eyes:
         table = pa.concat_tables(scans.table for scans in batches).take(order)
         by_batch = [covariates.values_of(scans) for scans in batches]
         eyes = cls(
             protocol,
-            np.concatenate([read_thickness(scans, protocol, lambda *_: None).curves for scans in batches])[order],
+            np.concatenate([read_thickness(scans, protocol, lambda *_: None).curves for scans in batches]),
+            order,
             {name: np.concatenate([each[name] for each in by_batch])[order] for name in by_batch[0]},
             label := table["label"].to_numpy().astype(float),
             label == 0,
             person_numbers(table),
             visit_order_of(table),
             table["eye"].to_numpy() == "OS",
+            lots_of(table, sample),
         )
-        if protocol.form in _UNMIRROR and _are_mirrored(eyes.curves, eyes.is_left):
+        if protocol.form in _UNMIRROR and _are_mirrored(eyes):
             raise ConfigurationError(
                 "Left eyes look like mirror images of right eyes, with temporal and nasal swapped. "
                 + _UNMIRROR[protocol.form]
@@ -108,9 +118,20 @@ class Eyes:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Eyes:
         values = {name: column[rows] for name, column in self.values.items()}
-        curves = np.ascontiguousarray(self.curves[rows])
-        traits = (each[rows] for each in (self.label, self.is_healthy, self.person, self.visit, self.is_left))
-        return Eyes(self.protocol, curves, values, *traits)
+        traits = (self.label, self.is_healthy, self.person, self.visit, self.is_left, self.lots)
+        return Eyes(self.protocol, self.all_curves, self.curve_rows[rows], values, *(each[rows] for each in traits))
+
+    @cached_property
+    def curves(self) -> np.ndarray:
+        return np.asarray(self.all_curves[self.curve_rows])
+
+    @property
+    def is_even(self) -> np.ndarray:
+        """A mask without the rare eyes that a sample has more of than the input: among the cases, and the others."""
+        return np.asarray(is_even(self.lots, self.label == 1) | is_even(self.lots, self.label != 1))
+
+    def evenly(self) -> Eyes:
+        return self[self.is_even]
 
     @property
     def has_gcipl(self) -> np.ndarray:
@@ -133,7 +154,8 @@ class Eyes:
             convert = conversion(self.protocol.form, self.protocol.sector_convention, protocol.arcs)
             errors = np.random.default_rng(0).standard_normal((len(eyes), len(convert.errors))) @ convert.errors
             means = convert(eyes.curves[:, self.protocol.cell_points]) + errors * eyes.curves.mean(axis=1)[:, None]
-        return replace(eyes, protocol=protocol, curves=geometry.curves_through(means.clip(0), protocol.arcs))
+        curves = geometry.curves_through(means.clip(0), protocol.arcs)
+        return replace(eyes, protocol=protocol, all_curves=curves, curve_rows=np.arange(len(eyes)))
 
     def gives_exactly(self, protocol: Protocol) -> bool:
         own = self.protocol
@@ -146,8 +168,8 @@ class Eyes:
         return len(np.unique(self.person))
 
     def at_most(self, count: int) -> Eyes:
-        """Return an even sample, for the steps that more eyes would only slow down."""
-        return self[np.linspace(0, len(self) - 1, count).astype(int)] if len(self) > count else self
+        """Return evenly spaced eyes, for the steps that more eyes would only slow down."""
+        return self[spaced(np.arange(len(self)), count)]
 
     def require_people(self, fewest: int, of_whom: str, advice: str) -> None:
         if self.people < fewest:
@@ -157,11 +179,16 @@ class Eyes:
             )
 
 
-def _are_mirrored(curves: np.ndarray, is_left: np.ndarray) -> bool:
-    fewer = min(is_left.sum(), (~is_left).sum())
+def spaced(positions: np.ndarray, count: int) -> np.ndarray:
+    """Return at most `count` of the positions, evenly spaced."""
+    return positions[np.linspace(0, len(positions) - 1, count).astype(int)] if len(positions) > count else positions
+
+
+def _are_mirrored(eyes: Eyes) -> bool:
+    fewer = min(eyes.is_left.sum(), (~eyes.is_left).sum())
     if fewer < FEWEST_PEOPLE:
         return False
-    right, left = curves[~is_left].mean(axis=0), curves[is_left].mean(axis=0)
+    right, left = (eyes[side].curves.mean(axis=0) for side in (~eyes.is_left, eyes.is_left))
     swapped = left[(len(left) // 2 - np.arange(len(left))) % len(left)]
-    by_chance = max(2, 2 * curves[::10].std(axis=0).mean() / np.sqrt(fewer))
+    by_chance = max(2, 2 * eyes[::10].curves.std(axis=0).mean() / np.sqrt(fewer))
     return bool(np.abs(right - left).mean() > max(2 * np.abs(right - swapped).mean(), by_chance))
