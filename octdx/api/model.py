@@ -130,10 +130,10 @@ class Model:
         layout: LayoutLike = None,
     ) -> str:
         """Draw an HTML page on one person's latest visit, or on that of `date` or the number `visit`."""
-        batches = reader_for(self.bundle, Layout.of(layout), carrying=True).read(
-            FrameParser(frame), None, looking_only_at(str(person))
-        )
-        return explain(self.bundle, batches, str(person), eye, date, visit)
+        reading = Layout.of(layout)
+        reader = reader_for(self.bundle, reading, carrying=True)
+        batches = reader.read(FrameParser(frame), None, looking_only_at(str(person)))
+        return explain(self.bundle, batches, str(person), eye, date, visit, reading)
 
 
 def fit(

@@ -92,6 +92,11 @@ def test_the_page_is_in_words(model, healthy):
     assert "The axial length is missing, and was estimated." in page and "_imputed" not in page
 
 
+def test_the_page_gives_the_layouts_own_cut_for_quality(model, healthy):
+    page = model.explain(healthy[:2].assign(person_id="P", quality=8), "P", layout={"min_quality": 6})
+    assert "8 (usable from 6)" in page
+
+
 def test_every_note_in_the_manual_has_words():
     pages = "\n".join(page.read_text() for page in (Path(__file__).parents[3] / "docs").rglob("*.md"))
     tables = re.findall(r"^\| (?:note|(?:code )?in `notes`) \|.*\n((?:\|.*\n)+)", pages, re.MULTILINE)
