@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ from octdx.schema.columns import (
     Series,
 )
 from octdx.schema.names import plain
-from octdx.schema.scans import NEEDS_LAYOUT
+from octdx.schema.scans import NEEDS_LAYOUT, Rejection
 
 _MOST_CODES = 8
 _GAP_CODE = re.compile(r"-\d+|(\d)\1+|\D+")
@@ -118,12 +118,16 @@ def _likely_preset(header: Sequence[str], condition: Condition) -> str | None:
     return None
 
 
+def _rejected_texts(texts: pa.Array, rejections: Iterable[Rejection]) -> list[str]:
+    return sorted({text for rejection in rejections for text in texts.filter(rejection.mask).unique().to_pylist()})
+
+
 def _about_cells(cells: pa.Array, column: Column, layout: TableLayout, labels: Mapping[str, str]) -> Iterator[Advice]:
     """Suggest codes, a date format, a unit or a sign, from one column's cells."""
     rejections = type_cells(cells, column, layout, labels)[1]
     texts = trimmed(unwrapped(cells))
     unclear = any(rejection.reason == NEEDS_LAYOUT and rejection.mask.any() for rejection in rejections)
-    bad = sorted({text for rejection in rejections for text in texts.filter(rejection.mask).unique().to_pylist()})
+    bad = _rejected_texts(texts, rejections)
     if labels and unclear:
         meanings = ", ".join(f"{code} is {label!r}" for code, label in islice(labels.items(), _MOST_CODES))
         why = (
@@ -150,6 +154,7 @@ def _about_cells(cells: pa.Array, column: Column, layout: TableLayout, labels: M
     elif isinstance(column, Number):
         if unclear:
             layout = layout.model_copy(update={"decimal": "," if layout.decimal_for(column.name) == "." else "."})
+            bad = _rejected_texts(texts, type_cells(cells, column, layout, labels)[1])  # or 88,0 would look like a code
         values = type_numbers(cells, column.type, column.name, layout, column.name)[0]
         middle = np.nan if np.isnan(values).all() else np.nanmedian(values)
         if unit_of(column.name) == "um" and 0 < middle < 1:

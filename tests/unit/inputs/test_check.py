@@ -1,4 +1,5 @@
 import re
+import tomllib
 
 import pytest
 from typer.testing import CliRunner
@@ -124,6 +125,12 @@ def test_a_measurement_is_never_drafted_as_the_id(check, tmp_path):
 def test_each_columns_decimal_mark_is_drafted(check, tmp_path):
     (tmp_path / "a.csv").write_text("person_id;eye;age;AL;rnfl_g\n7;R;50.5;23,5;90.5\n")
     assert 'decimal = { "*" = ".", axial_length_mm = "," }' in draft_in(check("glaucoma", "a.csv"))
+
+
+def test_a_measurement_with_a_decimal_comma_is_never_drafted_as_a_missing_value(check, tmp_path):
+    (tmp_path / "a.csv").write_text("person_id;eye;age;rnfl_g\n7;R;66,0;88,0\n8;R;50,5;90,5\n9;R;51,5;999,0\n")
+    draft = tomllib.loads(draft_in(check("glaucoma", "a.csv")))
+    assert draft == {"decimal": ",", "missing": {"rnfl_g_um": ["999,0"]}}
 
 
 def test_a_file_without_a_header_shows_nobodys_values(check, tmp_path):
