@@ -16,7 +16,12 @@ lazy from octdx.conditions.glaucoma.fitting.lesions import damage, surviving_axo
 DEGREES = np.arange(360)
 _FOCAL = 0.1  # the share of the axons by which a defect is deeper than the circle's median loss
 _DIFFUSE = 0.1  # the median loss that is worth naming beside a defect
+_THINNER = 0.01  # the eye's own loss, without which a part of the pattern is not called a defect
 _BEST = "The pattern that fits best is"
+_NO_FIT = (
+    "No pattern of loss fits well: where the closest one has a defect, the layer is no thinner than expected. "
+    "The score may come from the curve's unusual shape."
+)
 _PLACES = {
     "t": "temporal",
     "ts": "superior temporal",
@@ -69,7 +74,11 @@ def describe_loss(loss: Loss, protocol: Protocol) -> str:
     beyond = loss.axons - throughout
     if beyond.max() < _FOCAL:
         return f"{_BEST} diffuse thinning. Over the whole circle, the layer is {_thinner(loss.measured.mean())}."
-    defects = sorted(_stretches(beyond >= max(_FOCAL, beyond.max() / 3)), key=lambda each: -loss.measured[each].mean())
+    stretches = _stretches(beyond >= max(_FOCAL, beyond.max() / 3))
+    defects = [each for each in stretches if loss.measured[each].mean() >= _THINNER]
+    if not defects:
+        return _NO_FIT
+    defects.sort(key=lambda each: -loss.measured[each].mean())
     kind = "a focal defect" if len(defects) == 1 else f"{len(defects)} focal defects"
     places = (_describe_defect(each, loss.measured[each], protocol) for each in defects)
     return " ".join([f"{_BEST} {kind}{', with diffuse thinning' * bool(throughout >= _DIFFUSE)}.", *places])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import octdx
+from octdx.conditions.glaucoma.defects import Loss, describe_loss
 from octdx.inputs.formats.frame import FrameParser
 from octdx.inputs.layout import Layout
 from octdx.schema.words import describe_notes
@@ -62,6 +63,18 @@ def test_an_eye_whose_sectors_are_all_green_is_explained(model, healthy):
     is_green = [result.filter(like="_centile").dropna().min() >= 5 for result, _ in found]
     assert any(is_green) and ["Every sector is green" in each.text for _, each in found] == is_green
     assert all(each.parts[1].title == "Pattern of loss" for _, each in found)
+
+
+@pytest.mark.parametrize(
+    ("superior", "inferior", "told"),
+    [(0.3, 0.2, "2 focal defects"), (-0.1, 0.2, "a focal defect. From 280°"), (-0.1, 0, "No pattern of loss fits")],
+)
+def test_a_defect_is_named_only_where_the_eye_is_thin(superior, inferior, told, model):
+    pattern, measured = np.zeros((2, 360))
+    pattern[60:80] = pattern[280:300] = 0.4
+    measured[60:80], measured[280:300] = superior, inferior
+    text = describe_loss(Loss(measured, pattern, pattern, 5), model.bundle.scorer.finest.protocol)
+    assert told in text and "thicker" not in text
 
 
 def test_coarser_forms_have_a_pattern_too(model):
