@@ -1,4 +1,4 @@
-# octdx on one host. docs/how-to/start-a-local-stack.md has the steps.
+# octdx on one host. docs/how-to/deploy-with-compose.md has the steps.
 name: octdx
 
 x-octdx: &octdx
