@@ -8,12 +8,12 @@ import sys
 from octdx.cli.commands import app
 from octdx.cli.terminal import show_error
 from octdx.errors import OctdxError
-from octdx.garbage import collect_rarely
+from octdx.memory import tune_memory
 lazy from octdx.pipeline.failures import unexpected
 
 
 def main() -> None:
-    collect_rarely()
+    tune_memory()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that a run can record that in `status`
     _configure_logging()
     try:

@@ -1,6 +1,7 @@
 """Trains and runs neural networks. A trained network is only its weights."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -16,18 +17,20 @@ LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
 
 Architecture = Callable[[tuple[int, ...]], nn.Module]  # from the shape of one input to a network with one logit
 
+_using_torch = threading.RLock()  # whose seed and number of threads belong to the whole process
+
 
 @contextmanager
 def reproducibly(seed: int) -> Iterator[None]:
     """Run seeded and on one thread, where sums keep their order. The caller's own state is restored after."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+    with _using_torch, torch.random.fork_rng(devices=[]):
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        torch.default_generator.manual_seed(seed)
+        try:
             yield
-    finally:
-        torch.set_num_threads(threads)
+        finally:
+            torch.set_num_threads(threads)
 
 
 def train(architecture: Architecture, inputs: np.ndarray, label: np.ndarray) -> Weights:

@@ -32,7 +32,7 @@ def test_help_loads_no_numerical_library():
 
 @pytest.mark.filterwarnings("ignore:Some rows were not used")
 def test_the_commands_give_the_numbers_of_the_python_interface(tmp_path, monkeypatch):
-    monkeypatch.delenv("DASK_SCHEDULER_ADDRESS")  # so that the command starts its own workers
+    monkeypatch.delenv("DASK_SCHEDULER_ADDRESS")  # so that the command works on its own threads
     succeed("simulate", "glaucoma", "in", "--people", 150, "--shape", "sectors", "--format", "csv", cwd=tmp_path)
     fitted = succeed("fit", "glaucoma", "in", "--model", "model", cwd=tmp_path)
     scored = succeed("score", "in/*.csv", "--model", "model", "--output", "out", cwd=tmp_path)

@@ -62,6 +62,7 @@ def test_a_run_fails_when_every_worker_stays_paused_but_not_while_one_still_work
 
 
 def test_the_workers_that_octdx_starts_never_pause(monkeypatch):
-    monkeypatch.setattr("dask.system.CPU_COUNT", 1)
+    monkeypatch.setattr(cluster_module, "count_cores", lambda: 1)
+    monkeypatch.setattr(cluster_module, "on_threads", lambda *_: (each for each in ()))  # which leaves all the work
     with patch.dict(os.environ), Cluster() as cluster:  # since Dask sets the workers' variables in this process too
         assert cluster.map(pause_each, 1.5, "ab", Observer()) == [("a", "running", "1"), ("b", "running", "1")]

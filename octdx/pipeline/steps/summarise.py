@@ -1,10 +1,11 @@
 """Step 4, on two workers: one computes the strata, while the other measures drift and writes the large tables."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -60,29 +61,29 @@ class Summary:
     changes: ChangeCounts  # to the referrals
 
 
+class _Written(NamedTuple):
+    """What a worker tells of the tables that have rows for people."""
+
+    tables: list[str]
+    drift: pa.Table
+    sections: list[Section]
+    changes: ChangeCounts
+
+
 def summarise(assembly: Assembly, steps: StepRunner, earlier: EarlierFeed | None) -> Summary:
+    rows_withdrawn = withdrawn_list.rows_withdrawn(assembly.totals)
     tasks: list[Callable[[Run], Any]] = [
-        partial(
-            _write_rows,
-            assembly.partitions,
-            assembly.sites,
-            withdrawn_list.rows_withdrawn(assembly.totals),
-            assembly.files,
-            earlier,
-        ),
+        partial(_write_rows, assembly.partitions, assembly.sites, rows_withdrawn, assembly.files, earlier),
         partial(_write_strata, assembly.partitions),
     ]
-    on_any_started = replace(steps, workers=steps.workers.if_started())
-    (of_rows, drift, sections, changes), (of_strata, statistics) = on_any_started.map(
-        "summarise", _do, assembly.run, tasks
-    )
+    rows, (of_strata, statistics) = steps.map("summarise", _do, assembly.run, tasks)
     findings = [
         *assembly.findings,
-        *(Finding(FindingKind.DRIFT, warning) for warning in drift_warnings(drift)),
+        *(Finding(FindingKind.DRIFT, warning) for warning in drift_warnings(rows.drift)),
         *(Finding(FindingKind.STRATA, warning) for warning in statistics.warnings),
         *(Finding(FindingKind.RESULTS, warning) for warning in _warn_of_results(assembly, statistics)),
     ]
-    return Summary(assembly, [*of_rows, *of_strata], statistics, drift, sections, findings, changes)
+    return Summary(assembly, [*rows.tables, *of_strata], statistics, rows.drift, rows.sections, findings, rows.changes)
 
 
 def _do(run: Run, task: Callable[[Run], Any]) -> Any:
@@ -97,10 +98,13 @@ def _write_rows(
     files: pa.Table | None,
     earlier: EarlierFeed | None,
     run: Run,
-) -> tuple[list[str], pa.Table, list[Section], ChangeCounts]:
+) -> _Written:
     """Write `drift`, and the tables that have rows for people. Draw the condition's own part of the report."""
     withdrawn = REJECTS.from_records([{"reason": withdrawn_list.REASON, "detail": withdrawn_list.DETAIL}])
-    with stored.download_locally() as partitions:
+    results = run.condition.results_table(run.keep)
+    with stored.download_locally() as partitions, ThreadPoolExecutor(1) as meanwhile:
+        # The results take the longest to write, and wait for nothing.
+        writing = meanwhile.submit(_write_table, run, results, results_with_deciles(partitions, run.condition))
         sections = list(run.condition.report(partial(load_column, partitions)))
         sections += report_sections(each.progression for each in partitions)
         drift = drift_by_source(partitions, run.analysis.references)
@@ -108,7 +112,6 @@ def _write_rows(
         listings = pa.concat_tables(each.listings for each in partitions)
         feed = continue_feed(run, earlier, rank_referrals(with_doubts(referrals, sites)), listings)
         tables: TableRows = {
-            run.condition.results_table(run.keep): results_with_deciles(partitions, run.condition),
             REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
             referrals_table(run.keep): [feed.referrals],
             REFERRAL_CHANGES: [feed.changes],
@@ -118,7 +121,9 @@ def _write_rows(
         }
         if files is not None:
             tables[FILES] = [complete_files(files, partitions, run.withdrawn)]
-        return _write_tables(run, tables), drift, sections, feed.counts
+        others = _write_tables(run, tables)
+        writing.result()
+    return _Written([results.name, *others], drift, sections, feed.counts)
 
 
 def _write_strata(stored: StoredPartitions, run: Run) -> tuple[list[str], Statistics]:

@@ -1,6 +1,7 @@
-"""Runs a function on many items: in this process, or in `cluster.py` on Dask workers."""
+"""Runs a function on many items: in this process, or in `cluster.py` on all cores or on a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from typing import Any
 
 from octdx.pipeline.observer import Observer
@@ -15,15 +16,12 @@ class Workers:
         """Return `work(shared, item)` for each item, in order, and report the progress."""
         results: dict[int, Result] = {}
         observer.progress(0, len(items))
-        for number, result in self._as_completed(work, shared, items):
-            results[number] = result
-            observer.progress(len(results), len(items))
+        with closing(self._as_completed(work, shared, items)) as completed:
+            for number, result in completed:
+                results[number] = result
+                observer.progress(len(results), len(items))
         return [results[number] for number in range(len(items))]
 
-    def if_started(self) -> Workers:
-        """Return the workers to use for work that is not worth starting processes for."""
-        return self
-
-    def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Generator[tuple[int, Any]]:
         """Yield each item's number and result, in any order."""
-        return enumerate(work(shared, item) for item in items)
+        return ((number, work(shared, item)) for number, item in enumerate(items))

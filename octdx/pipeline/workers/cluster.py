@@ -1,4 +1,7 @@
-"""The Dask cluster: one worker process for each core, unless DASK_SCHEDULER_ADDRESS names another."""
+"""The Dask cluster: the one that DASK_SCHEDULER_ADDRESS names, or else one worker process for each core.
+
+Starting those takes seconds, so work begins on threads, and moves to processes only once it has proved long.
+"""
 
 import logging
 import os
@@ -11,15 +14,18 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 from octdx.errors import ConfigurationError, OctdxError
-from octdx.garbage import collect_rarely
+from octdx.memory import tune_memory
 from octdx.pipeline.workers import Workers
 from octdx.pipeline.workers.tasks import refuse_other_version, result_of, run_on_worker, version_checked_task
+from octdx.pipeline.workers.threads import count_cores, on_threads
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
 logger = logging.getLogger(__name__)
 
+# Processes share no GIL, and each has its own memory. After this long, their start-up is a small price for that.
+THREAD_SECONDS = 10
 WAIT_SECONDS = 60  # without any worker that can work
 CHECK_SECONDS = 5  # between two looks at whether there is one
 _LOCAL_SETTINGS = {
@@ -39,12 +45,9 @@ _LOCAL_SETTINGS = {
 
 
 class Cluster(Workers, ExitStack):
-    """Does the work on Dask workers. It connects on first use, so that a small or unchanged run does not wait."""
+    """Does the work on Dask workers, and connects only when it first needs them."""
 
     _failure: OctdxError | None = None
-
-    def if_started(self) -> Workers:
-        return self if "_client" in vars(self) or os.environ.get("DASK_SCHEDULER_ADDRESS") else Workers()
 
     @cached_property
     def _client(self) -> Client:
@@ -67,17 +70,16 @@ class Cluster(Workers, ExitStack):
 
     def _start_locally(self) -> Client:
         import dask.config
-        from dask.system import CPU_COUNT
         from distributed import Client, LocalCluster
 
-        logger.info("Starting %d Dask workers.", CPU_COUNT)
+        logger.info("Starting %d Dask workers.", count_cores())
         self.enter_context(dask.config.set(_LOCAL_SETTINGS))
         # `silence_logs` quiets only Dask's own handlers, and Prefect's would print every connection.
         dask_logger = logging.getLogger("distributed")
         self.callback(dask_logger.setLevel, dask_logger.level)
         dask_logger.setLevel(logging.CRITICAL)
         local = LocalCluster(
-            n_workers=CPU_COUNT,
+            n_workers=count_cores(),
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
@@ -85,21 +87,29 @@ class Cluster(Workers, ExitStack):
             silence_logs=logging.CRITICAL,
         )
         client = self.enter_context(Client(self.enter_context(local), set_as_default=False))
-        client.run(collect_rarely)
+        client.run(tune_memory)
         return client
 
-    def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        if len(items) == 1 and self.if_started() is not self:  # starting takes seconds, and one item cannot be shared
-            yield from super()._as_completed(work, shared, items)
-            return
+    def _as_completed(self, work: Callable[..., Any], shared: Any, items: Sequence[Any]) -> Generator[tuple[int, Any]]:
+        left = dict(enumerate(items))
+        if "_client" not in vars(self) and not os.environ.get("DASK_SCHEDULER_ADDRESS"):
+            with closing(on_threads(partial(work, shared), items, THREAD_SECONDS)) as completed:
+                for number, result in completed:
+                    del left[number]
+                    yield number, result
+        if left:
+            yield from self._on_dask(work, shared, left)
+
+    def _on_dask(self, work: Callable[..., Any], shared: Any, items: dict[int, Any]) -> Generator[tuple[int, Any]]:
         from distributed.protocol.pickle import dumps
 
         packed_work = BytesIO(dumps(partial(run_on_worker, work, shared)))
-        with closing(self._answers(work.__name__, packed_work, [BytesIO(dumps(item)) for item in items])) as answers:
+        packed_items = {number: BytesIO(dumps(item)) for number, item in items.items()}
+        with closing(self._answers(work.__name__, packed_work, packed_items)) as answers:
             for number, answer in answers:
                 yield number, result_of(answer)
 
-    def _answers(self, name: str, work: BytesIO, items: Sequence[BytesIO]) -> Generator[tuple[int, Any]]:
+    def _answers(self, name: str, work: BytesIO, items: dict[int, BytesIO]) -> Generator[tuple[int, Any]]:
         """Run a task for each item, and yield its number and answer. Dask reruns the tasks of a worker that dies."""
         from distributed import as_completed
 
@@ -119,7 +129,7 @@ class Cluster(Workers, ExitStack):
 
         try:
             with self._explaining_failures():
-                submit(range(len(items)))
+                submit(list(items))
                 while pending:
                     with suppress(TimeoutError):
                         finished = as_completed(pending, self._client.loop, with_results=True, timeout=CHECK_SECONDS)
