@@ -4,12 +4,12 @@ It is a series of blocks, each a whole Arrow stream, and then its receipt. Peopl
 of their id, and over a run's partitions likewise, so a partition fetches its share of a piece in one request.
 """
 
-import zlib
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_intdigest as checksum_of
 
 from octdx.inputs.hashing import hash_texts
 from octdx.pipeline.failures import OutdatedPlanError
@@ -39,7 +39,7 @@ def write_piece(work: Location, receipt: PieceReceipt, rows: pa.Table) -> PieceR
     rows = rows.take(np.argsort(block_of_row, kind="stable"))
     bounds = [0, *np.cumsum(np.bincount(block_of_row, minlength=count))]
     data = [_encode(rows[start:end]) for start, end in pairwise(bounds)]
-    blocks = list(map(PieceBlock, accumulate(map(len, data)), map(zlib.crc32, data), strict=True))
+    blocks = list(map(PieceBlock, accumulate(map(len, data)), map(checksum_of, data), strict=True))
     receipt = receipt.model_copy(update={"blocks": blocks})
     text = receipt.model_dump_json().encode()
     name = _name(receipt.fingerprint, text)
@@ -83,7 +83,7 @@ def fingerprint_in(name: str) -> str:
 
 def _name(fingerprint: str, receipt: bytes) -> str:
     """Name a piece. The receipt has the blocks' checksums, so a name never stands for two contents."""
-    return f"{fingerprint}-{zlib.crc32(receipt):08x}{SUFFIX}"
+    return f"{fingerprint}-{checksum_of(receipt) >> 32:08x}{SUFFIX}"
 
 
 def _share_of_row(rows: pa.Table, shares: int) -> np.ndarray:
@@ -110,7 +110,7 @@ def _decode(data: pa.Buffer, offset: int, blocks: list[PieceBlock]) -> Iterator[
     """Decode consecutive blocks from `data`, which starts at `offset` in the file."""
     start = 0
     for end, checksum in blocks:
-        if zlib.crc32(block := data[start : end - offset]) != checksum:
+        if checksum_of(block := data[start : end - offset]) != checksum:
             raise DamagedPieceError
         yield pa.ipc.open_stream(block).read_all()
         start = end - offset

@@ -5,9 +5,10 @@ The changes are always worked out from the list that the earlier changes add up 
 whatever has happened to the runs in between.
 """
 
+import os
 from datetime import datetime
-from uuid import uuid4
 
+import numpy as np
 import polars as pl
 
 from octdx.schema.tables import LISTED, REFERRAL_CHANGES, REMOVED, UNKNOWN, UPDATED, WITHDRAWN
@@ -58,11 +59,10 @@ def add_changes(
     held, people = open_referrals(changes), referrals.select("person_id", "status")
     staying = people.join(held.select("person_id", "referral_id"), "person_id", maintain_order="left")
     new = people.join(held, "person_id", "anti", maintain_order="left")
-    ids = pl.Series([str(uuid4()) for _ in range(len(new))], dtype=pl.String)
     by_change = {
         REMOVED: held.join(people, "person_id", "anti", maintain_order="left").drop("first_listed_at"),
         UPDATED: staying.filter(pl.col("person_id").is_in(updated.implode())),
-        LISTED: new.with_columns(referral_id=ids),
+        LISTED: new.with_columns(referral_id=_random_uuids(len(new))),
     }
     cause = pl.when(pl.col("person_id").is_null()).then(pl.lit(WITHDRAWN)).otherwise(pl.col("cause").fill_null(UNKNOWN))
     added = (
@@ -76,3 +76,13 @@ def add_changes(
         )
     )
     return pl.concat([changes, added], how="diagonal")
+
+
+def _random_uuids(count: int) -> pl.Series:
+    """Make UUIDs of version 4 all at once. One at a time, they would take longer than the referrals themselves."""
+    octets = np.frombuffer(bytearray(os.urandom(16 * count)), np.uint8).reshape(count, 16)
+    octets[:, 6], octets[:, 8] = octets[:, 6] & 0x0F | 0x40, octets[:, 8] & 0x3F | 0x80  # the version and variant
+    digits = np.frombuffer(octets.tobytes().hex().encode(), np.uint8).reshape(count, 32)
+    return pl.Series(
+        np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)).view("S36").ravel()
+    ).cast(pl.String)

@@ -20,6 +20,7 @@ from octdx.schema.rows import (
     N_SCANS,
     OF_LAST_FLAG,
     kept_columns,
+    take_frame,
     to_frame,
     with_columns,
 )
@@ -98,7 +99,7 @@ def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_
 
     standing = flags.filter(~pl.col("is_overtaken"))
     flagged = (
-        to_frame(results, [*described, "score", "notes", *deviation])[_worst_of(standing)["position"]]
+        take_frame(results, _worst_of(standing)["position"], [*described, "score", "notes", *deviation])
         .with_columns(status=pl.lit(FLAGGED), eye=pl.col("eye") if per_eye else pl.lit(None, pl.String))
         .join(recalls.select("person_id", "reason", reason_eye="eye"), on="person_id", how="left")
     )
@@ -106,7 +107,7 @@ def refer(results: pa.Table, ungraded: pl.DataFrame, traits: Sequence[str], per_
         *described, "reason", reason_eye="eye", status=pl.lit(UNGRADABLE), was_flagged=_is_among(flags)
     )
     last_flags = (
-        _worst_of(flags)
+        _worst_of(flags.filter(_is_among(flags.filter("is_overtaken"))))
         .filter("is_overtaken")
         .cast({"score": pl.Float64, "model_id": pl.String, DEVIATION.name: pl.Float64})
         .select("person_id", **{alias: name for name, alias in OF_LAST_FLAG.items()})
@@ -176,12 +177,11 @@ def _worst_of(flags: pl.DataFrame) -> pl.DataFrame:
 
     Between two models, whose scores cannot be compared, the deviation chooses.
     """
-    return (
-        flags.sort("person", "score", _ORDER, "eye", descending=[False, True, True, False], nulls_last=True)
-        .filter(pl.struct("person", "model_id").is_first_distinct())
-        .sort("person", DEVIATION.name, descending=[False, True], maintain_order=True)
-        .filter(pl.col("person").is_first_distinct())
-    )
+    flags = flags.sort("person", "score", _ORDER, "eye", descending=[False, True, True, False], nulls_last=True)
+    if flags[DEVIATION.name].is_not_null().any():
+        of_each_model = flags.filter(pl.struct("person", "model_id").is_first_distinct())
+        flags = of_each_model.sort("person", DEVIATION.name, descending=[False, True], maintain_order=True)
+    return flags.filter(pl.col("person").is_first_distinct())
 
 
 def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
@@ -192,6 +192,7 @@ def _standing_flags(results: pa.Table, ungraded: pl.DataFrame) -> pl.DataFrame:
     columns = ["person_id", "eye", *TIMES, "score", "flagged", "notes", "is_latest_exam", N_SCANS.name]
     columns += ["model_id", DEVIATION.name]
     frame = to_frame(results, columns).with_row_index("position").with_columns(person=pl.col("person_id").rle_id())
+    frame = frame.filter(pl.col("person").is_in(pl.col("person").filter(pl.col("flagged")).implode()))
     # Nothing shows that an undated scan is older than a dated one, or that a doubtful id's later scan is one person's.
     is_unordered = (_ORDER == UNORDERED) | (scale_of(_ORDER) < scale_of(_ORDER.max().over("person")))
     frame = frame.with_columns(is_unordered=is_unordered)

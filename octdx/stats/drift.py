@@ -1,6 +1,7 @@
 """How far each site's results lie from the training controls, month by month, and since when they have moved."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -55,20 +56,26 @@ def measure_drift(reference: Reference, partitions: Iterable[pa.Table]) -> pa.Ta
 def sum_departures(reference: Reference, results: pa.Table, by: str) -> pl.DataFrame:
     """Sum each quantity by site and one more column. Known cases are left out, since the reference is of controls."""
     frame = to_frame(results, ["person_id", "site", *TIMES, by, "label", *reference.columns])
-    numbers = frame.select(
+    starts_visit = pl.struct("person_id", visit_order()).rle_id().diff().fill_null(1)
+    controls = frame.filter(pl.col("label").fill_null(0) == 0).with_columns(visits=starts_visit)
+    groups = controls.group_by("site", by).agg(pl.sum("visits"), results=pl.len())
+    keys = groups.select("site", by).with_row_index("group")
+    group = controls.select("site", by).join(keys, ["site", by], "left", nulls_equal=True, maintain_order="left")[
+        "group"
+    ]
+
+    # NumPy adds up these many columns in a fifth of the time that Polars takes.
+    total = partial(np.bincount, group.cast(pl.Int64).to_numpy(), minlength=len(groups))
+    numbers = controls.select(
         (pl.col(name) == "F" if name == "sex" else pl.col(name)).cast(pl.Float64)
         for name in dict.fromkeys(reference.columns)
     )
-    in_sds = {
-        quantity: pl.Series(sum_columns(quantity)[1], departures / quantity.sd, nan_to_null=True)
-        for quantity, departures in reference.departures({column.name: column.to_numpy() for column in numbers})
-    }
-    terms = {"results": pl.lit(1), "visits": pl.struct("person_id", visit_order()).rle_id().diff().fill_null(1)}
-    for quantity, column in in_sds.items():
-        value = pl.col(column.name)
-        terms |= zip(sum_columns(quantity), (value.is_not_null(), value, value * value), strict=True)
-    controls = frame.hstack(list(in_sds.values())).lazy().filter(pl.col("label").fill_null(0) == 0)
-    return controls.select("site", by, **terms).group_by("site", by).sum().collect()
+    sums: dict[str, np.ndarray] = {}
+    for quantity, departures in reference.departures({column.name: column.to_numpy() for column in numbers}):
+        is_known = ~np.isnan(in_sds := departures / quantity.sd)
+        in_sds[~is_known] = 0
+        sums |= zip(sum_columns(quantity), (total(is_known), total(in_sds), total(in_sds**2)), strict=True)
+    return groups.hstack(pl.DataFrame(sums).cast(pl.Float64))
 
 
 def sum_columns(quantity: Quantity) -> list[str]:

@@ -2,6 +2,7 @@
 
 import shutil
 from datetime import date, timedelta
+from uuid import UUID
 
 import pandas as pd
 import pytest
@@ -78,6 +79,7 @@ def test_a_referral_keeps_its_id_until_the_person_is_seen_and_a_later_scan_lists
     clinic.scan_again(second, exam_date=DAY + timedelta(1))
     clinic.scan_again(third, exam_date=date(2020, 2, 1))
     assert clinic.run() == {first: ("listed", "new_scan"), second: ("updated", "new_scan")}
+    assert all(str(UUID(each)) == each and UUID(each).version == 4 for each in clinic.listed.referral_id)
     lasting = ["referral_id", "first_listed_at"]
     assert (clinic.listed.loc[second, lasting] == before.loc[second, lasting]).all()
     assert (clinic.listed.loc[first, lasting] != before.loc[first, lasting]).all()

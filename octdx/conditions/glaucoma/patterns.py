@@ -48,7 +48,8 @@ def features_of(cells: np.ndarray, alignment: Alignment, gcipl: np.ndarray | Non
     bins = align(cells, alignment, BINS) if len(alignment.usual_shape) else cells
     if gcipl is not None:
         bins = np.column_stack([bins, gcipl.astype(np.float32)])
-    return np.asarray(np.sqrt(np.sqrt(np.maximum(bins, 0))))
+    roots = np.maximum(bins, 0)
+    return np.asarray(np.sqrt(np.sqrt(roots, out=roots), out=roots))
 
 
 def align(cells: np.ndarray, alignment: Alignment, bins: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from itertools import permutations
 import numpy as np
 import polars as pl
 
+from octdx.compiling import compiled
 from octdx.conditions.glaucoma import geometry
 from octdx.conditions.glaucoma.forms import CLOCK_HOURS, FORMS, GCIPL_ALONE, PROFILE, SECTORS, Form
 from octdx.conditions.glaucoma.readings import read_means
@@ -114,8 +115,20 @@ def _profile_means(scans: Scans) -> np.ndarray:
     assert scans.series is not None
     length, samples = scans.series.shape[1], len(_PROFILE_ARCS) * _POINTS_PER_ARC
     points = np.round((np.arange(samples) - _POINTS_PER_ARC // 2) * length / samples).astype(int) % length
-    taken = scans.series.take(points, axis=1)
-    return np.asarray(sum(taken[:, first::_POINTS_PER_ARC] for first in range(_POINTS_PER_ARC))) / _POINTS_PER_ARC
+    return np.asarray(_means_at(scans.series, points.astype(np.uint64).reshape(-1, _POINTS_PER_ARC)))
+
+
+@compiled()
+def _means_at(series: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Average each series at each row of points."""
+    means = np.empty((len(series), len(points)), np.float32)
+    for scan in range(len(series)):
+        for arc in range(len(points)):
+            total = np.float32(0)
+            for place in range(_POINTS_PER_ARC):
+                total += series[scan, points[arc, place]]
+            means[scan, arc] = total / np.float32(_POINTS_PER_ARC)
+    return means
 
 
 def _has_seam(scans: Scans) -> np.ndarray:
@@ -134,7 +147,8 @@ def _vote(means: np.ndarray, form: Form, has_seam: np.ndarray) -> dict[str, np.n
     votes = {reading: (fit == best) & (best > sound + _CLEAR_LEAD) & has_shape for reading, fit in fits.items()}
     is_cut = has_seam & ~np.any(list(votes.values()), axis=0)
     votes["cut"] = votes.get("cut", is_cut) | is_cut
-    votes[_ONE_POLE] = votes["mirrored"] & _has_a_sound_pole(means, form)
+    votes[_ONE_POLE] = (is_mirrored := votes["mirrored"]).copy()
+    votes[_ONE_POLE][is_mirrored] = _has_a_sound_pole(means[is_mirrored], form)
     return votes | {_SOUND: (sound > best) & has_shape & ~is_cut}
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from octdx.inputs.images.sharing import IMAGE_DIGESTS, reject_shared_images, shared_images
 from octdx.pipeline.comparison import Baseline, Comparison, compare, find_mistyped_in_seen
@@ -104,7 +105,7 @@ def _assemble_partition(work: _Assembling, number: int) -> _Counts:
     rows = pa.concat_tables(
         concurrently(lambda piece: read_share(work.run.output.work, piece, number, len(work.partitions)), work.pieces),
         promote_options="permissive",  # each model measures its own columns
-    )
+    ).combine_chunks()  # once, since taking any rows from chunks joins them all
     rows = work.file_order.reject_corrected(without_held(rows, work.held))
     check_none_named_by_code(rows, work.named_by_code)
     sources = [work.run.sources[name] for name in dict.fromkeys(piece.source for piece in work.pieces)]
@@ -118,7 +119,9 @@ def _assemble_partition(work: _Assembling, number: int) -> _Counts:
     partition, comparison = compare(partition, work.run.seen, work.baseline, earlier)
     work.partitions.save(number, partition)
     references = (bundle.scorer.reference for bundle in (first, *others))
-    repeats = count_repeats(rows, work.file_order, earlier.scans if earlier else None, references)
+    # Of two scans of one eye and visit, one is always rejected.
+    may_repeat = rows.filter(pc.is_in(rows["person_id"], pc.unique(partition.rejects["person_id"])))
+    repeats = count_repeats(may_repeat, work.file_order, earlier.scans if earlier else None, references)
     conflicts = count_conflicts(partition.rejects, partition.scans, earlier.scans if earlier else None)
     shared_ids = count_shared_ids(rows) if len(sources) > 1 else None
     mistyped = find_mistyped_in_seen(partition, work.run.seen)
