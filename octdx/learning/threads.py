@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from threadpoolctl import threadpool_limits
 
-_MOST_THREADS = 3  # each holds a copy of its training data
+_MOST_THREADS = 2  # each holds a copy of its training data, and may start as many more
+_WORTH_THREADS = 5000  # rows; with fewer, most of the time is Python's, which threads cannot share
 
 
 def one_thread() -> threadpool_limits:
@@ -17,8 +18,10 @@ def one_thread() -> threadpool_limits:
     return threadpool_limits(1)
 
 
-def side_by_side[Item, Result](fit: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Make separate fits at once, within `one_thread`. Each has a thread to itself, so none depends on the cores."""
+def side_by_side[Item, Result](fit: Callable[[Item], Result], items: Iterable[Item], rows: int) -> list[Result]:
+    """Make separate fits on some `rows` at once, within `one_thread`. No result depends on the number of cores."""
+    if rows < _WORTH_THREADS:
+        return list(map(fit, items))
     threads = min(os.process_cpu_count() or 1, _MOST_THREADS)
     # OpenMP's limit is each thread's own. And threads that set scikit-learn's warning filters can leave them set.
     with warnings.catch_warnings(), ThreadPoolExecutor(threads, "octdx-fit", threadpool_limits, (1, "openmp")) as pool:

@@ -14,11 +14,11 @@ DRAWN_BY = ["person_id", "label", *TIMES]
 
 # People are taken from each group until they have this many scans. Most are in several groups.
 MOST_SCANS = {
-    "everyone": 40_000,
+    "everyone": 30_000,
     "cases": 10_000,
     "controls": 10_000,
-    "returning": 20_000,
-    "returning controls": 20_000,
+    "returning": 15_000,
+    "returning controls": 15_000,
     "rare": 5_000,
 }
 

@@ -25,6 +25,7 @@ from octdx.inputs.reader import Reader
 from octdx.learning.sample import Sample
 from octdx.learning.threads import one_thread
 from octdx.models import HOLDS_ROWS, Bundle, refuse_to_overwrite
+from octdx.operations.fit.memory import release_memory
 from octdx.operations.fit.reading import LargeInput, ReadPiece, Screen, read_whole
 from octdx.pipeline.context import PIECE_BYTES
 from octdx.pipeline.findings import warn_of_unread_files
@@ -176,8 +177,10 @@ class Trainer:
     def _learn(self, checked: _Checked, chosen: _Chosen, learn: Callable[[], Fit]) -> Fitted:
         condition, layout, original = self.reader.condition, self.reader.layout, self.original
         batches, order, sample = chosen
+        release_memory()
         with one_thread():
             fit = learn()
+        release_memory()
         scorer = fit.scorer
         # Only now is it known which covariates the model needs, and so whether it could score these files.
         narrow = [narrow_rows(needing(scorer.covariates, layout, scans)) for scans in checked.batches]

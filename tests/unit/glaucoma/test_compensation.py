@@ -16,7 +16,9 @@ ANGLE = np.linspace(0, 2 * np.pi, 768, endpoint=False)
 def test_the_gradient_is_that_of_the_loss():
     rng = np.random.default_rng(0)
     curves = 100 + rng.normal(0, 10, (30, 4)) @ np.cos(np.arange(4)[:, None] * ANGLE)
-    loss = WarpLoss(curves, rng.normal(size=(30, 3)), radial_basis(768), np.repeat([20, 0.1], BASES))
+    loss = WarpLoss(
+        curves, rng.normal(size=(30, 3)), radial_basis(768), np.repeat([20, 0.1], BASES), np.linspace(0.2, 1.8, 30)
+    )
     weights = loss.start() + rng.normal(0, 0.2, len(loss.start()))
     np.testing.assert_allclose(loss(weights)[1], approx_fprime(weights, lambda w: loss(w)[0], 1e-7), atol=1e-4)
 

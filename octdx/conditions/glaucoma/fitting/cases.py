@@ -44,11 +44,12 @@ def learn_from_cases(
 
 def _reweigh(patterns: Patterns, residuals: np.ndarray, variance: np.ndarray) -> Patterns:
     """Find how common each pattern is among the cases, by expectation-maximisation."""
-    fits, log_shares = (residuals @ patterns.filters - patterns.energies) / variance, patterns.log_shares
+    likelihoods = softmax((residuals @ patterns.filters - patterns.energies) / variance, axis=1)
+    shares = np.exp(patterns.log_shares, dtype=float)
     for _ in range(20):
-        counts = softmax(fits + log_shares, axis=1).sum(axis=0) + SHARE_PRIOR / KINDS
-        log_shares = np.log(counts / counts.sum())
-    return patterns._replace(log_shares=log_shares.astype(np.float32))
+        counts = shares * (1 / (likelihoods @ shares) @ likelihoods) + SHARE_PRIOR / KINDS
+        shares = counts / counts.sum()
+    return patterns._replace(log_shares=np.log(shares).astype(np.float32))
 
 
 def _regress(thinning: np.ndarray, is_case: np.ndarray) -> np.ndarray:

@@ -3,6 +3,8 @@
 The paper's appendix is not available, so the losses and sizes here are a reconstruction.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -15,19 +17,28 @@ SHIFT_UNIT_DEG, SCALE_UNIT = 10, 0.1  # typical sizes, which make the outputs co
 ITERATIONS = 80
 
 
+class WeightedEyes(NamedTuple):
+    """A few of the controls, which stand for them all."""
+
+    curves: np.ndarray
+    age: np.ndarray
+    biometry: np.ndarray
+    weights: np.ndarray  # which average 1
+
+
 def fit_compensation(
-    curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, few: tuple[np.ndarray, ...] | None = None
+    curves: np.ndarray, age: np.ndarray, biometry: np.ndarray, few: WeightedEyes | None = None
 ) -> Compensation:
     """Fit the age slope of whole profiles, and then the network that shifts and scales them.
 
-    `few` has the same three arrays of other eyes, for the network to be trained on instead.
+    With `few`, the network is trained on those alone.
     """
     points = curves.shape[1]
     slope = fit_age_slope(curves, age)
     basis = radial_basis(points)
     units = np.repeat([SHIFT_UNIT_DEG * points / 360, SCALE_UNIT], BASES)
-    few_curves, few_ages, few_biometry = few or (curves, age, biometry)
-    loss = WarpLoss(few_curves - few_ages[:, None] * slope, few_biometry, basis, units)
+    few_curves, few_ages, few_biometry, eye_weights = few or (curves, age, biometry, None)
+    loss = WarpLoss(few_curves - few_ages[:, None] * slope, few_biometry, basis, units, eye_weights)
     weights = loss.start()
     if biometry.size:
         weights = minimize(loss, weights, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS}).x

@@ -14,7 +14,7 @@ from octdx.conditions.glaucoma.fitting.health import (
     judge_health,
 )
 from octdx.conditions.glaucoma.fitting.norms import fit_norms
-from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes
+from octdx.conditions.glaucoma.fitting.training import FEWEST_PEOPLE, Eyes, assess
 from octdx.conditions.glaucoma.forms import GCIPL_ALONE
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.settings import Unlabelled
@@ -95,7 +95,7 @@ def _judge(eyes: Eyes, candidates: np.ndarray, unlabelled: Unlabelled) -> Contro
 def _look_worse(eyes: Eyes, labelled: np.ndarray, unlabelled: np.ndarray) -> bool:
     """Test whether the labelled controls score higher than the unlabelled eyes, as they do if they were referred."""
     both = eyes[is_even(eyes.lots, labelled) | is_even(eyes.lots, unlabelled)]
-    scores = _pattern_norms(both).assess(both.curves, both.values).score
+    scores = assess(_pattern_norms(both), both).score
     first, second = (
         _mean_of_each_person(scores[rows], both.person[rows]) for rows in (both.label == 0, both.label != 0)
     )

@@ -21,6 +21,7 @@ from octdx.conditions.glaucoma.settings import GlaucomaSettings, GlaucomaTrainin
 from octdx.conditions.scorer import Fit, TrainingPlan
 from octdx.errors import ConfigurationError
 from octdx.learning.sample import Sample
+from octdx.learning.threads import side_by_side
 from octdx.schema.scans import Scans
 from octdx.stats.performance import performance, rank_among_cases
 
@@ -62,11 +63,11 @@ def _fit_scorer(
     given[controls.healthy].require_people(FEWEST_PEOPLE, "that look healthy", "Check the controls' labels and scans.")
     eyes = replace(given, is_healthy=controls.healthy)[controls.healthy | ~np.isnan(given.label)]
 
-    fitted = []
-    for each in _protocols_for(eyes):
+    def fit_in(each: Protocol) -> FittedForm:
         some = eyes if each.without_gcipl() == protocol else eyes.evenly().at_most(MOST_FOR_COARSER_FORMS)
-        fitted.append(fit_form(some.in_protocol(each), options, not eyes.gives_exactly(each)))
+        return fit_form(some.in_protocol(each), options, not eyes.gives_exactly(each))
 
+    fitted = side_by_side(fit_in, _protocols_for(eyes), len(eyes))
     offered = {name for scans in batches for name in scans.present}
     settings: GlaucomaSettings = {
         "forms": [],
@@ -127,7 +128,7 @@ def _refuse_reversed_labels(eyes: Eyes) -> None:
     is_case = labelled.label == 1
     if is_case.sum() < 20 or is_case.all():
         return
-    ranks = rank_among_cases(-labelled.curves.mean(axis=1, dtype=float), is_case)
+    ranks = rank_among_cases(-labelled.mean_thickness, is_case)
     if (
         performance(is_case, ranks, None, np.unique(labelled.person, return_inverse=True)[1]).get("auroc_high", 1)
         < 0.48

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from octdx.conditions.glaucoma.fitting.evaluation import Verdicts
-from octdx.conditions.glaucoma.fitting.training import Eyes
+from octdx.conditions.glaucoma.fitting.training import Eyes, assess
 from octdx.conditions.glaucoma.form_model import with_severe_loss_flagged
 from octdx.conditions.glaucoma.norms import SEVERE_SHARE, Norms
 from octdx.learning.calibration import threshold_for
@@ -16,7 +16,6 @@ from octdx.stats.rarity import tail_of
 
 # Of the false alarms: those kept for healthy eyes that look plainly diseased, as a few real ones do.
 RESERVED_ALARMS = 0.1
-WORTH_THREADS = 5000  # eyes; with fewer, most of the time is Python's, which threads cannot share
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +35,7 @@ class Folds:
         self._people, first = np.unique(eyes.person, return_index=True)
         self._fold_of_person = fold[first]
         training = [np.arange(len(eyes)), *(np.flatnonzero(fold != each) for each in range(FOLDS))]
-        self.norms, *self._norms = side_by_side(fit, training) if len(eyes) > WORTH_THREADS else map(fit, training)
+        self.norms, *self._norms = side_by_side(fit, training, len(eyes))
         self.held_out = self.assess(eyes)
         calibrating = _calibrating(eyes, self.held_out.scores["model"], specificity)
 
@@ -55,8 +54,7 @@ class Folds:
         fold = self._fold_of_person[np.searchsorted(self._people, eyes.person).clip(max=len(self._people) - 1)]
         values = np.empty((4, len(eyes)))
         for each in np.unique(fold):
-            own = eyes[fold == each]
-            found = self._norms[each].assess(own.curves, own.values)
+            found = assess(self._norms[each], eyes[fold == each])
             values[:, fold == each] = found.score, found.compensated_score, found.raw_score, found.share_of_norm
         return HeldOutEyes(fold, dict(zip(("model", "compensated", "raw"), values[:3], strict=True)), values[3])
 

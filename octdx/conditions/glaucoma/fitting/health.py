@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from octdx.conditions.glaucoma.fitting.training import Eyes
+from octdx.conditions.glaucoma.fitting.training import Eyes, assess
 from octdx.conditions.glaucoma.norms import SEVERE_SHARE, Assessment, Norms
 from octdx.errors import OctdxError
 
@@ -40,7 +40,7 @@ class Health(NamedTuple):
 
 def judge_health(eyes: Eyes, fit: Callable[[Eyes], Norms], most_diseased: np.ndarray | float) -> Health:
     """Judge the eyes by norms that `fit` makes of the healthy ones, until that changes little."""
-    share_of_median = eyes.curves.mean(axis=1) / np.median(eyes.curves.mean(axis=1))
+    share_of_median = (means := eyes.mean_thickness) / np.median(means)
     health = Health((share_of_median <= SEVERE_SHARE) | (share_of_median > FAILED_SHARES[1]), np.zeros(len(eyes), bool))
     if health.healthy.mean() < 0.5 or (share_of_median > FAILED_SHARES[1]).mean() > MOST_TOO_THICK:
         raise OctdxError(
@@ -49,7 +49,7 @@ def judge_health(eyes: Eyes, fit: Callable[[Eyes], Norms], most_diseased: np.nda
         )
     for _ in range(ROUNDS):
         norms, before = fit(eyes[health.healthy]), health.healthy
-        found = norms.assess(eyes.curves, eyes.values)
+        found = assess(norms, eyes)
         plain = (found.score > PLAIN_SCORE) | (found.share_of_norm <= SEVERE_SHARE) | _has_failed(found)
         prevalence = _fit_prevalence(plain, _has_failed(found) | ~eyes.is_even, norms.inputs(eyes.values).linear)
         prevalence = np.minimum(prevalence, most_diseased).clip(1e-9)
@@ -61,8 +61,7 @@ def judge_health(eyes: Eyes, fit: Callable[[Eyes], Norms], most_diseased: np.nda
 
 def estimate_prevalence(norms: Norms, eyes: Eyes) -> float:
     """Estimate the share of the eyes that have glaucoma, from the share in which it is plain."""
-    eyes = eyes.evenly()
-    plain = norms.assess(eyes.curves, eyes.values).score > PLAIN_SCORE
+    plain = assess(norms, eyes.evenly()).score > PLAIN_SCORE
     return float((plain.mean() - PLAIN_IF_HEALTHY) / (PLAIN_IF_DISEASED - PLAIN_IF_HEALTHY))
 
 

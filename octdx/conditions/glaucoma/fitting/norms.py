@@ -1,5 +1,6 @@
 """Fits one set of norms. Validation repeats exactly this inside each fold."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,19 +8,22 @@ import numpy as np
 from octdx.conditions.glaucoma.columns import GCIPL
 from octdx.conditions.glaucoma.covariates import NAMES, Inputs, is_long
 from octdx.conditions.glaucoma.fitting.cases import learn_from_cases
-from octdx.conditions.glaucoma.fitting.compensation import fit_compensation
+from octdx.conditions.glaucoma.fitting.compensation import WeightedEyes, fit_compensation
 from octdx.conditions.glaucoma.fitting.patterns import fit_patterns
 from octdx.conditions.glaucoma.fitting.scaling import fit_scaling
-from octdx.conditions.glaucoma.fitting.training import Eyes, spaced
+from octdx.conditions.glaucoma.fitting.training import Eyes, assess, spaced
 from octdx.conditions.glaucoma.forms import PROFILE
 from octdx.conditions.glaucoma.kernel import Limits, compensate_eyes
 from octdx.conditions.glaucoma.norms import Norms
 from octdx.conditions.glaucoma.patterns import Patterns
 from octdx.learning.covariates import Covariates
+from octdx.learning.sample import is_even
 
 LIMIT_CENTILE = 5
-MOST_CONTROLS = 20_000  # more would not move the norms by a measurable amount
-MOST_FOR_NETWORK, MOST_LONG_FOR_NETWORK = 4000, 1000
+MOST_CONTROLS = 10_000  # more would not move the norms by a measurable amount
+MOST_FOR_NETWORK = 3000  # eyes; it is slow to train
+ROOM_FOR_LONG_EYES = 1 / 3
+_TURNED_AT_ONCE = 128  # eyes, whose curves stay in the cache
 
 
 def fit_norms(healthy: Eyes, method: str, cases: Eyes | None = None) -> Norms:
@@ -28,16 +32,14 @@ def fit_norms(healthy: Eyes, method: str, cases: Eyes | None = None) -> Norms:
     covariates = Covariates.of({name: controls.values[name] for name in NAMES})
     inputs = Inputs.of(controls.values, covariates)
     if protocol.form == PROFILE:
-        few = _for_network(healthy)
-        of_few = Inputs.of(few.values, covariates)
-        compensation = fit_compensation(
-            controls.curves, inputs.age, inputs.biometry, (few.curves, of_few.age, of_few.biometry)
-        )
+        few = _with_most_long_eyes(healthy, covariates, MOST_FOR_NETWORK)
+        compensation = fit_compensation(controls.curves, inputs.age, inputs.biometry, few)
     else:
-        compensation = fit_scaling(controls.curves, inputs, covariates, protocol)
+        compensation = fit_scaling(_with_most_long_eyes(healthy, covariates, MOST_CONTROLS), covariates, protocol)
     compensated = compensate_eyes(controls.curves, inputs.age, inputs.biometry, compensation)
     limits = Limits(_lower_limit(compensated), _lower_limit(controls.curves))
     norms = Norms(protocol, covariates, compensation, limits, compensated.mean(axis=0, dtype=float))
+    del compensated  # which is as large as the controls' curves
     if method == "paper":
         return norms
 
@@ -48,7 +50,7 @@ def fit_norms(healthy: Eyes, method: str, cases: Eyes | None = None) -> Norms:
     if cases is None:
         return norms
     cases = cases.evenly().at_most(MOST_CONTROLS)
-    case_cells = norms.assess(cases.curves, cases.values).measures.cells
+    case_cells = assess(norms, cases).measures.cells
     features = np.vstack([norms.features(cells, controls.values), norms.features(case_cells, cases.values)])
     design = np.vstack([inputs.design, norms.inputs(cases.values).design])
     is_case = np.repeat([False, True], [len(controls), len(cases)])
@@ -56,14 +58,18 @@ def fit_norms(healthy: Eyes, method: str, cases: Eyes | None = None) -> Norms:
     return with_patterns(norms, learn_from_cases(model.patterns, features, design, is_case, person))
 
 
-def _for_network(healthy: Eyes) -> Eyes:
-    """Choose the eyes that the network is trained on, which is slow. It learns most from long ones, which are rare."""
-    if len(healthy) <= MOST_FOR_NETWORK:
-        return healthy
+def _with_most_long_eyes(healthy: Eyes, covariates: Covariates, count: int) -> WeightedEyes:
+    """Choose at most `count` eyes to learn the effect of biometry from. Long ones show it best, and they are rare."""
     long = is_long(healthy.values)
-    longer, others = (np.flatnonzero(group)[healthy[group].is_even] for group in (long, ~long))
-    longer = spaced(longer, max(MOST_LONG_FOR_NETWORK, MOST_FOR_NETWORK * long.sum() // len(long)))
-    return healthy[np.union1d(longer, spaced(others, MOST_FOR_NETWORK - len(longer)))]
+    share = long[healthy.is_even].mean()
+    longer, others = (np.flatnonzero(is_even(healthy.lots, group)) for group in (long, ~long))
+    longer = spaced(longer, math.ceil(max(share, ROOM_FOR_LONG_EYES) * count))
+    others = spaced(others, count - len(longer))
+    few = healthy[rows := np.union1d(longer, others)]
+    taken = long[rows].mean()
+    weights = np.where(long[rows], share, 1 - share) / np.where(long[rows], taken, 1 - taken)
+    inputs = Inputs.of(few.values, covariates)
+    return WeightedEyes(few.curves, inputs.age, inputs.biometry, weights / weights.mean())
 
 
 def allow_for_missing_covariates(norms: Norms, controls: Eyes, specificity: float) -> Norms:
@@ -86,8 +92,11 @@ def with_patterns(norms: Norms, patterns: Patterns) -> Norms:
 
 
 def _lower_limit(curves: np.ndarray) -> np.ndarray:
-    """Return each point's 5th centile. Sorting is several times faster than the selection that NumPy would use."""
+    """Return each point's 5th centile. NumPy's own quantile selects two ranks at once, which is far slower than one."""
     position = (len(curves) - 1) * LIMIT_CENTILE / 100
-    (by_point := curves.T.copy()).sort(axis=1)
-    below, above = by_point[:, int(position) : int(position) + 2].T
+    by_point = np.empty(curves.shape[::-1], curves.dtype)
+    for start in range(0, len(curves), _TURNED_AT_ONCE):
+        by_point[:, start : start + _TURNED_AT_ONCE] = curves[start : start + _TURNED_AT_ONCE].T
+    by_point.partition(rank := int(position) + 1)
+    below, above = by_point[:, :rank].max(axis=1), by_point[:, rank]
     return np.asarray(below + (above - below) * np.float32(position % 1))

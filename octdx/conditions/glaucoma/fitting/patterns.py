@@ -67,7 +67,8 @@ def residuals_of(features: np.ndarray, design: np.ndarray, patterns: Patterns) -
 
 def residual_variance(residuals: np.ndarray, filters: np.ndarray, energies: np.ndarray) -> np.ndarray:
     """Return each eye's variance in the directions that the score looks in, with the wildest few held back."""
-    variances = (np.square(residuals @ filters) / (2 * energies + 1e-9)).mean(axis=1)
+    mean_square = filters / (2 * energies + 1e-9) @ filters.T / len(energies)  # over the filters, as a quadratic form
+    variances = (residuals @ mean_square * residuals).sum(axis=1)
     return np.asarray(variances.clip(1e-6, np.quantile(variances, 0.99) + 1e-6))
 
 

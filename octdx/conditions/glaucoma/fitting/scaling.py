@@ -8,8 +8,8 @@ import numpy as np
 
 from octdx.conditions.glaucoma import geometry
 from octdx.conditions.glaucoma.columns import REFRACTION
-from octdx.conditions.glaucoma.covariates import MM_PER_DIOPTRE, STRETCHED_FROM_MM, USUAL_LENGTH_MM, Inputs
-from octdx.conditions.glaucoma.fitting.compensation import AGE_PRIOR, radial_basis
+from octdx.conditions.glaucoma.covariates import MM_PER_DIOPTRE, STRETCHED_FROM_MM, USUAL_LENGTH_MM
+from octdx.conditions.glaucoma.fitting.compensation import AGE_PRIOR, WeightedEyes, radial_basis
 from octdx.conditions.glaucoma.fitting.warp_loss import squareplus
 from octdx.conditions.glaucoma.kernel import BASES, Compensation
 from octdx.conditions.glaucoma.protocol import Protocol
@@ -25,16 +25,18 @@ PRIOR = 3  # imagined eyes in which a covariate has no effect
 STEPS = 4
 
 
-def fit_scaling(curves: np.ndarray, inputs: Inputs, covariates: Covariates, protocol: Protocol) -> Compensation:
+def fit_scaling(eyes: WeightedEyes, covariates: Covariates, protocol: Protocol) -> Compensation:
     hidden_weights, hidden_bias = _hidden_layer(covariates)
-    active = squareplus(inputs.biometry @ hidden_weights + hidden_bias)
-    terms = active - active.mean(axis=0)
-    fitted = np.array([_fit_arc(means, inputs.age, terms) for means in curves[:, protocol.cell_points].T])
+    active = squareplus(eyes.biometry @ hidden_weights + hidden_bias)
+    usual = np.average(active, axis=0, weights=eyes.weights)
+    fitted = np.array(
+        [_fit_arc(means, eyes.age, active - usual, eyes.weights) for means in eyes.curves[:, protocol.cell_points].T]
+    )
     slope = geometry.curves_through(fitted[None, :, 0], protocol.arcs)[0]
     basis = radial_basis(protocol.points)
     scales = _onto_bases(fitted[:, 1:].T, basis, protocol)
     output_weights = np.hstack([np.zeros_like(scales), scales])
-    output_bias = -active.mean(axis=0) @ output_weights
+    output_bias = -usual @ output_weights
     arrays = (np.ones(protocol.points), slope, hidden_weights, hidden_bias, output_weights, output_bias, basis)
     return Compensation(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
@@ -51,16 +53,17 @@ def _hidden_layer(covariates: Covariates) -> tuple[np.ndarray, np.ndarray]:
     return np.reshape(weights, (len(bias), len(biometry))).T, np.array(bias)
 
 
-def _fit_arc(means: np.ndarray, age: np.ndarray, terms: np.ndarray) -> np.ndarray:
+def _fit_arc(means: np.ndarray, age: np.ndarray, terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Fit means = typical / (1 + terms @ scales) + slope * age, by Gauss-Newton. Return the slope and the scales."""
     fitted = np.zeros(2 + terms.shape[1])
-    fitted[0] = typical = max(means.mean(), 1)
+    fitted[0] = typical = max(np.average(means, weights=weights), 1)
     penalty = np.diag([0, AGE_PRIOR, *[PRIOR * typical**2] * terms.shape[1]])
     for _ in range(STEPS):
         scale = (1 + terms @ fitted[2:]).clip(0.3)
         errors = means - fitted[0] / scale - fitted[1] * age
         slopes = np.column_stack([1 / scale, age, -fitted[0] * terms / scale[:, None] ** 2])
-        fitted += np.linalg.solve(slopes.T @ slopes + penalty, slopes.T @ errors - penalty @ fitted)
+        weighted = slopes.T * weights
+        fitted += np.linalg.solve(weighted @ slopes + penalty, weighted @ errors - penalty @ fitted)
     return fitted[1:]
 
 

@@ -1,6 +1,6 @@
 """Reads the usable training scans into arrays, in the form that a model is fitted on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,7 +20,8 @@ from octdx.conditions.glaucoma.forms import (
     Form,
     conversion,
 )
-from octdx.conditions.glaucoma.kernel import span_means
+from octdx.conditions.glaucoma.kernel import Measures, span_means
+from octdx.conditions.glaucoma.norms import Assessment, Norms
 from octdx.conditions.glaucoma.protocol import Protocol
 from octdx.conditions.glaucoma.readings import has_thickness, read_thickness, shown_conventions
 from octdx.errors import ConfigurationError, OctdxError
@@ -31,6 +32,7 @@ from octdx.schema.scans import Scans
 from octdx.schema.visit_order import visit_order_of
 
 FEWEST_PEOPLE = 20  # the 5th centile of fewer is below their thinnest eye
+_PART_EYES = 4000
 # Sectors and quadrants carry their side in their names.
 _UNMIRROR = {
     PROFILE: "Export both eyes' profiles in the order temporal, superior, nasal, inferior.",
@@ -96,7 +98,7 @@ class Eyes:
         by_batch = [covariates.values_of(scans) for scans in batches]
         eyes = cls(
             protocol,
-            np.concatenate([read_thickness(scans, protocol, lambda *_: None).curves for scans in batches]),
+            _joined_curves(batches, protocol),
             order,
             {name: np.concatenate([each[name] for each in by_batch])[order] for name in by_batch[0]},
             label := table["label"].to_numpy().astype(float),
@@ -124,6 +126,14 @@ class Eyes:
     @cached_property
     def curves(self) -> np.ndarray:
         return np.asarray(self.all_curves[self.curve_rows])
+
+    @property
+    def mean_thickness(self) -> np.ndarray:
+        return np.asarray(self.all_curves.mean(axis=1)[self.curve_rows])
+
+    def in_parts(self) -> Iterator[Eyes]:
+        """Yield a few eyes at a time, so that not all of their curves are copied at once."""
+        return (self[start : start + _PART_EYES] for start in range(0, max(len(self), 1), _PART_EYES))
 
     @property
     def is_even(self) -> np.ndarray:
@@ -179,16 +189,37 @@ class Eyes:
             )
 
 
+def assess(norms: Norms, eyes: Eyes) -> Assessment:
+    """Assess any number of eyes in little memory."""
+    *scores, measures = zip(*(norms.assess(part.curves, part.values) for part in eyes.in_parts()), strict=True)
+    return Assessment._make([*map(np.concatenate, scores), Measures(*map(np.concatenate, zip(*measures, strict=True)))])
+
+
+def _joined_curves(batches: Sequence[Scans], protocol: Protocol) -> np.ndarray:
+    """Read every scan's curve into one array. A batch's profiles become a view of it, so that they are held once."""
+    joined, start = np.empty((sum(map(len, batches)), protocol.points), np.float32), 0
+    for scans in batches:
+        own, start = joined[start : start + len(scans)], start + len(scans)
+        own[:] = curves = read_thickness(scans, protocol, lambda *_: None).curves
+        if curves is scans.series:
+            scans.series = own
+    return joined
+
+
 def spaced(positions: np.ndarray, count: int) -> np.ndarray:
     """Return at most `count` of the positions, evenly spaced."""
     return positions[np.linspace(0, len(positions) - 1, count).astype(int)] if len(positions) > count else positions
+
+
+def _mean_curve(eyes: Eyes) -> np.ndarray:
+    return np.asarray(sum(part.curves.sum(axis=0, dtype=float) for part in eyes.in_parts())) / len(eyes)
 
 
 def _are_mirrored(eyes: Eyes) -> bool:
     fewer = min(eyes.is_left.sum(), (~eyes.is_left).sum())
     if fewer < FEWEST_PEOPLE:
         return False
-    right, left = (eyes[side].curves.mean(axis=0) for side in (~eyes.is_left, eyes.is_left))
+    right, left = (_mean_curve(eyes[side]) for side in (~eyes.is_left, eyes.is_left))
     swapped = left[(len(left) // 2 - np.arange(len(left))) % len(left)]
     by_chance = max(2, 2 * eyes[::10].curves.std(axis=0).mean() / np.sqrt(fewer))
     return bool(np.abs(right - left).mean() > max(2 * np.abs(right - swapped).mean(), by_chance))
