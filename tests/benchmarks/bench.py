@@ -1,8 +1,8 @@
 """Simulated inputs that are made once, and the clocks."""
 
 import os
+import re
 import statistics
-import subprocess
 import sys
 import threading
 import time
@@ -12,28 +12,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+import tomli_w
 
 from octdx.inputs.layout import Layout
 from octdx.operations.fit import Trainer
 from octdx.operations.simulate import write_simulated
 from octdx.pipeline.observer import Observer
-from octdx.pipeline.run import Options, run_cohort
-from octdx.pipeline.workers.cluster import Cluster
-from octdx.programme import Programme
 from octdx.storage import Location
+from tests.running import succeed
 
 TRAINING_PEOPLE = {"glaucoma": 1175, "ms": 96, "keratoconus": 152, "dementia": 416}  # as in the papers
-
-
-class Stopwatch(Observer):
-    def __init__(self):
-        self.seconds = {}
-
-    def step(self, name, work):
-        start = time.perf_counter()
-        result = work()
-        self.seconds[name] = time.perf_counter() - start
-        return result
 
 
 @dataclass
@@ -42,6 +30,7 @@ class Bench:
     repeats: int
     scale: float
     delay: float  # seconds, on each request in `waits`
+    seed: int = 2  # of the cohorts that are scored
 
     def made(self, name, make):
         if not (path := self.folder / name).exists():
@@ -50,7 +39,8 @@ class Bench:
             os.sync()  # or the first round would share the machine with writing it to disk
         return path
 
-    def cohort(self, condition, people, seed=2, shape=None, csv=False, scaled=True):
+    def cohort(self, condition, people, seed=None, shape=None, csv=False, scaled=True):
+        seed = seed or self.seed
         people = max(10, round(people * self.scale)) if scaled else people
         return self.made(
             f"{condition}-{people}-{seed}-{shape}-{csv}",
@@ -66,39 +56,42 @@ class Bench:
         )
 
     @contextmanager
-    def octdx(self, condition, method=None, shape=None, output=None):
-        """Gives a clock for a whole night. The workers have loaded their libraries, as the baseline's have."""
-        model = str(self.model(condition, method, shape))
-        warm = [str(self.cohort(condition, 20, seed, shape, scaled=False)) for seed in range(10, 18)]
-        with Cluster() as cluster, TemporaryDirectory(dir=self.folder) as temporary:
-
-            def night(name, inputs, options, **settings):
-                cohorts = {name: {"input": list(map(str, inputs)), "model": model, **settings}}
-                where = output if output and name == "cohort" else temporary
-                return run_cohort(Programme(output=where, cohorts=cohorts), name, cluster, options).summary
+    def octdx(self, condition, method=None, shape=None, output=None, **variables):
+        """Gives a clock for a whole `octdx run`. Each run goes into the same output, as one night after another."""
+        model = self.model(condition, method, shape)
+        with TemporaryDirectory(dir=self.folder) as folder:
 
             def timed(*inputs, **settings):
-                watch, start = Stopwatch(), time.perf_counter()
-                rows = night("cohort", inputs, Options(watch), **settings).facts["rows_read"]
+                cohort = {"input": list(map(str, inputs)), "model": str(model), **settings}
+                programme = write_programme(Path(folder), {"output": output or "results", "cohorts": {"c": cohort}})
+                os.sync()  # or the run would wait for an earlier one's files to reach the disk
+                start = time.perf_counter()
+                log = succeed("run", programme, OCTDX_LOG="1", **variables).stderr
                 seconds = time.perf_counter() - start
-                print(f"    {rows:,} rows:", ", ".join(f"{step} {each:.2f}" for step, each in watch.seconds.items()))
+                steps = (" ".join(each) for each in re.findall(r"Step (.+) took (\S+) s", log))
+                print(f"    {seconds:.1f} s:", ", ".join(steps), flush=True)
                 return seconds
 
-            for name in ("warm", "warmer"):
-                night(name, warm, Options(piece_bytes=1, partition_rows=20))
             yield timed
 
     def baseline(self, kind, condition, cohort):
+        """Times a whole process, like octdx's."""
         with TemporaryDirectory(dir=self.folder) as output:
-            command = [sys.executable, Path(__file__).with_name("baseline.py"), kind, condition, cohort, output]
-            return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-1])
+            script = Path(__file__).with_name("baseline.py")
+            return seconds_of(succeed, script, kind, condition, cohort, output, program=sys.executable)
 
     def compare(self, **clocks):
         """Prints each one's median, and its ratio to the first."""
+        next(iter(clocks.values()))()  # so that the kernels are compiled, and the input is in the system's cache
         rounds = [[clock() for clock in clocks.values()] for _ in range(self.repeats)]
         medians = list(map(statistics.median, zip(*rounds, strict=True)))
         texts = (f"{name} {each:.2f} s ({each / medians[0]:.2f}×)" for name, each in zip(clocks, medians, strict=True))
         print("  " + ", ".join(texts), flush=True)
+
+
+def write_programme(folder, settings):
+    (file := folder / "programme.toml").write_text(tomli_w.dumps(settings))
+    return file
 
 
 def seconds_of(work, *arguments, **options):
@@ -108,16 +101,13 @@ def seconds_of(work, *arguments, **options):
 
 
 @contextmanager
-def watching_memory(own=True):
-    """Prints the most that any one process held. Mapped files count, though the system can drop them.
-
-    Without `own`, only this process's children count.
-    """
+def watching_memory():
+    """Prints the most that any one child process held. Mapped files count, though the system can drop them."""
     done, peaks = threading.Event(), [0, 0]
 
     def watch():
         while not done.wait(0.2):
-            for process in [psutil.Process()] * own + psutil.Process().children(recursive=True):
+            for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     held = process.memory_info()
                     peaks[:] = max(peaks[0], held.rss), max(peaks[1], held.rss - getattr(held, "shared", 0))

@@ -1,22 +1,16 @@
 """Work that has no target, each beside its nearest ordinary kind, so that a slow path shows as a ratio."""
 
-import os
-import sys
 from functools import partial
-from tempfile import TemporaryDirectory
+from itertools import count
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-import octdx
 from octdx.storage import Location
-from tests.benchmarks.bench import TRAINING_PEOPLE, seconds_of, watching_memory
+from tests.benchmarks.bench import seconds_of, watching_memory
 from tests.benchmarks.store import late_store
-from tests.running import succeed
-from tests.servers import serving
 from tests.unit.inputs.reading import reader_of
 
 PEOPLE = 100_000
@@ -130,60 +124,28 @@ def csv_reading(bench):
     bench.compare(arrow=partial(seconds_of, parse), octdx=partial(seconds_of, read))
 
 
+def cores(bench):
+    """1M eyes on two cores and on one"""
+    cohort = bench.cohort("glaucoma", 500_000)
+
+    def on(cores):
+        with bench.octdx("glaucoma", POLARS_MAX_THREADS=str(cores)) as night:  # which is how octdx counts its cores
+            return night(cohort)
+
+    bench.compare(two=partial(on, 2), one=partial(on, 1))
+
+
 def s3(bench):
     """200,000 eyes, input and output on an S3 server that answers 30 ms late and shares the processors"""
     cohort = bench.cohort("glaucoma", PEOPLE)
-    with late_store(bench.folder, 0.03) as (store, files):
+    with late_store(bench.folder, 0.03) as (_, files):
         files.mkdir("benchmark")
         files.put(str(cohort), "benchmark/input", recursive=True)
-        outputs = (f"s3://benchmark/{number}" for number in range(bench.repeats))
-
-        def remote():
-            with bench.octdx("glaucoma", output=next(outputs)) as night:
-                for what in ("first night", "unchanged night"):
-                    before, seconds = store.requests, night("s3://benchmark/input")
-                    print(f"    {what}: {store.requests - before} requests, {seconds:.2f} s")
-                    yield seconds
-
-        bench.compare(disk=partial(_timed, bench, cohort), s3=lambda: max(remote()))
-
-
-def fits(bench):
-    """each default fit, on its paper's number of people and on ten times as many"""
-    for condition, people in TRAINING_PEOPLE.items():
-        frames = [pd.read_parquet(bench.cohort(condition, times * people, 1, scaled=False)) for times in (1, 10)]
-        octdx.fit(condition, frames[0])
-        clocks = (partial(seconds_of, octdx.fit, condition, frame) for frame in frames)
-        bench.compare(**dict(zip((condition, "ten_times"), clocks, strict=True)))
-
-
-def interfaces(bench):
-    """200,000 eyes through each interface. All but `model.score` are whole processes"""
-    cohort, model = bench.cohort("glaucoma", PEOPLE), bench.model("glaucoma")
-    frame, loaded = pd.read_parquet(cohort), octdx.load_model(model)
-
-    def whole(*arguments, **how):
-        with TemporaryDirectory(dir=bench.folder) as folder:
-            with open(f"{folder}/programme.toml", "w") as programme:  # noqa: PTH123
-                programme.write(f'output = "results"\ncohorts.cohort = {{ input = "{cohort}", model = "{model}" }}')
-            return seconds_of(succeed, *arguments, cwd=folder, **how)
-
-    flow = "from octdx_flows.score_programme import score_programme; score_programme('programme.toml')"
-    home = {
-        "PREFECT_HOME": str(bench.folder / "prefect"),
-        "DO_NOT_TRACK": "1",
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-    }
-    with serving(
-        "prefect", "server", "start", "--no-ui", log=bench.folder / "log", environment=os.environ | home
-    ) as url:
+        outputs = (f"s3://benchmark/{number}" for number in count())
         bench.compare(
-            run=partial(whole, "run", "programme.toml"),
-            flow=partial(whole, "-c", flow, program=sys.executable, PREFECT_API_URL=f"{url}/api", **home),
-            model_score=partial(seconds_of, loaded.score, frame),
-            check=partial(whole, "check", "glaucoma", cohort),
-            explain=partial(whole, "explain", cohort, "--model", model, "--person", frame.person_id[0]),
+            disk=partial(_timed, bench, cohort),
+            s3=lambda: _timed(bench, "s3://benchmark/input", output=next(outputs)),
         )
 
 
-CASES = (narrow, shapes, many_files, one_csv, csv_reading, s3, fits, interfaces)
+CASES = (narrow, shapes, many_files, one_csv, csv_reading, cores, s3)

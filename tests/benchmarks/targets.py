@@ -1,7 +1,6 @@
 """The work that has a target."""
 
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -42,7 +41,10 @@ def keratoconus(bench):
 
 def night(bench):
     """1% more eyes, in a new file, against the baseline's full run"""
-    cohort, new = bench.cohort("glaucoma", MILLION_EYES), bench.cohort("glaucoma", MILLION_EYES // 100, seed=3)
+    cohort, new = (
+        bench.cohort("glaucoma", MILLION_EYES),
+        bench.cohort("glaucoma", MILLION_EYES // 100, seed=bench.seed + 1),
+    )
 
     def octdx():
         with bench.octdx("glaucoma") as night:
@@ -52,26 +54,9 @@ def night(bench):
     bench.compare(octdx=octdx, baseline=lambda: bench.baseline("dask", "glaucoma", cohort))
 
 
-def workers(bench):
-    """1M eyes on two workers and on one"""
-    cohort = bench.cohort("glaucoma", MILLION_EYES)
-
-    def on(count):
-        with patch("dask.system.CPU_COUNT", count), bench.octdx("glaucoma") as night:
-            return night(cohort)
-
-    bench.compare(two=lambda: on(2), one=lambda: on(1))
-
-
 def small(bench):
-    """whole processes, on 1,000 eyes"""
-    cohort, model = bench.cohort("glaucoma", 500, scaled=False), bench.model("glaucoma")
-
-    def octdx():
-        with TemporaryDirectory(dir=bench.folder) as output:
-            return seconds_of(succeed, "score", cohort, "--model", model, "--output", output)
-
-    bench.compare(octdx=octdx, baseline=lambda: seconds_of(bench.baseline, "dask", "glaucoma", cohort))
+    """1,000 eyes"""
+    _against_the_baseline(bench, "glaucoma", bench.cohort("glaucoma", 500, scaled=False))
 
 
 def large(bench):
@@ -98,9 +83,9 @@ def memory(bench):
             pq.write_table(table, draft / f"{copy}.parquet", row_group_size=100_000)
 
     copies = bench.made(f"thirty-{cohort.name}", thirty_copies)
-    with TemporaryDirectory(dir=bench.folder) as output, watching_memory(own=False):
+    with TemporaryDirectory(dir=bench.folder) as output, watching_memory():
         seconds = seconds_of(succeed, "score", copies, "--model", model, "--output", output)
         print(f"  {pq.read_metadata(f'{output}/tables/glaucoma/glaucoma.parquet').num_rows:,} results, {seconds:.0f} s")
 
 
-CASES = (glaucoma, csv, keratoconus, night, workers, small, large, waits, memory)
+CASES = (glaucoma, csv, keratoconus, night, small, large, waits, memory)
