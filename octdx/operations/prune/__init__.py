@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from octdx.errors import OctdxError
-from octdx.operations.prune.inventory import Holdings, take_inventory
+from octdx.operations.prune.inventory import Holdings, path_in, take_inventory
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.heartbeat import is_alive
 from octdx.pipeline.observer import Observer
@@ -20,7 +21,7 @@ from octdx.pipeline.withdrawal import count_withdrawn_scans, find_near_misses
 from octdx.pipeline.withdrawn_list import WithdrawnList, check_sites_named
 from octdx.programme import Programme
 from octdx.schema.tables import RUNS
-from octdx.storage import Location, StoredFile, remembering_outages
+from octdx.storage import Location, StoredFile, concurrently, remembering_outages
 from octdx.storage.arrow import read_arrow
 
 HOLDS_WITHDRAWN = "holds a withdrawn person"
@@ -35,7 +36,7 @@ class Removal(NamedTuple):
     cohort: str | None  # None for drafts that may be any cohort's
     what: str
     why: str
-    files: list[StoredFile]  # in an order that is safe to interrupt
+    files: list[StoredFile]  # with their folders in an order that is safe to interrupt
 
 
 class Pruning(NamedTuple):
@@ -98,10 +99,15 @@ def prune(programme: Programme, shown: Pruning, keep_runs: int = 1, keep_retired
         if each.cohort and (each.why == REPLACED or len(files) < len(each.files)):
             done.left.setdefault(each.cohort, "It changed after the list was made. Prune again.")
         elif each.cohort not in failed:
-            for file in files:
-                file.location.remove(empty_folders_below=root)
+            _delete(files, root)
             done.removals.append(each._replace(files=files))
     return done
+
+
+def _delete(files: list[StoredFile], root: Location) -> None:
+    """Delete files all at once within each of the output's folders, and one such folder after the other."""
+    for _, together in groupby(files, key=lambda file: path_in(root, file).partition("/")[0]):
+        concurrently(lambda file: file.location.remove(empty_folders_below=root), together)
 
 
 def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_runs: int) -> Iterator[Removal]:
@@ -126,8 +132,9 @@ def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_run
         if why:
             yield Removal(output.cohort, f"run {run_id}", why, files)
     pieces, in_use = defaultdict(list), current.input.index.work_files if current else set()
-    for file in held.pieces:
-        pieces[_reason_to_remove_piece(file.location, in_use, withdrawn)].append(file)
+    reasons = concurrently(lambda file: _reason_to_remove_piece(file.location, in_use, withdrawn), held.pieces)
+    for file, why in zip(held.pieces, reasons, strict=True):
+        pieces[why].append(file)
     for why, files in pieces.items():
         if why:
             yield Removal(output.cohort, "scored pieces", why, files)

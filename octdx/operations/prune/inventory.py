@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import chain
 
 from octdx.pipeline import heartbeat
 from octdx.pipeline.output import FOLDERS
-from octdx.storage import Location, StoredFile
+from octdx.storage import Location, StoredFile, concurrently
 from octdx.storage.listing import list_all
 
 _RUN = r"\d{8}T\d{12}Z-[0-9a-f]{6}"
@@ -45,12 +46,16 @@ class Holdings:
         return [*self.tables, *self.pointers, *runs, *self.pieces, *self.leftovers, *self.markers]
 
 
+def path_in(root: Location, file: StoredFile) -> str:
+    return file.location.url.removeprefix(root.url).lstrip("/")
+
+
 def take_inventory(root: Location) -> tuple[dict[str, Holdings], list[StoredFile]]:
     """List each cohort's files, and the drafts of tables and pointers, which do not say whose they are."""
     cohorts: dict[str, Holdings] = defaultdict(Holdings)
     drafts, known = [], set()
-    for file in (file for folder in FOLDERS for file in list_all(root / folder)):
-        path = file.location.url.removeprefix(root.url).lstrip("/")
+    for file in chain(*concurrently(list_all, [root / folder for folder in FOLDERS])):
+        path = path_in(root, file)
         matches = ((kind, match) for kind, pattern in _KINDS.items() if (match := re.fullmatch(pattern, path)))
         kind, match = next(matches, ("", None))
         if kind == "drafts":
