@@ -4,7 +4,7 @@ import logging
 import operator
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any
@@ -46,49 +46,12 @@ def score_cohort(
 ) -> Outcome:
     """Score and publish a cohort, and start again if its input changes meanwhile. A failure is raised."""
     check_sites_named(programme, output.cohort)
-    steps, pauses, is_first_try = StepRunner(workers, options.observer), list(REPLAN_PAUSES), True
-
-    def take_steps(run: ScoringRun, current: Manifest | None) -> Outcome:
-        check_list(run, current, programme.withdrawn, options.reinstate)
-        plan = make_plan(run, programme, current, steps, options.piece_bytes)
-        if unchanged := _unchanged(current, plan):
-            return unchanged
-        check_same_keep(run, alongside)
-
-        scored = Holder(current, options.accept_loss, steps).hold_unusable(score(plan, steps, trust_index=is_first_try))
-        if unchanged := _unchanged(current, plan, scored):
-            return unchanged
-
-        with run.cleaning_up_on_failure():
-            return replace_current(scored, current).with_findings(*plan.findings)
-
-    def replace_current(scored: ScoredInput, current: Manifest | None) -> Outcome:
-        baseline = Baseline.of(scored.run, current, programme.withdrawn) if current else None
-        assembly = assemble(scored, steps, options.partition_rows, baseline)
-        holder = Holder(current, options.accept_loss, steps)
-        errors: dict[str, OctdxError] = dict.fromkeys(assembly.contradicting, ConfigurationError(CONTRADICTS))
-        # Two people with one id also look like a contradiction, and `corrections` would let one replace the other.
-        if errors := errors | holder.find_conflicting(scored, assembly.conflicts):
-            concurrently(Location.remove, assembly.partitions.files)  # there may be fewer without those files
-            return replace_current(holder.hold(scored, errors), current)
-        change = ListChange.since(current, scored.run.withdrawn, programme.withdrawn, options.reinstate)
-        reinstated = change.check_returning(assembly.partitions)
-        assembly = _watch_sites(assembly, current)
-        earlier = EarlierFeed.of(current, baseline.withdrawn) if current and baseline else None
-        summary = summarise(judge_loss(assembly, current, options.accept_loss), steps, earlier)
-        if options.dry_run:
-            return preview(summary).with_findings(*reinstated)
-        outcome = publish(summary, steps, may_replace=partial(operator.eq, current and current.run_id))
-        # Of two runs that overlap, the one that started later stays current, and counts its loss from the other.
-        if LATER_RUN_STAYS in outcome.findings and (other := output.current()) and other.run_id < scored.run.run_id:
-            return replace_current(scored, other)
-        changes = {} if LATER_RUN_STAYS in outcome.findings else summary.changes
-        return replace(outcome, changes=changes).with_findings(*reinstated)
-
+    runner = _CohortRunner(programme, options, StepRunner(workers, options.observer), alongside)
+    pauses, is_first_try = list(REPLAN_PAUSES), True
     while True:
         run, current = start_run(programme, output)
         try:
-            return take_steps(run, current)
+            return runner.take_steps(run, current, trust_index=is_first_try)
         except OctdxError as error:
             is_outdated = isinstance(error, OutdatedPlanError)
             if not pauses or not (is_outdated or any(file.has_changed() for file in run.side_files)):
@@ -96,6 +59,68 @@ def score_cohort(
         log.info("The input or a scored piece changed during the run, so it is planned again.")
         time.sleep(pauses.pop(0))
         is_first_try = False
+
+
+@dataclass(frozen=True, repr=False)
+class _CohortRunner:
+    programme: Programme
+    options: Options
+    steps: StepRunner
+    alongside: Sequence[str]
+
+    def take_steps(self, run: ScoringRun, current: Manifest | None, trust_index: bool) -> Outcome:
+        check_list(run, current, self.programme.withdrawn, self.options.reinstate)
+        plan = make_plan(run, self.programme, current, self.steps, self.options.piece_bytes)
+        if unchanged := _unchanged(current, plan):
+            return unchanged
+        check_same_keep(run, self.alongside)
+
+        scored = self._holder(current).hold_unusable(score(plan, self.steps, trust_index))
+        if unchanged := _unchanged(current, plan, scored):
+            return unchanged
+
+        with run.cleaning_up_on_failure():
+            return self._replace_current(scored, current).with_findings(*plan.findings)
+
+    def _replace_current(self, scored: ScoredInput, current: Manifest | None) -> Outcome:
+        """Take the last three steps, whose results depend on the current run."""
+        run, options, listed = scored.run, self.options, self.programme.withdrawn
+        baseline = Baseline.of(run, current, listed) if current else None
+        scored, assembly = self._assemble_sound_files(scored, current, baseline)
+        change = ListChange.since(current, run.withdrawn, listed, options.reinstate)
+        reinstated = change.check_returning(assembly.partitions)
+        assembly = judge_loss(_watch_sites(assembly, current), current, options.accept_loss)
+
+        earlier = EarlierFeed.of(current, baseline.withdrawn) if current and baseline else None
+        summary = summarise(assembly, self.steps, earlier)
+        if options.dry_run:
+            return preview(summary).with_findings(*reinstated)
+
+        outcome = publish(summary, self.steps, may_replace=partial(operator.eq, current and current.run_id))
+        if LATER_RUN_STAYS not in outcome.findings:
+            return replace(outcome, changes=summary.changes).with_findings(*reinstated)
+        # Of two runs that overlap, the one that started later stays current, and counts its loss from the other.
+        if (other := run.output.current()) and other.run_id < run.run_id:
+            return self._replace_current(scored, other)
+        return outcome.with_findings(*reinstated)
+
+    def _assemble_sound_files(
+        self, scored: ScoredInput, current: Manifest | None, baseline: Baseline | None
+    ) -> tuple[ScoredInput, Assembly]:
+        """Assemble. If that shows some files to be at odds with the others, hold them and assemble again."""
+        while True:
+            assembly = assemble(scored, self.steps, self.options.partition_rows, baseline)
+            holder = self._holder(current)
+            errors: dict[str, OctdxError] = dict.fromkeys(assembly.contradicting, ConfigurationError(CONTRADICTS))
+            # Two people with one id also look like a contradiction, and `corrections` would let one replace the other.
+            errors |= holder.find_conflicting(scored, assembly.conflicts)
+            if not errors:
+                return scored, assembly
+            concurrently(Location.remove, assembly.partitions.files)  # there may be fewer without those files
+            scored = holder.hold(scored, errors)
+
+    def _holder(self, current: Manifest | None) -> Holder:
+        return Holder(current, self.options.accept_loss, self.steps)
 
 
 def now() -> datetime:

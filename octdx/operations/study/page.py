@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import polars as pl
-lazy from jinja2 import Environment, PackageLoader, StrictUndefined
+lazy from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from octdx.conditions import Condition
 from octdx.operations.study import grids
@@ -65,7 +65,8 @@ def render_study(
         }
         for name, (title, captions) in _SECTIONS.items()
     ]
-    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    loader = ChoiceLoader([PackageLoader(package, ".") for package in (__package__, "octdx.report")])
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     template = environment.get_template("page.html")
     return template.render(cohort=cohort, warnings=warnings, methods=methods, sections=sections, figures=list(figures))
 
