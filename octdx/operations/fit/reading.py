@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from octdx.inputs.reader import Reader
+from octdx.operations.fit.memory import room_to_read
 from octdx.pipeline.observer import Observer
 from octdx.pipeline.workers import Workers
 from octdx.schema.scans import Rejections, Scans
@@ -82,7 +83,8 @@ def _outline(reader: Reader, read: ReadPiece) -> list[tuple[Scans, pa.Schema]]:
         highest = None if scans.series is None else np.fmax.reduce(scans.series, axis=1, keepdims=True)
         return replace(scans, table=scans.table.select(filled), series=highest), scans.table.schema
 
-    return list(map(outline, read(reader)))
+    with room_to_read():
+        return list(map(outline, read(reader)))
 
 
 def _restored(scans: Scans, schema: pa.Schema, nulls: Callable[[int, pa.DataType], pa.Array]) -> Scans:
@@ -101,12 +103,14 @@ def _screen(shared: tuple[Reader, Screen], piece: _Piece) -> list[Rejections]:
         screen([scans])
         return scans.rejections
 
-    return list(map(rejections_of, piece.scans(reader)))
+    with room_to_read():
+        return list(map(rejections_of, piece.scans(reader)))
 
 
 def _take(reader: Reader, task: tuple[_Piece, list[np.ndarray]]) -> list[Scans]:
     piece, masks = task
-    return list(map(_usable_rows, piece.scans(reader), masks, strict=True))
+    with room_to_read():
+        return list(map(_usable_rows, piece.scans(reader), masks, strict=True))
 
 
 def _usable_rows(scans: Scans, rows: np.ndarray) -> Scans:

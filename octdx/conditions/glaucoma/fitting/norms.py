@@ -1,7 +1,7 @@
 """Fits one set of norms. Validation repeats exactly this inside each fold."""
 
-import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,20 +22,42 @@ from octdx.learning.sample import is_even
 LIMIT_CENTILE = 5
 MOST_CONTROLS = 10_000  # more would not move the norms by a measurable amount
 MOST_FOR_NETWORK = 3000  # eyes; it is slow to train
-ROOM_FOR_LONG_EYES = 1 / 3
+MORE_LONG_EYES = 1 / 3  # at most, as a share of either number
 _TURNED_AT_ONCE = 128  # eyes, whose curves stay in the cache
+
+
+class _Selection(NamedTuple):
+    """Some healthy eyes, with more long ones than their share. Those show the effect of biometry best, and are rare."""
+
+    eyes: Eyes
+    weights: np.ndarray  # which average 1, and give the long eyes their true share
+    is_usual: np.ndarray  # marks those that are like the rest without weights
+
+    @classmethod
+    def of(cls, healthy: Eyes, count: int) -> _Selection:
+        long = is_long(healthy.values)
+        usual = spaced(np.flatnonzero(healthy.is_even), count)
+        rows = np.union1d(usual, spaced(np.flatnonzero(is_even(healthy.lots, long)), int(count * MORE_LONG_EYES)))
+        share, taken = long[healthy.is_even].mean(), long[rows].mean()
+        weights = np.where(long[rows], share, 1 - share) / np.where(long[rows], taken, 1 - taken)
+        return cls(healthy[rows], weights / weights.mean(), np.isin(rows, usual))
+
+    def to_compensate(self, covariates: Covariates) -> WeightedEyes:
+        inputs = Inputs.of(self.eyes.values, covariates)
+        return WeightedEyes(self.eyes.curves, inputs.age, inputs.biometry, self.weights)
 
 
 def fit_norms(healthy: Eyes, method: str, cases: Eyes | None = None) -> Norms:
     """Fit the norms on healthy eyes. The `pattern` method also learns from any cases."""
-    controls, protocol = healthy.evenly().at_most(MOST_CONTROLS), healthy.protocol
+    selection, protocol = _Selection.of(healthy, MOST_CONTROLS), healthy.protocol
+    controls = selection.eyes[selection.is_usual]
     covariates = Covariates.of({name: controls.values[name] for name in NAMES})
     inputs = Inputs.of(controls.values, covariates)
     if protocol.form == PROFILE:
-        few = _with_most_long_eyes(healthy, covariates, MOST_FOR_NETWORK)
+        few = _Selection.of(healthy, MOST_FOR_NETWORK).to_compensate(covariates)
         compensation = fit_compensation(controls.curves, inputs.age, inputs.biometry, few)
     else:
-        compensation = fit_scaling(_with_most_long_eyes(healthy, covariates, MOST_CONTROLS), covariates, protocol)
+        compensation = fit_scaling(selection.to_compensate(covariates), covariates, protocol)
     compensated = compensate_eyes(controls.curves, inputs.age, inputs.biometry, compensation)
     limits = Limits(_lower_limit(compensated), _lower_limit(controls.curves))
     norms = Norms(protocol, covariates, compensation, limits, compensated.mean(axis=0, dtype=float))
@@ -43,10 +65,10 @@ def fit_norms(healthy: Eyes, method: str, cases: Eyes | None = None) -> Norms:
     if method == "paper":
         return norms
 
-    cells = norms.assess(controls.curves, controls.values).measures.cells
-    gcipl = controls.values[GCIPL] if protocol.with_gcipl else None
-    model = fit_patterns(cells, gcipl, inputs, protocol, len(covariates.ranges))
-    norms = replace(norms, pattern_model=model)
+    cells, values = assess(norms, selection.eyes).measures.cells, selection.eyes.values
+    gcipl = values[GCIPL] if protocol.with_gcipl else None
+    model = fit_patterns(cells, gcipl, norms.inputs(values), protocol, len(covariates.ranges), selection.weights)
+    norms, cells = replace(norms, pattern_model=model), cells[selection.is_usual]
     if cases is None:
         return norms
     cases = cases.evenly().at_most(MOST_CONTROLS)
@@ -56,20 +78,6 @@ def fit_norms(healthy: Eyes, method: str, cases: Eyes | None = None) -> Norms:
     is_case = np.repeat([False, True], [len(controls), len(cases)])
     person = np.concatenate([controls.person, cases.person])
     return with_patterns(norms, learn_from_cases(model.patterns, features, design, is_case, person))
-
-
-def _with_most_long_eyes(healthy: Eyes, covariates: Covariates, count: int) -> WeightedEyes:
-    """Choose at most `count` eyes to learn the effect of biometry from. Long ones show it best, and they are rare."""
-    long = is_long(healthy.values)
-    share = long[healthy.is_even].mean()
-    longer, others = (np.flatnonzero(is_even(healthy.lots, group)) for group in (long, ~long))
-    longer = spaced(longer, math.ceil(max(share, ROOM_FOR_LONG_EYES) * count))
-    others = spaced(others, count - len(longer))
-    few = healthy[rows := np.union1d(longer, others)]
-    taken = long[rows].mean()
-    weights = np.where(long[rows], share, 1 - share) / np.where(long[rows], taken, 1 - taken)
-    inputs = Inputs.of(few.values, covariates)
-    return WeightedEyes(few.curves, inputs.age, inputs.biometry, weights / weights.mean())
 
 
 def allow_for_missing_covariates(norms: Norms, controls: Eyes, specificity: float) -> Norms:

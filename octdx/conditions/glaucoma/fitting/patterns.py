@@ -28,16 +28,25 @@ NOISE_FLOOR = 0.01  # of the mean variance: no direction is trusted to be quiete
 
 
 def fit_patterns(
-    cells: np.ndarray, gcipl: np.ndarray | None, inputs: Inputs, protocol: Protocol, covariates: int
+    cells: np.ndarray,
+    gcipl: np.ndarray | None,
+    inputs: Inputs,
+    protocol: Protocol,
+    covariates: int,
+    weights: np.ndarray,
 ) -> PatternModel:
-    """Fit the controls' means and covariance, and weigh each pattern of loss against them."""
+    """Fit the controls' means and covariance, and weigh each pattern of loss against them.
+
+    The controls' `weights` average 1.
+    """
     alignment = _fit_alignment(cells, protocol)
     features = features_of(cells, alignment, gcipl).astype(float)
     design, linear = inputs.design, inputs.linear.astype(float)
     penalty = np.diag([0, *[MEAN_PRIOR] * (linear.shape[1] - 1)])
-    expected = np.linalg.solve(linear.T @ linear + penalty, linear.T @ features)
+    weighted = linear.T * weights
+    expected = np.linalg.solve(weighted @ linear + penalty, weighted @ features)
     residuals = features - linear @ expected
-    covariance = _covariance(residuals)
+    covariance = _covariance(residuals * np.sqrt(weights)[:, None])
 
     healthy, damaged = _damaged_cells(cells, alignment, protocol)
     macula = (None, None) if gcipl is None else (gcipl.mean(keepdims=True), gcipl.mean() * surviving_gcipl())
@@ -47,8 +56,8 @@ def fit_patterns(
     variances = residual_variance(residuals, filters, energies)
     arrays = (
         np.vstack([expected, np.zeros((design.shape[1] - len(expected), features.shape[1]))]),
-        _fit_log_variance(variances, design, protocol),
-        variances.mean(keepdims=True),
+        _fit_log_variance(variances, design, protocol, weights),
+        np.average(variances, weights=weights, keepdims=True),
         filters,
         energies,
         np.full(KINDS, -np.log(KINDS)),
@@ -79,16 +88,16 @@ def _covariance(residuals: np.ndarray) -> np.ndarray:
     return np.asarray(covariance + ((NOISE_FLOOR + count / eyes) * np.trace(covariance) / count + 1e-8) * np.eye(count))
 
 
-def _fit_log_variance(variances: np.ndarray, design: np.ndarray, protocol: Protocol) -> np.ndarray:
+def _fit_log_variance(variances: np.ndarray, design: np.ndarray, protocol: Protocol, weights: np.ndarray) -> np.ndarray:
     """Fit how the variance follows the terms. That of myopia, the last, moves only slowly from its prior."""
     myopia_prior = 0 if protocol.form == PROFILE or protocol.is_one_mean else MYOPIC_SPREAD
     prior = VARIANCE_PRIOR * (10 if protocol.is_one_mean else 1)  # one number says little of an eye's variance
     units = np.append(np.ones(design.shape[1] - 2), np.sqrt(prior / MYOPIA_PRIOR))
     regression = GammaRegressor(alpha=prior / len(design))
-    regression.fit(design[:, 1:] * units, variances / np.exp(myopia_prior * design[:, -1]))
+    regression.fit(design[:, 1:] * units, variances / np.exp(myopia_prior * design[:, -1]), weights)
     slopes = regression.coef_ * units
     slopes[-1] += myopia_prior
-    return np.array([regression.intercept_ - np.log(variances.mean()), *slopes])
+    return np.array([regression.intercept_ - np.log(np.average(variances, weights=weights)), *slopes])
 
 
 def _fit_alignment(cells: np.ndarray, protocol: Protocol) -> Alignment:
