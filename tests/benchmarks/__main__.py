@@ -11,10 +11,10 @@ import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import features, others, targets
+from tests.benchmarks import features, fitting, others, targets
 from tests.benchmarks.bench import Bench
 
-CASES = {case.__name__: case for case in (*targets.CASES, *others.CASES, *features.CASES)}
+CASES = {case.__name__: case for case in (*targets.CASES, *others.CASES, *features.CASES, *fitting.CASES)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

@@ -1,19 +1,14 @@
-"""Times `octdx fit` and `octdx adapt` as whole processes, and watches their memory.
+"""Times `octdx fit` and `octdx adapt` as whole processes, and watches their memory."""
 
-python -m tests.benchmarks.fitting [CASE ...] [--repeats 3] [--folder FOLDER]
-"""
-
-import argparse
 import resource
 import subprocess
 import time
 from contextlib import suppress
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from tests.benchmarks.bench import TRAINING_PEOPLE, Bench
+from tests.benchmarks.bench import TRAINING_PEOPLE
 from tests.running import OCTDX
 
 
@@ -53,15 +48,3 @@ def fit_million(bench):
 
 
 CASES = (fit_ten_times, fit_million)
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", nargs="*", choices=[case.__name__ for case in CASES])
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--folder", type=Path)
-    options = parser.parse_args()
-    with TemporaryDirectory() as temporary:
-        (folder := (options.folder or Path(temporary)).absolute()).mkdir(parents=True, exist_ok=True)
-        for case in (case for case in CASES if not options.cases or case.__name__ in options.cases):
-            print(f"\n{case.__name__}: {case.__doc__}", flush=True)
-            case(Bench(folder, options.repeats, 1, 0))
