@@ -115,7 +115,11 @@ def test_a_model_knows_and_says_whom_it_learnt_from(eyes, sampled):
 
 
 @pytest.mark.slow
-def test_the_same_scans_give_the_same_sample_and_model_from_any_files(eyes, sampled, tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore:Some rows were not used")
+@pytest.mark.parametrize("workers", ["threads", "processes"])
+def test_the_same_scans_give_the_same_model_from_any_files(workers, eyes, sampled, tmp_path, monkeypatch):
+    if workers == "processes":
+        monkeypatch.setattr("octdx.pipeline.workers.cluster.on_threads", lambda *_: (each for each in ()))
     limit(monkeypatch, 600, 300)
     monkeypatch.setattr("octdx.operations.fit.PIECE_BYTES", 1)  # a piece for each file, so that workers read them
     shuffled = eyes.sample(frac=1, random_state=1)
@@ -125,6 +129,9 @@ def test_the_same_scans_give_the_same_sample_and_model_from_any_files(eyes, samp
     fitted = trainer.fit_files([f"{tmp_path}/*.parquet"], Location.of(tmp_path / "model"), Observer())
     assert fitted.bundle.model_id == sampled.model_id
     assert (fitted.rows_read, len(fitted.rejects)) == (len(eyes), len(sampled.training_rejects))
+    trainer = Trainer.adapting(sampled.bundle, Layout())
+    adapted = trainer.fit_files([f"{tmp_path}/*.parquet"], Location.of(tmp_path / "adapted"), Observer())
+    assert adapted.bundle.model_id == sampled.adapt(eyes).model_id
 
 
 def test_scans_outside_the_sample_are_still_checked(eyes, monkeypatch):
