@@ -60,9 +60,26 @@ class Trees(NamedTuple):
             places.append(count_below(steps, values))
         narrow = np.int16 if max(cuts.max(initial=0) + 1, self.splits.max(initial=0)) < 1 << 15 else np.int32
         splits, classes = np.column_stack([self.splits, cuts]).astype(narrow), self.shares.shape[1]
+        only_votes = self._replace_leaves_by_votes(splits[:, 2:4])
         shares = np.pad(self.shares, ((0, 0), (0, -classes % _CLASSES)))
-        sums = _sum_leaves(np.array(places, narrow), self.first_split, splits, self.first_node, shares)
+        sums = _sum_leaves(np.array(places, narrow), self.first_split, splits, self.first_node, shares, only_votes)
         return np.asarray(sums[:, :classes] / len(self.first_node))
+
+    def _replace_leaves_by_votes(self, children: np.ndarray) -> np.ndarray:
+        """In each tree whose leaves all hold one class, write `~class` in a leaf's place. Mark those trees.
+
+        Votes are counted in vector instructions, which takes far less time than adding each row's shares.
+        """
+        tree = np.repeat(np.arange(len(self.first_node)), np.diff(self.first_split))
+        is_leaf = np.ones(len(self.shares), bool)
+        is_leaf[self.first_node[tree] + self.splits[:, 0]] = False
+        node, vote = np.nonzero(self.shares == 1)
+        class_of = np.full(len(self.shares), -1)
+        class_of[node] = vote
+        only_votes = np.logical_and.reduceat(~is_leaf | (class_of >= 0), self.first_node) & ~is_leaf[self.first_node]
+        child = self.first_node[tree, None] + children
+        np.copyto(children, ~class_of[child], where=only_votes[tree, None] & is_leaf[child])
+        return np.asarray(only_votes)
 
 
 Predictor = Linear | GaussianKernel | Trees
@@ -83,16 +100,21 @@ def _kernel_sums(rows: np.ndarray, support: np.ndarray, weights: np.ndarray, gam
 
 @compiled()
 def _sum_leaves(
-    columns: np.ndarray, first_split: np.ndarray, splits: np.ndarray, first_node: np.ndarray, shares: np.ndarray
+    columns: np.ndarray,
+    first_split: np.ndarray,
+    splits: np.ndarray,
+    first_node: np.ndarray,
+    shares: np.ndarray,
+    only_votes: np.ndarray,
 ) -> np.ndarray:
     """Offer every split to a whole block of rows: in vector instructions that beats following each row's path."""
     rows, classes = columns.shape[1], shares.shape[1]
     sums = np.empty((rows, classes))
     at, block = np.empty(_BLOCK, columns.dtype), np.zeros((len(columns), _BLOCK), columns.dtype)
-    totals = np.empty((_BLOCK, classes))
+    totals, votes = np.empty((_BLOCK, classes)), np.empty((classes, _BLOCK), np.int32)
     for start in range(0, rows, _BLOCK):
         size = min(_BLOCK, rows - start)
-        block[:, :size], totals[:] = columns[:, start : start + size], 0
+        block[:, :size], totals[:], votes[:] = columns[:, start : start + size], 0, 0
         for tree in range(len(first_node)):
             at[:] = 0
             last = first_split[tree + 1] - 1  # which may be offered again, since no row is left at its node
@@ -100,12 +122,17 @@ def _sum_leaves(
                 one, two = _unpacked(splits, split), _unpacked(splits, min(split + 1, last))
                 for row in range(_BLOCK):
                     at[row] = _after(two, block, row, _after(one, block, row, at[row]))
+            if only_votes[tree]:
+                for each in range(classes):
+                    for row in range(_BLOCK):
+                        votes[each, row] += np.int32(at[row]) == np.int32(~each)
+                continue
             for first in range(0, classes, _CLASSES):
                 for row in range(size):
                     leaf = np.uint64(first_node[tree] + at[row])
                     for each in range(first, first + _CLASSES):
                         totals[row, np.uint64(each)] += shares[leaf, np.uint64(each)]
-        sums[start : start + size] = totals[:size]
+        sums[start : start + size] = totals[:size] + votes.T[:size]
     return sums
 
 

@@ -48,6 +48,14 @@ def test_forest_shares_also_at_and_beside_its_thresholds():
     assert trees(rows[:0]).shape == (0, 4)
 
 
+def test_a_forest_in_which_only_some_trees_have_leaves_of_several_classes():
+    features, stages = np.vstack([FEATURES[:40], FEATURES[:1]]), np.append(STAGES[:40], (STAGES[0] + 1) % 4)
+    forest = families.forest_of(30).fit(features, stages)
+    mixed = [(each.tree_.impurity[each.tree_.children_left < 0] > 0).any() for each in forest.estimators_]
+    assert any(mixed) and not all(mixed)
+    np.testing.assert_allclose(families.as_trees(forest)(NEW), forest.predict_proba(NEW), atol=1e-12)
+
+
 def test_a_tree_with_more_nodes_than_sixteen_bits_can_number():
     own = np.random.default_rng(1)
     features, labels = own.normal(size=(70_000, 2)), own.integers(5, size=70_000)
