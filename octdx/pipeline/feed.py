@@ -69,20 +69,25 @@ def continue_feed(run: Run, earlier: EarlierFeed | None, ranked: pa.Table, listi
         named = withdrawn.with_other_ids(other_ids)
         changes, other_ids = forget(changes, pl.Series(named.people)), named.remove_from(other_ids)
 
-    unpublished = dict.fromkeys(("cohort", "run_id", "referral_id", "first_listed_at"))
-    referrals = pl.DataFrame(referrals_table(run.keep).conform(ranked, **unpublished))
-    updated = referrals["person_id"] if before is None else find_updated(referrals, before)
+    referrals = to_frame(ranked, ["person_id", "status"])
+    updated = referrals["person_id"] if before is None else find_updated(_as_published(ranked, run), before)
     causes = to_frame(listings, ["person_id", "cause"])
     changes = add_changes(changes, referrals, updated, causes, run.run_id, datetime.now(UTC))
 
     if other_ids := pl.DataFrame(other_ids).join(changes, "person_id", "semi").unique().to_arrow():
         run.output.run_table(run.run_id, OTHER_IDS.name).write_table(OTHER_IDS.conform(other_ids))
     ids = referrals.select("person_id").join(open_referrals(changes), "person_id", "left", maintain_order="left")
+    counts = changes.filter(run_id=run.run_id).group_by("change", "cause", maintain_order=True).len()
     return Feed(
         with_columns(ranked, ids.select("referral_id", "first_listed_at")),
         changes.to_arrow(),
-        Counter(changes.filter(run_id=run.run_id).select("change", "cause").iter_rows()),
+        Counter({(change, cause): count for change, cause, count in counts.iter_rows()}),
     )
+
+
+def _as_published(ranked: pa.Table, run: Run) -> pl.DataFrame:
+    not_yet_known = dict.fromkeys(("cohort", "run_id", "referral_id", "first_listed_at"))
+    return pl.DataFrame(referrals_table(run.keep).conform(ranked, **not_yet_known))
 
 
 def _read(output: CohortOutput, earlier: EarlierFeed | None) -> tuple[pl.DataFrame, pl.DataFrame | None, pa.Table]:
