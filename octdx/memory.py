@@ -9,7 +9,6 @@ _ALLOCATORS = {
     # By default, freed memory is handed back so eagerly that Arrow and Polars spend their time faulting pages in.
     "MIMALLOC_PURGE_DELAY": "5000",
     "_RJEM_MALLOC_CONF": "dirty_decay_ms:5000",
-    "POLARS_THP": "1",
 }
 
 
