@@ -23,7 +23,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Sample:
+class SurveySample:
     """The people, or eyes, of one stratum."""
 
     outcome: np.ndarray  # 0 or 1; NaN for those who were not examined
@@ -34,7 +34,7 @@ class Sample:
     screened_as: np.ndarray | None = None
 
     @classmethod
-    def of_eyes(cls, outcome: np.ndarray, person: np.ndarray) -> Sample:
+    def of_eyes(cls, outcome: np.ndarray, person: np.ndarray) -> SurveySample:
         return cls(outcome.astype(float), np.ones(len(outcome)), person, len(np.unique(person)))
 
     @property
@@ -51,7 +51,9 @@ class Sample:
         return weight * (screened / examined.clip(1))[self.screened_as]
 
 
-def estimate_share(sample: Sample, cell: np.ndarray | None = None, standard: np.ndarray | None = None) -> Estimate:
+def estimate_share(
+    sample: SurveySample, cell: np.ndarray | None = None, standard: np.ndarray | None = None
+) -> Estimate:
     """Estimate the share with the outcome, with a logit interval from the linearised variance.
 
     To standardise it, give each person's `cell` (-1 for none), and each cell's size in the `standard` population.
@@ -84,7 +86,7 @@ def squares_by_cluster(influence: np.ndarray, cluster: np.ndarray) -> float:
     return float(S_crosssection(influence[:, None], np.unique(cluster, return_inverse=True)[1]).item())
 
 
-def _variance(sample: Sample, influence: np.ndarray, part: np.ndarray) -> float:
+def _variance(sample: SurveySample, influence: np.ndarray, part: np.ndarray) -> float:
     unseen = 0.0
     for group in () if sample.screened_as is None else np.unique(sample.screened_as):
         screened = sample.screened_as == group

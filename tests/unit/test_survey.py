@@ -8,14 +8,14 @@ import pytest
 from scipy.stats import binomtest
 
 from octdx.stats.paired import compare_aurocs, compare_shares
-from octdx.stats.survey import Sample, estimate_share
+from octdx.stats.survey import SurveySample, estimate_share
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "r"
 PEOPLE, ANSWERS = pd.read_csv(FOLDER / "people.csv"), pd.read_csv(FOLDER / "answers.csv", index_col=0)
 
 
 def sample(people=PEOPLE, weighted=True, clustered=True, two_phase=False):
-    return Sample(
+    return SurveySample(
         people.label.where(people.examined | (not two_phase)).to_numpy(float),
         people.weight.to_numpy() if weighted else np.ones(len(people)),
         people.village.to_numpy() if clustered else np.arange(len(people)),
@@ -64,11 +64,11 @@ def test_the_paired_auroc_test_equals_procs_and_a_copied_eye_adds_nothing():
 
 
 def test_without_a_case_the_interval_is_clopper_and_pearsons():
-    found = estimate_share(Sample.of_eyes(np.zeros(80), np.arange(40).repeat(2)))
+    found = estimate_share(SurveySample.of_eyes(np.zeros(80), np.arange(40).repeat(2)))
     assert found[:3] == pytest.approx((0, *binomtest(0, 40).proportion_ci()))
 
 
 def test_what_cannot_be_estimated_is_nan():
-    assert np.isnan(estimate_share(Sample.of_eyes(np.array([0, 1]), np.zeros(2, int))).low)
+    assert np.isnan(estimate_share(SurveySample.of_eyes(np.array([0, 1]), np.zeros(2, int))).low)
     assert np.isnan(estimate_share(sample(), np.zeros(len(PEOPLE), int), np.ones(2)).value)
     assert np.isnan(compare_shares(np.ones(9, bool), np.ones(9, bool), np.arange(9)).p_value)

@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 from octdx.stats.paired import compare_aurocs, compare_shares
 from octdx.stats.performance import performance, rank_among_cases
-from octdx.stats.survey import Sample, estimate_share
+from octdx.stats.survey import SurveySample, estimate_share
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,7 @@ def test_accuracy_and_its_comparisons(visits):
         figures = performance(is_case, rank_among_cases(one, is_case), None, person)
 
         def share(rows, correct=flags == is_case):
-            return estimate_share(Sample.of_eyes(correct[rows], person[rows]))[1:3]
+            return estimate_share(SurveySample.of_eyes(correct[rows], person[rows]))[1:3]
 
         gain = compare_shares(flags[is_case], other[is_case] > THRESHOLD, person[is_case])
         for name, truth, (low, high) in (
@@ -66,7 +66,10 @@ def test_prevalence():
         flagged = (eyes_of(rng, is_case)[0].reshape(people, 2) > THRESHOLD).any(axis=1)
         outcome, design = is_case.any(axis=(1, 2)).astype(float), (np.where(is_old, 1.0, 2.0), village, villages)
         examined = np.where(rng.random(people) < np.where(flagged, 0.9, 0.2), outcome, np.nan)
-        samples = {"direct": Sample(outcome, *design), "two-phase": Sample(examined, *design, flagged.astype(int))}
+        samples = {
+            "direct": SurveySample(outcome, *design),
+            "two-phase": SurveySample(examined, *design, flagged.astype(int)),
+        }
         for name, sample in samples.items():
             _, low, high, _ = estimate_share(sample)
             covered.setdefault(name, []).append(low <= truth <= high)

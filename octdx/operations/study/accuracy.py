@@ -16,7 +16,7 @@ from octdx.stats.labelled import MOST_FROM_BIASED_SITES
 from octdx.stats.paired import compare_aurocs, compare_shares
 from octdx.stats.performance import performance, rank_among_cases
 from octdx.stats.statistics import Row
-from octdx.stats.survey import Sample, estimate_share
+from octdx.stats.survey import SurveySample, estimate_share
 from octdx.stats.verification import Verification, unbiased_figures
 
 COMPARED = "compared"  # the variant of the model that --compare names
@@ -124,7 +124,7 @@ def _figures(group: EyeGroup, variant: str) -> Row:
         if is_case.any() and not is_case.all():
             among |= {"ppv": flags, "npv": ~flags, "accuracy": np.ones(len(flags), bool)}
         for name, rows in among.items():
-            figures |= estimate_share(Sample.of_eyes((flags == is_case)[rows], person[rows])).named(name)
+            figures |= estimate_share(SurveySample.of_eyes((flags == is_case)[rows], person[rows])).named(name)
     if not group.is_biased:
         return figures
     sound = ("n_", *(group.unbiased_figures if variant == "model" else ()))

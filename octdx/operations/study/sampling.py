@@ -10,7 +10,7 @@ from octdx.errors import ConfigurationError, suggest
 from octdx.operations.study.cohort import StudyCohort
 from octdx.schema.fields import KEPT
 from octdx.schema.names import plain
-from octdx.stats.survey import Sample
+from octdx.stats.survey import SurveySample
 from octdx.stats.verification import Verification
 
 DIRECT, TWO_PHASE = "direct", "two-phase"
@@ -85,10 +85,12 @@ def find_examination(people: pl.DataFrame, whole: Examination | None = None) -> 
     return Examination(TWO_PHASE, groups, factors=factors) if is_two_phase else Examination(DIRECT)
 
 
-def sample_of(people: pl.DataFrame, examination: Examination, clusters_in_study: int) -> Sample:
+def sample_of(people: pl.DataFrame, examination: Examination, clusters_in_study: int) -> SurveySample:
     """Make a sample of people who have the columns of `Design.added_to`."""
     weight, cluster = (people[name].to_numpy() for name in ("design:weight", "design:cluster"))
-    return Sample(people["is_case"].cast(pl.Float64).to_numpy(), weight, cluster, clusters_in_study, examination.groups)
+    return SurveySample(
+        people["is_case"].cast(pl.Float64).to_numpy(), weight, cluster, clusters_in_study, examination.groups
+    )
 
 
 def _examined_alike(

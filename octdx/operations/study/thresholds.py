@@ -10,7 +10,7 @@ from octdx.operations.study.parts import StudyTable, table_of, with_intervals
 from octdx.operations.study.sampling import FACTORS, Design, find_examination, sample_of
 from octdx.scoring.analysis import ModelSummary
 from octdx.stats.statistics import Row
-from octdx.stats.survey import Sample, estimate_share
+from octdx.stats.survey import SurveySample, estimate_share
 
 # The numbers of places that get a row: 10, 20, ... 100, 150, ... 500, 600, ... 1,000, 1,500, and so on.
 PLACES = sorted({step * 10**power for power in range(6) for step in (*range(10, 50, 5), *range(50, 101, 10))})
@@ -61,12 +61,12 @@ def _of_model(cohort: StudyCohort, model: ModelSummary) -> Iterator[Row]:
         yield row
 
 
-def _shares(sample: Sample, is_referred: np.ndarray) -> Row:
+def _shares(sample: SurveySample, is_referred: np.ndarray) -> Row:
     """Estimate the referred among the cases, and the cases among the referred."""
     if not (sample.outcome == 1).any():
         return {}
     referrals = np.where(sample.is_examined, is_referred, np.nan)
-    as_outcome = Sample(referrals, sample.weight, sample.cluster, sample.clusters_in_study, sample.screened_as)
+    as_outcome = SurveySample(referrals, sample.weight, sample.cluster, sample.clusters_in_study, sample.screened_as)
     figures = estimate_share(as_outcome, np.where(sample.outcome == 1, 0, -1), np.ones(1)).named("sensitivity")
     if (sample.outcome == 0).any():
         figures["ppv"] = estimate_share(sample, np.where(is_referred, 0, -1), np.ones(1)).value
