@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 lazy from statsmodels.stats.proportion import proportion_confint
-lazy from statsmodels.stats.sandwich_covariance import S_crosssection
 
 
 class Estimate(NamedTuple):
@@ -83,7 +82,7 @@ def estimate_share(
 
 def squares_by_cluster(influence: np.ndarray, cluster: np.ndarray) -> float:
     """Add up each cluster's share of an estimate's error, and sum their squares."""
-    return float(S_crosssection(influence[:, None], np.unique(cluster, return_inverse=True)[1]).item())
+    return float(np.square(np.bincount(np.unique(cluster, return_inverse=True)[1], influence)).sum())
 
 
 def _variance(sample: SurveySample, influence: np.ndarray, part: np.ndarray) -> float:

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binomtest
 
 from octdx.stats.paired import compare_aurocs, compare_shares
-from octdx.stats.survey import SurveySample, estimate_share
+from octdx.stats.survey import SurveySample, estimate_share, squares_by_cluster
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "r"
 PEOPLE, ANSWERS = pd.read_csv(FOLDER / "people.csv"), pd.read_csv(FOLDER / "answers.csv", index_col=0)
@@ -72,3 +72,7 @@ def test_what_cannot_be_estimated_is_nan():
     assert np.isnan(estimate_share(SurveySample.of_eyes(np.array([0, 1]), np.zeros(2, int))).low)
     assert np.isnan(estimate_share(sample(), np.zeros(len(PEOPLE), int), np.ones(2)).value)
     assert np.isnan(compare_shares(np.ones(9, bool), np.ones(9, bool), np.arange(9)).p_value)
+
+
+def test_a_stratum_may_have_a_single_eye():
+    assert squares_by_cluster(np.array([0.5]), np.array([7])) == 0.25
