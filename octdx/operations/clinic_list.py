@@ -11,6 +11,7 @@ from octdx.operations.opening import CurrentRun, open_output
 from octdx.operations.status import last_attempt
 from octdx.pipeline.failures import failing_safely
 from octdx.pipeline.file_states import read_held
+from octdx.pipeline.findings import UNREAD_FILES
 from octdx.report.caveats import SIMULATED
 from octdx.report.spreadsheets import to_csv, to_workbook
 from octdx.schema.tables import FLAGGED, PROGRESSING, REFERRAL_CHANGES, REMOVED, UNGRADABLE, referrals_table
@@ -162,6 +163,8 @@ def _warnings(run: CurrentRun) -> Iterator[str]:
         yield f"The last run of cohort {run.manifest.cohort} failed, so this list may be out of date."
     if read_held(run.output, run.manifest):
         yield f"Cohort {run.manifest.cohort} has held files, so people in them may be missing from this list."
+    if UNREAD_FILES in run.manifest.input.findings:
+        yield f"Cohort {run.manifest.cohort} has skipped files, so people in them may be missing from this list."
     if run.manifest.totals.simulated:
         yield SIMULATED
 

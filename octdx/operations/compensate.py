@@ -7,6 +7,7 @@ import polars as pl
 
 from octdx.errors import ConfigurationError
 from octdx.inputs.file_checks import check_files, count_rows
+from octdx.inputs.files import InputFiles
 from octdx.inputs.layout import Layout
 from octdx.models import Bundle
 from octdx.operations.explain import scans_in
@@ -33,15 +34,13 @@ def compensate_scans(bundle: Bundle, batches: Iterable[Scans]) -> pl.DataFrame:
 
 
 @explaining_store_errors()
-def compensate_files(
-    bundle: Bundle, patterns: Iterable[str], layout: Layout, exclude: Iterable[str], file: Location
-) -> pl.DataFrame:
+def compensate_files(bundle: Bundle, inputs: InputFiles, layout: Layout, file: Location) -> pl.DataFrame:
     writers = {"parquet": _to_parquet, "csv": to_csv, "xlsx": lambda rows: to_workbook({"compensated": rows})}
     if not (write := writers.get(file.name.rpartition(".")[2].lower())) or file.exists():
         raise ConfigurationError(
             f"{file} exists, or does not end in .parquet, .csv or .xlsx. Name a new file with --to."
         )
-    rows = compensate_scans(bundle, scans_in(bundle, patterns, layout, exclude=exclude))
+    rows = compensate_scans(bundle, scans_in(bundle, inputs, layout))
     file.write(write(rows))
     return rows
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.inputs.file_checks import check_files, count_rows
-from octdx.inputs.files import find_inputs
+from octdx.inputs.files import InputFiles, find_inputs
 from octdx.inputs.images.looking import look_now, looking_only_at
 from octdx.inputs.layout import Layout
 from octdx.models import Bundle
@@ -33,13 +33,16 @@ _BATCH, _ROW = "scan:batch", "scan:row"  # columns that lead from a result back 
 _PRIVATE = "This page holds a person's data: keep it as you keep the scans."
 
 
-def scans_in(
-    bundle: Bundle, patterns: Iterable[str], layout: Layout, person: str | None = None, exclude: Iterable[str] = ()
-) -> Iterator[Scans]:
+@explaining_store_errors()
+def find_files(bundle: Bundle, patterns: Iterable[str], layout: Layout, exclude: Iterable[str]) -> InputFiles:
+    return find_inputs(patterns, exclude, (), bundle.condition.images, layout.side_inputs)
+
+
+def scans_in(bundle: Bundle, inputs: InputFiles, layout: Layout, person: str | None = None) -> Iterator[Scans]:
     """Read the input's scans. With `person`, nobody else's images are read."""
     with explaining_store_errors():
         reader = reader_for(bundle, layout, carrying=True)
-        for file in find_inputs(patterns, exclude, (), bundle.condition.images, layout.side_inputs).files:
+        for file in inputs.files:
             yield from reader.read_file(file.location, look=looking_only_at(person) if person else look_now)
 
 

@@ -80,7 +80,7 @@ class _CohortRunner:
             return unchanged
 
         with run.cleaning_up_on_failure():
-            return self._replace_current(scored, current).with_findings(*plan.findings)
+            return self._replace_current(scored, current)
 
     def _replace_current(self, scored: ScoredInput, current: Manifest | None) -> Outcome:
         """Take the last three steps, whose results depend on the current run."""
@@ -162,7 +162,7 @@ def _unchanged(current: Manifest | None, plan: Plan, scored: ScoredInput | None 
     if not is_whole or strata is None or performance is None:
         return None
     summary = RunSummary.of(run.output, run.condition, current, strata, performance)
-    findings = (*record.findings, *current.findings, *plan.findings)
+    findings = (*record.findings, *current.findings)
     return Outcome(run.output.cohort, RunState.UNCHANGED, findings, summary)
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import octdx
 from octdx.errors import ConfigurationError, OctdxError
 from octdx.operations.clinic_list import write_clinic_list
 from octdx.storage import Location
-from tests.running import published, score, write
+from tests.running import command, published, score, succeed, write
 
 FORMULA = "=1+1"
 
@@ -67,6 +68,19 @@ def test_a_list_says_when_the_last_run_failed(listed, model, tmp_path, output):
     with pytest.raises(OctdxError):
         score(tmp_path / "absent", model, output)
     assert "may be out of date" in listed("stale.csv")[0].warnings[0]
+
+
+def test_a_skipped_file_is_told_of_wherever_its_people_are_missing(scans, model, tmp_path, output):
+    exports, warning = tmp_path / "exports", "Some input files were not read"
+    write(scans[:100], exports / "a.csv")
+    scans[100:].to_excel(exports / "b.xlsx", index=False)
+    assert warning in " ".join(score(exports, model, output).warnings)
+
+    assert "has skipped files" in write_clinic_list(str(output), Location.of(tmp_path / "list.csv"))[0].warnings[0]
+    assert warning in octdx.study(output).html
+    assert warning in succeed("compensate", exports, "--model", model, "--to", tmp_path / "thickness.csv").stderr
+    explained = command("explain", exports, "--model", model, "--person", scans.person_id.iloc[-1], cwd=tmp_path)
+    assert warning in explained.stderr and "No scan has that person_id" in explained.stderr
 
 
 def test_every_cohort_of_an_output_of_format_1(tmp_path, output):

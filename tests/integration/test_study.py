@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import octdx
 from octdx.errors import ConfigurationError
+from octdx.inputs.files import find_inputs
 from octdx.inputs.layout import Layout
 from octdx.models import load_bundle
 from octdx.operations.compensate import compensate_files
@@ -267,7 +268,12 @@ def test_compensate_gives_each_scan_its_ids_and_the_thickness_that_the_study_use
     in_run = opened(folder / "out").results.to_pandas().merge(found, on=["person_id", "eye"], suffixes=("_run", ""))
     assert in_run.rnfl_ts_um.tolist() == pytest.approx(in_run["compensated:rnfl_ts_um"].tolist(), abs=1e-3)
 
-    arguments = sector_model.bundle, [str(folder / "eyes.parquet")], Layout(), (), Location.of(tmp_path / "a.csv")
+    arguments = (
+        sector_model.bundle,
+        find_inputs([str(folder / "eyes.parquet")]),
+        Layout(),
+        Location.of(tmp_path / "a.csv"),
+    )
     compensate_files(*arguments)
     written = pd.read_csv(tmp_path / "a.csv")
     assert written.rnfl_t_um.tolist() == pytest.approx(found.sort_index().rnfl_t_um.tolist(), nan_ok=True)

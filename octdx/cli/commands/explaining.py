@@ -6,11 +6,12 @@ from typing import Annotated
 from typer import Option
 
 from octdx.cli.commands.options import Exclude, Inputs, LayoutFile
-from octdx.cli.terminal import show
+from octdx.cli.terminal import show, show_warnings
 lazy from octdx.errors import ConfigurationError
 lazy from octdx.inputs.layout import Layout
 lazy from octdx.models import load_bundle
 lazy from octdx.operations import explain as operation
+lazy from octdx.pipeline.findings import warn_of_unread_files
 lazy from octdx.storage import Location, explaining_store_errors
 
 
@@ -33,7 +34,9 @@ def explain(
         if not target.name.lower().endswith((".html", ".htm")) or target.exists():
             raise ConfigurationError(f"{target} exists, or does not end in .html. Name a new file with --output.")
         given = Layout.of(layout)
-        scans = operation.scans_in(bundle, inputs, given, person, exclude or ())
+        files = operation.find_files(bundle, inputs, given, exclude or ())
+        show_warnings(warn_of_unread_files(files.unread_files))
+        scans = operation.scans_in(bundle, files, given, person)
         page = operation.explain(bundle, scans, person, eye, date.date() if date else None, visit, given)
         target.write(page.encode())
     show(f"Wrote {target}")

@@ -9,8 +9,10 @@ from octdx.cli.terminal import show, show_warnings
 lazy from octdx.inputs.layout import Layout
 lazy from octdx.models import load_bundle
 lazy from octdx.operations.compensate import compensate_files
+lazy from octdx.operations.explain import find_files
 lazy from octdx.operations.study import PAGE, make_study
 lazy from octdx.operations.study.sampling import Design
+lazy from octdx.pipeline.findings import warn_of_unread_files
 lazy from octdx.storage import Location
 
 
@@ -40,8 +42,10 @@ def compensate(
     exclude: Exclude = None,
 ) -> None:
     """Write each scan's profile or sectors, with age and biometry taken out."""
-    file = Location.of(to)
-    rows = compensate_files(load_bundle(Location.of(model)), inputs, Layout.of(layout), exclude or (), file)
+    bundle, given, file = load_bundle(Location.of(model)), Layout.of(layout), Location.of(to)
+    files = find_files(bundle, inputs, given, exclude or ())
+    show_warnings(warn_of_unread_files(files.unread_files))
+    rows = compensate_files(bundle, files, given, file)
     show(f"Wrote {len(rows):,} scans to {file}. It holds patient data.")
     if rejected := rows["reason"].count():
         show_warnings([f"{rejected:,} of them have no thickness. The column `reason` says why."])

@@ -30,8 +30,9 @@ _UNLABELLED = {
 }
 _REFERRED_CASES = "of the labelled cases, which flatters it if only the referred were examined"
 _ABOUT_SAMPLE = (
-    "Every count on this card is the sample's. It has more than their share of labelled people, of people with repeat "
-    "visits and of long eyes, but the thresholds and the figures are from people in the proportions of the input."
+    "Every count on this card is the sample's. Where labelled people, people with repeat visits or long eyes are rare, "
+    "it takes extra ones. The thresholds, and each row of results, use only as many as keep the input's proportions, "
+    "so the rows' counts need not add up."
 )
 
 

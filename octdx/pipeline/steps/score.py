@@ -86,6 +86,7 @@ class ScoredInput:
                 *describe_held(self.held.values()),
                 *(Finding(FindingKind.SIDE_TABLE, warning) for warning in warnings),
                 *([NEAR_MISS] if any(receipt.has_near_miss for receipt in receipts) else []),
+                *plan.findings,
             ],
         )
 
