@@ -47,16 +47,7 @@ def test_the_command_runs_from_another_directory(source, elsewhere, request):
 def test_the_demo_runs_both_flows_and_opens_only_loopback_sockets(from_wheel, elsewhere):
     # The demo has a Prefect server of its own, whatever the user's settings name.
     Path(".env").write_text("PREFECT_API_URL=http://127.0.0.1:9/api")
-    arguments = [
-        *TRACING,
-        "trace",
-        from_wheel / "python",
-        "-m",
-        "octdx_flows.demo",
-        "demo",
-        "--people",
-        13_000,
-    ]  # two files
+    arguments = [*TRACING, "trace", from_wheel / "python", "-m", "octdx_flows.demo", "demo", "--people", 13_000]
     demo = succeed(*arguments, program=program("strace"), PREFECT_API_URL="http://127.0.0.1:9/api")
     assert published("demo/results", "runs", "kailuan").rows_read.item() == 26_000
     for text in ("longest 10%", "longest 20%", "longest 30%", "all eyes", "The data is simulated"):
@@ -66,9 +57,28 @@ def test_the_demo_runs_both_flows_and_opens_only_loopback_sockets(from_wheel, el
 
     contacts = read_contacts(Path("trace").read_text())
     assert [each for each in contacts if not each.is_local] == []
-    # The trace does follow children: the demo, the Prefect server and a Dask worker each listen.
-    assert len({each.process for each in contacts if each.call == "bind"}) >= 3
+    # The trace does follow children: the demo and the Prefect server each listen.
+    assert len({each.process for each in contacts if each.call == "bind"}) >= 2
     assert any(each.call == "connect" and each.address == "127.0.0.1" for each in contacts)
+
+
+LONG_WORK = """
+import operator, time
+from octdx.pipeline.observer import Observer
+from octdx.pipeline.workers import cluster
+
+cluster.THREAD_SECONDS = 0
+with cluster.Cluster() as workers:
+    workers.map(operator.call, time.sleep, [0.2] * 10, Observer())
+"""
+
+
+def test_the_processes_that_long_work_starts_open_only_loopback_sockets(from_wheel, elsewhere):
+    arguments = [*TRACING, "trace", from_wheel / "python", "-c", LONG_WORK]
+    assert succeed(*arguments, program=program("strace"), POLARS_MAX_THREADS="2").stderr == ""
+    contacts = read_contacts(Path("trace").read_text())
+    assert [each for each in contacts if not each.is_local] == []
+    assert len({each.process for each in contacts if each.call == "bind"}) >= 3  # the scheduler and two workers
 
 
 def test_the_command_runs_where_numba_can_cache_nothing(elsewhere):
