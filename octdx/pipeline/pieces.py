@@ -33,12 +33,12 @@ def count_shares(rows: int, rows_per_share: int) -> int:
 
 
 def write_piece(work: Location, receipt: PieceReceipt, rows: pa.Table) -> PieceReceipt:
-    """Store a piece's rows, and complete its receipt."""
+    """Store a piece's rows, and complete its receipt. The rows should be in one chunk, or each block joins them."""
     count = count_shares(len(rows), BLOCK_ROWS)
     block_of_row = _share_of_row(rows, count)
-    rows = rows.take(np.argsort(block_of_row, kind="stable"))
+    order = np.argsort(block_of_row, kind="stable")
     bounds = [0, *np.cumsum(np.bincount(block_of_row, minlength=count))]
-    data = [_encode(rows[start:end]) for start, end in pairwise(bounds)]
+    data = [_encode(rows.take(order[start:end])) for start, end in pairwise(bounds)]
     blocks = list(map(PieceBlock, accumulate(map(len, data)), map(checksum_of, data), strict=True))
     receipt = receipt.model_copy(update={"blocks": blocks})
     text = receipt.model_dump_json().encode()

@@ -24,8 +24,8 @@ from octdx.inputs.layout import Layout
 from octdx.inputs.reader import Reader
 from octdx.learning.sample import Sample
 from octdx.learning.threads import one_thread
+from octdx.memory import release_memory
 from octdx.models import HOLDS_ROWS, Bundle, refuse_to_overwrite
-from octdx.operations.fit.memory import release_memory
 from octdx.operations.fit.reading import LargeInput, ReadPiece, Screen, read_whole
 from octdx.pipeline.context import PIECE_BYTES
 from octdx.pipeline.findings import warn_of_unread_files

@@ -1,12 +1,10 @@
 """Keeps a large fit's memory bounded, on any number of cores."""
 
-import ctypes
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import pyarrow as pa
+from octdx.memory import release_memory
 
 _READERS = threading.Semaphore(3)
 
@@ -17,10 +15,3 @@ def room_to_read() -> Iterator[None]:
     with _READERS:
         yield
         release_memory()
-
-
-def release_memory() -> None:
-    """Return what Arrow and NumPy have freed. Each keeps its own for later, and neither can use the other's."""
-    pa.default_memory_pool().release_unused()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):  # only glibc has it
-        trim(0)

@@ -166,7 +166,7 @@ def _score_piece(run: ScoringRun, piece: Piece, carried: pl.DataFrame) -> PieceR
         return PieceReceipt(
             source=piece.source, fingerprint=piece.fingerprint, files=_file_receipts(piece, [], failures)
         )
-    rows, withdrawn = run.sources[piece.source].add_origin(pa.concat_tables(batches)), []
+    rows, withdrawn = run.sources[piece.source].add_origin(pa.concat_tables(batches).combine_chunks()), []
     del batches  # so that no more than two copies of the rows are ever held
     left_out: set[int] = set()
     if (listed := run.withdrawn.with_other_ids(rows)).includes_any(rows["person_id"]):

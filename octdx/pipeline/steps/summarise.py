@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from octdx.memory import release_memory
 from octdx.pipeline import withdrawn_list
 from octdx.pipeline.context import Run, StepRunner
 from octdx.pipeline.feed import ChangeCounts, EarlierFeed, continue_feed
@@ -87,7 +88,7 @@ def summarise(assembly: Assembly, steps: StepRunner, earlier: EarlierFeed | None
 
 
 def _do(run: Run, task: Callable[[Run], Any]) -> Any:
-    pa.default_memory_pool().release_unused()  # what the worker's earlier tasks left, which these have no use for
+    release_memory()  # what the worker's earlier tasks left, which these have no use for
     return task(run)
 
 
@@ -108,9 +109,8 @@ def _write_rows(
         sections = list(run.condition.report(partial(load_column, partitions)))
         sections += report_sections(each.progression for each in partitions)
         drift = drift_by_source(partitions, run.analysis.references)
-        referrals = pa.concat_tables((each.referrals for each in partitions), promote_options="default")
         listings = pa.concat_tables(each.listings for each in partitions)
-        feed = continue_feed(run, earlier, rank_referrals(with_doubts(referrals, sites)), listings)
+        feed = continue_feed(run, earlier, _ranked_referrals(partitions, sites), listings)
         tables: TableRows = {
             REJECTS: chain((each.rejects for each in partitions), [withdrawn.take(pa.repeat(0, rows_withdrawn))]),
             referrals_table(run.keep): [feed.referrals],
@@ -124,6 +124,11 @@ def _write_rows(
         others = _write_tables(run, tables)
         writing.result()
     return _Written([results.name, *others], drift, sections, feed.counts)
+
+
+def _ranked_referrals(partitions: StoredPartitions, sites: Sites | None) -> pa.Table:
+    referrals = pa.concat_tables((each.referrals for each in partitions), promote_options="default")
+    return rank_referrals(with_doubts(referrals, sites))
 
 
 def _write_strata(stored: StoredPartitions, run: Run) -> tuple[list[str], Statistics]:

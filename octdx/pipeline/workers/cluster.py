@@ -14,7 +14,7 @@ from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 from octdx.errors import ConfigurationError, OctdxError
-from octdx.memory import tune_memory
+from octdx.memory import release_memory, tune_memory
 from octdx.pipeline.workers import Workers
 from octdx.pipeline.workers.tasks import refuse_other_version, result_of, run_on_worker, version_checked_task
 from octdx.pipeline.workers.threads import count_cores, on_threads
@@ -98,6 +98,7 @@ class Cluster(Workers, ExitStack):
                     del left[number]
                     yield number, result
         if left:
+            release_memory()  # what the threads have left, which this process has no more use for
             yield from self._on_dask(work, shared, left)
 
     def _on_dask(self, work: Callable[..., Any], shared: Any, items: dict[int, Any]) -> Generator[tuple[int, Any]]:
