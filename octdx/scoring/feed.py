@@ -83,6 +83,5 @@ def _random_uuids(count: int) -> pl.Series:
     octets = np.frombuffer(bytearray(os.urandom(16 * count)), np.uint8).reshape(count, 16)
     octets[:, 6], octets[:, 8] = octets[:, 6] & 0x0F | 0x40, octets[:, 8] & 0x3F | 0x80  # the version and variant
     digits = np.frombuffer(octets.tobytes().hex().encode(), np.uint8).reshape(count, 32)
-    return pl.Series(
-        np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)).view("S36").ravel()
-    ).cast(pl.String)
+    with_hyphens = np.ascontiguousarray(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1))
+    return pl.Series(with_hyphens.view("S36").ravel()).cast(pl.String)

@@ -21,7 +21,7 @@ from octdx.pipeline.withdrawal import count_withdrawn_scans, find_near_misses
 from octdx.pipeline.withdrawn_list import WithdrawnList, check_sites_named
 from octdx.programme import Programme
 from octdx.schema.tables import RUNS
-from octdx.storage import Location, StoredFile, concurrently, remembering_outages
+from octdx.storage import SMALL_FILE_BYTES, Location, StoredFile, concurrently, remembering_outages
 from octdx.storage.arrow import read_arrow
 
 HOLDS_WITHDRAWN = "holds a withdrawn person"
@@ -132,9 +132,10 @@ def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_run
         if why:
             yield Removal(output.cohort, f"run {run_id}", why, files)
     pieces, in_use = defaultdict(list), current.input.index.work_files if current else set()
-    reasons = concurrently(lambda file: _reason_to_remove_piece(file.location, in_use, withdrawn), held.pieces)
-    for file, why in zip(held.pieces, reasons, strict=True):
-        pieces[why].append(file)
+    for together in _a_few_at_a_time(held.pieces):
+        reasons = concurrently(lambda file: _reason_to_remove_piece(file.location, in_use, withdrawn), together)
+        for file, why in zip(together, reasons, strict=True):
+            pieces[why].append(file)
     for why, files in pieces.items():
         if why:
             yield Removal(output.cohort, "scored pieces", why, files)
@@ -142,6 +143,12 @@ def _removals(output: CohortOutput, held: Holdings, listed: str | None, keep_run
         yield Removal(output.cohort, "the file's name in `status`", HOLDS_WITHDRAWN, [])
     if leftovers := [*held.leftovers, *held.markers]:
         yield Removal(output.cohort, "drafts and markers", "left by a killed run", leftovers)
+
+
+def _a_few_at_a_time(files: list[StoredFile]) -> list[list[StoredFile]]:
+    """Group the files that may be read at once: all the small ones, and each large one alone, to bound the memory."""
+    small = [file for file in files if file.size <= SMALL_FILE_BYTES]
+    return [small, *([file] for file in files if file.size > SMALL_FILE_BYTES)]
 
 
 def _reason_to_remove_run(output: CohortOutput, run_id: str, listed: str | None) -> str | None:
