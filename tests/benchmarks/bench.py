@@ -106,7 +106,7 @@ def watching_memory():
     done, peaks = threading.Event(), [0, 0]
 
     def watch():
-        while not done.wait(0.2):
+        while not done.wait(0.05):
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     held = process.memory_info()
