@@ -60,12 +60,10 @@ def sum_departures(reference: Reference, results: pa.Table, by: str) -> pl.DataF
     controls = frame.filter(pl.col("label").fill_null(0) == 0).with_columns(visits=starts_visit)
     groups = controls.group_by("site", by).agg(pl.sum("visits"), results=pl.len())
     keys = groups.select("site", by).with_row_index("group")
-    group = controls.select("site", by).join(keys, ["site", by], "left", nulls_equal=True, maintain_order="left")[
-        "group"
-    ]
+    numbered = controls.select("site", by).join(keys, ["site", by], "left", nulls_equal=True, maintain_order="left")
 
-    # NumPy adds up these many columns in a fifth of the time that Polars takes.
-    total = partial(np.bincount, group.cast(pl.Int64).to_numpy(), minlength=len(groups))
+    # NumPy adds up these many columns faster than Polars does.
+    total = partial(np.bincount, numbered["group"].cast(pl.Int64).to_numpy(), minlength=len(groups))
     numbers = controls.select(
         (pl.col(name) == "F" if name == "sex" else pl.col(name)).cast(pl.Float64)
         for name in dict.fromkeys(reference.columns)

@@ -26,11 +26,11 @@ def evaluate(eyes: Eyes, variants: Mapping[str, Verdicts], prevalence: float) ->
     groups |= {name: (length >= low) & (length < high) for name, (low, high) in LENGTH_GROUPS_MM.items()}
     if (left_out := (eyes.label == 0) & ~eyes.is_healthy).any():
         groups[CONTROLS_KEPT] = ~left_out
+    even = {group: np.flatnonzero(rows)[eyes[rows].is_even] for group, rows in groups.items() if rows.any()}
     validation["results"] = [
-        {"group": group, "variant": variant} | _figures_of(eyes, verdicts, np.flatnonzero(rows)[eyes[rows].is_even])
-        for group, rows in groups.items()
+        {"group": group, "variant": variant} | _figures_of(eyes, verdicts, rows)
+        for group, rows in even.items()
         for variant, verdicts in variants.items()
-        if rows.any()
     ]
     flags, is_control = variants["model"][1], (eyes.label != 1) & eyes.is_even
     is_pair = (np.diff(eyes.person) == 0) & (np.diff(eyes.visit) == 0) & is_control[1:] & is_control[:-1]
